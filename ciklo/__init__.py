@@ -1,0 +1,1 @@
+"""Ciklo: a Lingvo-style graph-mode executor on TensorFlow."""

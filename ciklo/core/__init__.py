@@ -1,0 +1,1 @@
+"""What a model is made of: params, layers, inputs, the learner and summaries."""

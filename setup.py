@@ -1,0 +1,37 @@
+"""Builds the pure-Python `ciklo` wheel."""
+
+import pathlib
+
+import setuptools
+
+setuptools.setup(
+  name='ciklo',
+  version='0.1.0',
+  description='A Lingvo-style graph-mode executor on TensorFlow.',
+  long_description=pathlib.Path(__file__).with_name('README.md').read_text(encoding='utf-8'),
+  long_description_content_type='text/markdown',
+  packages=setuptools.find_packages(include=['ciklo', 'ciklo.*']),
+  package_data={'ciklo': ['py.typed'], 'ciklo.core.config': ['*.proto']},
+  python_requires='>=3.10',
+  install_requires=[
+    'absl-py>=2.0',
+    'matplotlib>=3.8',
+    'numpy>=1.26',
+    'protobuf>=5.28',
+    'scikit-learn>=1.4',
+    'tensorflow>=2.20,<2.23',
+    'tqdm>=4.66',
+    'typing-extensions>=4.6',
+  ],
+  extras_require={
+    # Preflight calls into JAX's compiler client, so the pair is pinned.
+    'preflight': [
+      'jax==0.10.2; sys_platform == "linux" and platform_machine == "x86_64"',
+      'libtpu==0.0.55; sys_platform == "linux" and platform_machine == "x86_64"',
+    ],
+    'dev': ['hypothesis', 'mypy==2.5.*', 'pytest', 'pytest-xdist', 'ruff==0.17.*', 'tensorboard'],
+  },
+  entry_points={
+    'console_scripts': ['ciklo = ciklo.tools.cli:Main', 'ciklo-trainer = ciklo.trainer:Main'],
+  },
+)
