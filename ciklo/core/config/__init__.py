@@ -1,0 +1,1 @@
+"""The machinery behind `hyperparams.Params`: the tree, its text and its proto."""

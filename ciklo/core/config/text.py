@@ -1,0 +1,185 @@
+"""Writes a params tree as `path : value` lines, and applies such lines with type checks."""
+
+from collections.abc import Iterator
+import dataclasses
+import enum
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core.config import literals
+from ciklo.core.config import tree
+
+
+class _WrongType(Exception):
+  """Says what the field takes."""
+
+
+def Leaves(node: Any, path: str = '') -> Iterator[tuple[str, Any]]:
+  """Yields (path, value) for each line of the text form. Empty lists have no line."""
+  branches: list[tuple[str, Any]]
+  if isinstance(node, tree.Tree):
+    branches = [(f'{path}.{name}' if path else name, value) for name, value in node.IterParams()]
+  elif isinstance(node, dict) and node and all(isinstance(v, tree.Tree) for v in node.values()):
+    branches = [(f"{path}['{key}']", value) for key, value in node.items()]
+  elif isinstance(node, (list, tuple)) and all(isinstance(v, tree.Tree) for v in node):
+    branches = [(f'{path}[{i}]', value) for i, value in enumerate(node)]
+  elif isinstance(node, (list, tuple)) and all(tree.IsNamedTree(v) for v in node):
+    branches = [(f'{path}[{name}]', value) for name, value in node]
+  else:
+    yield path, node
+    return
+  for branch, value in branches:
+    yield from Leaves(value, branch)
+
+
+def Render(value: Any) -> str:
+  """Returns the text of one value. It holds no memory address, so equal runs print alike."""
+  if isinstance(value, enum.Enum):
+    return f'{type(value).__name__}.{value.name}'
+  if isinstance(value, str):
+    quote = '"' if value.count("'") > value.count('"') else "'"
+    escaped = value.replace('\\', '\\\\').replace(quote, '\\' + quote).replace('\r', '\\r')
+    return quote + escaped + quote
+  return str(_Plain(value))
+
+
+def _Plain(value: Any) -> Any:
+  if isinstance(value, (np.ndarray, np.generic)):
+    return value.tolist()
+  if isinstance(value, (bool, int, float, str, bytes, enum.Enum)):
+    return value
+  if isinstance(value, tree.Tree):
+    return _Plain(dict(value.IterParams()))
+  if isinstance(value, dict):
+    return {key: _Plain(value[key]) for key in sorted(value, key=str)}
+  if isinstance(value, (set, frozenset)):
+    return _Plain(sorted(value, key=str))
+  if isinstance(value, (list, tuple)):
+    return (list if isinstance(value, list) else tuple)(_Plain(item) for item in value)
+  if isinstance(value, tf.DType):
+    return value.name
+  if inspect.isclass(value):
+    return f'type/{value.__module__}/{value.__name__}'
+  if inspect.isfunction(value):
+    return f'function/{value.__module__}/{value.__name__}'
+  if dataclasses.is_dataclass(value):
+    return _Plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+  return type(value).__name__
+
+
+def Diff(before: str, after: str) -> str:
+  """Compares two params texts: '> ' marks a value of the first, '< ' one of the second."""
+  old, new = ({e.key: e.text for e in literals.Entries(text)} for text in (before, after))
+  return ''.join(
+    f'{mark} {key}: {side[key]}\n'
+    for key in sorted(old.keys() | new.keys())
+    if old.get(key) != new.get(key)
+    for mark, side in (('>', old), ('<', new))
+    if key in side
+  )
+
+
+def Apply(root: tree.Tree, entry: literals.Entry) -> None:
+  """Sets the field that `entry` names to its value, read as the type that the field holds."""
+  try:
+    place = tree.Locate(root, entry.key)
+  except tree.PathError as error:
+    raise errors.UserError(f'{entry.where}{error}') from None
+  if entry.text == Render(place.value):
+    return
+  try:
+    place.Assign(_Read(entry.text, place))
+  except _WrongType as error:
+    raise errors.UserError(
+      f"{entry.where}'{entry.key}' takes {error}, not {errors.Excerpt(entry.text)}."
+    ) from None
+  except literals.ParseError as error:
+    raise errors.UserError(
+      f"{entry.where}cannot read {errors.Excerpt(entry.text)} for '{entry.key}': {error}."
+    ) from None
+
+
+def _Read(text: str, place: tree.Place) -> Any:
+  old = place.value
+  if type(old) is str and not text.startswith(('"', "'")):
+    if text.startswith(('\u2018', '\u201c')):
+      raise _WrongType('a string in straight quotes')
+    return None if place.optional and text in ('None', 'NoneType') else text
+  new = literals.Parse(text)
+  if new is None and place.optional and not isinstance(old, (tree.Tree, list, tuple, dict)):
+    return None
+  new = _Convert(new, old)
+  if type(old) is int and not isinstance(new, int) and not place.optional:
+    raise _WrongType('a whole number')
+  return new
+
+
+def _Convert(new: Any, old: Any) -> Any:
+  """Returns the parsed value `new` as the type of `old`."""
+  word = new.text if isinstance(new, literals.Word) else new
+  if isinstance(old, enum.Enum):
+    members = type(old).__members__
+    if isinstance(word, str) and word.removeprefix(type(old).__name__ + '.') in members:
+      return members[word.rpartition('.')[2]]
+    raise _WrongType('one of ' + ', '.join(members))
+  if isinstance(old, tf.DType):
+    return _DType(word, 'a dtype, such as float32')
+  if isinstance(old, (bool, np.bool_)):
+    if isinstance(new, bool):
+      return new
+    raise _WrongType('True or False')
+  if isinstance(old, (int, float, np.number)):
+    if isinstance(new, bool) or not isinstance(new, (int, float)):
+      raise _WrongType('a whole number' if isinstance(old, int) else 'a number')
+    if isinstance(old, (float, np.floating)):
+      return float(new)
+    return int(new) if math.isfinite(new) and new == int(new) else new
+  if isinstance(old, str):
+    if isinstance(word, str):
+      return word
+    raise _WrongType('a string')
+  if isinstance(old, (list, tuple)):
+    return _ConvertSequence(new, old)
+  if isinstance(old, dict):
+    if not isinstance(new, dict):
+      raise _WrongType("a dict, such as {'a': 1}")
+    return {_Convert(k, None): _ConvertItem(v, old.get(k)) for k, v in new.items()}
+  if isinstance(old, tree.Tree):
+    raise _WrongType('values for its fields, one by one')
+  if old is not None:
+    raise _WrongType('a value that only Python code can give')
+  if isinstance(new, literals.Word):
+    return _DType(word, 'a number, True, False, None, a quoted string, a list, a dict or a dtype')
+  return _Convert(new, type(new)()) if isinstance(new, (list, tuple, dict)) else new
+
+
+def _ConvertSequence(new: Any, old: list | tuple) -> Any:
+  if not isinstance(new, (list, tuple)):
+    raise _WrongType('a list, such as [1, 2]')
+  if len(old) == len(new):
+    return tree.Rebuild(old, [_ConvertItem(*pair) for pair in zip(new, old, strict=True)])
+  if hasattr(old, '_fields'):
+    raise _WrongType(f'{len(old)} items')
+  like = old[0] if len({type(item) for item in old}) == 1 else None
+  return type(old)(_ConvertItem(item, like) for item in new)
+
+
+def _ConvertItem(new: Any, old: Any) -> Any:
+  if new is None or new == 'NoneType':
+    return None
+  try:
+    return _Convert(new, old)
+  except _WrongType as error:
+    raise _WrongType(f'items that are each {error}') from None
+
+
+def _DType(name: Any, wanted: str) -> tf.DType:
+  dtype = getattr(tf.dtypes, name.removeprefix('tf.'), None) if isinstance(name, str) else None
+  if not isinstance(dtype, tf.DType):
+    raise _WrongType(wanted)
+  return dtype

@@ -1,0 +1,94 @@
+"""`Params`: the hierarchical configuration from which every layer is made."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, Generic, TypeVar
+
+from typing_extensions import Self
+
+from ciklo.core.config import hyperparams_pb2
+from ciklo.core.config import literals
+from ciklo.core.config import proto
+from ciklo.core.config import text as text_form
+from ciklo.core.config import tree
+
+T = TypeVar('T', covariant=True)
+
+
+class Params(tree.Tree):
+  """A tree of declared fields with a text form and a proto form.
+
+  p = Params()
+  p.Define('dim', 8, 'Width of the layer.')
+  wide = p.Copy().Set(dim=64)
+  """
+
+  def ToText(self, include_types: bool = False, separator: str = ':') -> Any:
+    """Returns sorted `path : value` lines; with `include_types`, also each path's type name."""
+    leaves = dict(text_form.Leaves(self))
+    text = ''.join(f'{key} {separator} {text_form.Render(leaves[key])}\n' for key in sorted(leaves))
+    if include_types:
+      return text, {key: type(value).__name__ for key, value in leaves.items()}
+    return text
+
+  def FromText(self, text: str) -> Self:
+    """Applies `path : value` lines. On an error, which names the path, nothing is changed."""
+    self._CheckMutable()
+    entries = list(literals.Entries(text))
+    for target in (self.Copy(), self):
+      for entry in entries:
+        text_form.Apply(target, entry)
+    return self
+
+  def TextDiff(self, other: Params) -> str:
+    """Lists the values that differ: '> ' marks this tree's and '< ' the other's."""
+    return text_form.Diff(self.ToText(), other.ToText())
+
+  def ToProto(self) -> Any:
+    """Returns a `Hyperparam` message, as `config/hyperparams.proto` defines it."""
+    message = hyperparams_pb2.Hyperparam()  # type: ignore[attr-defined]
+    proto.Write(self, message)
+    return message
+
+  @classmethod
+  def FromProto(cls, message: Any) -> Any:
+    """Restores `ToProto`'s tree. Classes from outside Ciklo have to be imported already."""
+    return proto.Read(message, _FromValues)
+
+  def __str__(self) -> str:
+    return self.ToText()
+
+  def __repr__(self) -> str:
+    owner = f' of {self.cls.__name__}' if isinstance(getattr(self, 'cls', None), type) else ''
+    return f'<Params{owner}>'
+
+
+class InstantiableParams(Params, Generic[T]):
+  """Params that know the class they configure."""
+
+  def __init__(self, cls: type[T] | None = None) -> None:
+    super().__init__()
+    self.Define('cls', cls, 'The class that these params build.')
+
+  def Instantiate(self, **kwargs: Any) -> T:
+    """Builds the object. A layer comes with its variables."""
+    if self.cls is None:
+      raise ValueError('These params have no class to instantiate.')
+    instance = self.cls(self, **kwargs)
+    if hasattr(instance, '_FinishInstantiation'):
+      instance._FinishInstantiation()
+    return instance
+
+
+def CopyFieldsTo(from_p: Params, to_p: Any, skip: Collection[str] | str = ()) -> Any:
+  """Copies every field but `cls` and those in `skip` to `to_p`, and returns it."""
+  left_out = {'cls', *([skip] if isinstance(skip, str) else skip or ())}
+  return to_p.Set(**{k: v for k, v in from_p.Copy().IterParams() if k not in left_out})
+
+
+def _FromValues(values: dict[str, Any]) -> Params:
+  params = InstantiableParams(values.pop('cls')) if 'cls' in values else Params()
+  for name, value in values.items():
+    params.Define(name, value, '')
+  return params
