@@ -1,0 +1,280 @@
+"""The base of every layer: params, children, variables and `theta`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+import contextvars
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import cluster_factory
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core.config import validation
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import noise
+from ciklo.core.state import randomness
+from ciklo.core.state import step_context
+from ciklo.core.state import variables
+from ciklo.core.state import weight_init
+
+
+@dataclasses.dataclass(frozen=True)
+class _Placement:
+  """Where the child that is being constructed goes."""
+
+  params: hyperparams.Params
+  parent: BaseLayer
+  path: str
+  scope: str
+
+
+_PLACEMENT = contextvars.ContextVar[_Placement | None]('placement', default=None)
+
+
+def FPropDtype(params: hyperparams.Params) -> tf.DType:
+  """Returns the type in which a layer computes."""
+  return params.fprop_dtype or params.dtype
+
+
+class BaseLayer:
+  """A node of a model.
+
+  A subclass declares its fields in `Params`, makes its children in `__init__` and its variables in
+  `_CreateLayerVariables`, and computes in `FProp(theta, ...)`. `theta` mirrors the tree of
+  children and holds the variables' values, so `FProp` is a function of its arguments.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    """Returns the layer's fields with their defaults."""
+    p = hyperparams.InstantiableParams(cls)
+    p.Define('name', '', "Names the layer's variables. A child's defaults to its attribute.")
+    p.Define('dtype', tf.float32, 'Type of the variables.')
+    p.Define('fprop_dtype', None, 'Type to compute in, if not `dtype`.')
+    p.Define(
+      'random_seed', None, 'Seed of initial weights and of noise. None counts as 0 in a job.'
+    )
+    p.Define('params_init', weight_init.DefaultParamInit(), 'Initialiser of the weights.')
+    p.Define('vn', noise.DefaultVN(), 'Variational noise on the weights.')
+    p.Define('skip_lp_regularization', None, "Whether to spare the layer's weights L1 and L2.")
+    return p
+
+  @staticmethod
+  def CopyBaseParams(from_params: hyperparams.Params, to_params: Any) -> Any:
+    """Hands a parent's base fields down to those of a child that are still at their default."""
+    if to_params.dtype == tf.float32:
+      to_params.dtype = from_params.dtype
+    for name in ('fprop_dtype', 'random_seed', 'skip_lp_regularization'):
+      if to_params.Get(name) is None:
+        to_params.Set(**{name: from_params.Get(name)})
+    if weight_init.IsDefaultParamInit(to_params.params_init):
+      to_params.params_init = from_params.params_init.Copy()
+    if to_params.vn == noise.DefaultVN():
+      to_params.vn = from_params.vn.Copy()
+    return to_params
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    if not params.name:
+      raise errors.UserError(f'the params of a {type(self).__name__} need a name.')
+    self._params = params.MutableCopy()
+    placement = _PLACEMENT.get()
+    if placement and placement.params.cls is type(self):
+      _PLACEMENT.set(None)
+      self._parent: BaseLayer | None = placement.parent
+      self._path, self._scope = placement.path, placement.scope
+    else:
+      self._parent, self._path, self._scope = None, params.name, params.name
+    self._children = NestedMap()
+    self._own_vars = NestedMap()
+    self._variables_made = False
+    self._variable_owners: dict[str, str] = self._parent._variable_owners if self._parent else {}
+    self.check.Integer('random_seed', minimum=0, optional=True)
+    self.check.Choice('skip_lp_regularization', [None, False, True])
+    self.check.Choice('vn.per_step_vn', [False])
+    if bool(self.check.Number('vn.scale', optional=True)) > params.vn.global_vn:
+      self.check.Fail('vn.global_vn', 'True for vn.scale to have an effect')
+    if params.fprop_dtype is not None and not getattr(params.fprop_dtype, 'is_floating', False):
+      self.check.Fail('fprop_dtype', 'None or a floating-point dtype')
+
+  if TYPE_CHECKING:
+    # Children become attributes.
+    def __getattr__(self, name: str) -> Any: ...
+
+  @property
+  def params(self) -> Any:
+    """The layer's own copy of its params."""
+    return self._params
+
+  @property
+  def check(self) -> validation.Validator:
+    """Range checks on `params`, whose errors name this layer."""
+    return validation.Validator(self._params, self._path)
+
+  @property
+  def path(self) -> str:
+    """The attributes that lead here from the root, such as `task.blocks[1].norm`."""
+    return self._path
+
+  @property
+  def parent(self) -> BaseLayer | None:
+    """The layer that made this one."""
+    return self._parent
+
+  @property
+  def children(self) -> NestedMap:
+    """The child layers."""
+    return self._children
+
+  @property
+  def cluster(self) -> cluster_factory.Cluster:
+    """The job that is building the layer."""
+    return cluster_factory.Current()
+
+  @property
+  def do_eval(self) -> bool:
+    """Whether to act as in evaluation."""
+    return self.cluster.do_eval
+
+  @property
+  def vars(self) -> NestedMap:
+    """The variables of this layer and its descendants."""
+    return self._Gather(lambda layer, variable: variable)
+
+  @property
+  def theta(self) -> NestedMap:
+    """The values of `vars`, as `FProp` takes them."""
+    return self._Gather(lambda layer, variable: layer._ThetaOf(variable))
+
+  def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
+    """Computes the layer's outputs from `theta` and its inputs."""
+    raise NotImplementedError(f'{type(self).__name__} does not define FProp.')
+
+  def FPropDefaultTheta(self, *args: Any, **kwargs: Any) -> Any:
+    """Calls `FProp` with the layer's own `theta`."""
+    return self.FProp(self.theta, *args, **kwargs)
+
+  def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    return self.FPropDefaultTheta(*args, **kwargs)
+
+  def NextSeed(self) -> tf.Tensor:
+    """Returns a new seed for a `tf.random.stateless_*` op."""
+    return randomness.NextSeed(self.params.random_seed, self._path)
+
+  def Walk(self) -> Iterator[BaseLayer]:
+    """Yields this layer and its descendants."""
+    yield self
+    for child in self._children.Flatten():
+      yield from child.Walk()
+
+  def CreateChild(self, name: str, params: hyperparams.Params, share_scope: bool = False) -> None:
+    """Makes the layer `self.<name>`. With `share_scope`, its variables are named as this one's."""
+    self._AddChild(name, self._NewChild(params, name, name, share_scope))
+
+  def CreateChildren(self, name: str, params: Any) -> None:
+    """Makes `self.<name>` from a list or dict of params, which may be nested."""
+    numbers = iter(range(2**63))
+
+    def Make(node: Any, attribute: str) -> Any:
+      if isinstance(node, (list, tuple)):
+        return [Make(item, f'{attribute}[{i}]') for i, item in enumerate(node)]
+      if isinstance(node, dict):
+        return NestedMap({key: Make(node[key], f'{attribute}.{key}') for key in sorted(node)})
+      return self._NewChild(node, attribute, node.name or f'{name}_{next(numbers)}', False)
+
+    self._AddChild(name, Make(params, name))
+
+  def CreateVariable(
+    self,
+    name: str,
+    var_params: hyperparams.Params,
+    trainable: bool = True,
+    kind: variables.Kind = variables.Kind.AVERAGED,
+  ) -> None:
+    """Makes `self.vars.<name>` from `WeightParams`.
+
+    Args:
+      name: the key in `vars` and `theta`.
+      var_params: its shape, initialiser and type.
+      trainable: whether it is a weight. If not, it is state, which `py_utils.UpdateState` changes.
+      kind: for state, how the replicas' values are combined.
+    """
+    p = self.params
+    self._CheckUnused(name)
+    full_name = f'{self._scope}/{name}/var'
+    if (owner := self._variable_owners.setdefault(full_name, self._path)) != self._path:
+      raise errors.UserError(
+        f'{owner} and {self._path} both make the variable {full_name}; give them different names.'
+      )
+    spared = p.skip_lp_regularization or variables.SKIP_LP_REGULARIZATION in var_params.collections
+    spec = variables.Spec(full_name, variables.Kind.WEIGHT if trainable else kind, not spared)
+    initializer = weight_init.Initializer(var_params, full_name, p.random_seed)
+    variable = variables.Create(spec, var_params.shape, var_params.dtype, initializer)
+    self._own_vars[name] = variable
+    if not tf.executing_eagerly():
+      for collection in var_params.collections:
+        tf.compat.v1.add_to_collection(collection, variable)
+
+  def InstantiateVariables(self) -> None:
+    """Makes the variables of this layer and its descendants, once."""
+    if not self._variables_made:
+      self._variables_made = True
+      self._CreateLayerVariables()
+      for child in self._children.Flatten():
+        child.InstantiateVariables()
+
+  def _CreateLayerVariables(self) -> None:
+    """Subclasses call `CreateVariable` here."""
+
+  def _FinishInstantiation(self) -> None:
+    self.InstantiateVariables()
+
+  def _CastToFPropDtype(self, value: Any) -> Any:
+    """Casts the floating-point tensors of a nest to the type that the layer computes in."""
+
+    def Cast(leaf: Any) -> Any:
+      leaf = leaf if leaf is None else tf.convert_to_tensor(leaf)
+      floating = leaf is not None and leaf.dtype.is_floating
+      return tf.cast(leaf, FPropDtype(self.params)) if floating else leaf
+
+    return tf.nest.map_structure(Cast, value)
+
+  def _ThetaOf(self, variable: tf.Variable) -> Any:
+    p, context = self.params, step_context.Current()
+    value = context.ValueOf(variable) if context else variable
+    if not (variable.trainable and variable.dtype.is_floating):
+      return value
+    if p.vn.scale and not self.do_eval:
+      value = noise.Add(p.vn, value, variables.SpecOf(variable).name, p.random_seed)
+    return tf.cast(value, p.fprop_dtype) if p.fprop_dtype else value
+
+  def _Gather(self, fn: Callable[[BaseLayer, tf.Variable], Any]) -> NestedMap:
+    self.InstantiateVariables()  # For a layer that was constructed without `Instantiate`.
+    result = self._children.Transform(lambda child: child._Gather(fn))
+    result.update({name: fn(self, variable) for name, variable in self._own_vars.items()})
+    return result
+
+  def _NewChild(self, params: Any, attribute: str, default_name: str, share_scope: bool) -> Any:
+    path = f'{self._path}.{attribute}'
+    if not isinstance(params, hyperparams.InstantiableParams):
+      raise errors.UserError(f"{path} needs a layer's Params, not {params!r}.")
+    p = self.CopyBaseParams(self.params, params.MutableCopy())
+    p.name = p.name or default_name
+    scope = self._scope if share_scope else f'{self._scope}/{p.name}'
+    token = _PLACEMENT.set(_Placement(p, self, path, scope))
+    try:
+      return p.Instantiate()
+    finally:
+      _PLACEMENT.reset(token)
+
+  def _AddChild(self, name: str, child: Any) -> None:
+    self._CheckUnused(name)
+    self._children[name] = child
+    setattr(self, name, child)
+
+  def _CheckUnused(self, name: str) -> None:
+    if name in self._children or name in self._own_vars:
+      raise AttributeError(f"{self._path} already has a child or variable named '{name}'.")

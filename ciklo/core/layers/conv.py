@@ -1,0 +1,118 @@
+"""Two-dimensional convolution."""
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core.layers import activations
+from ciklo.core.layers import linear
+from ciklo.core.layers import normalization
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import weight_init
+from ciklo.core.tensors import padding
+from ciklo.core.tensors import shapes
+
+
+class Conv2DLayer(base_layer.BaseLayer):
+  """A convolution that pads as SAME, then an optional batch norm, then an activation."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('filter_shape', (0, 0, 0, 0), '(height or time, width, channels in, channels out).')
+    p.Define('filter_stride', (0, 0), 'Step along the height and the width.')
+    p.Define('dilation_rate', (1, 1), "Distance between the filter's taps. It needs stride 1.")
+    p.Define('activation', 'RELU', 'A name from `activations.BY_NAME`.')
+    p.Define('bias', False, 'Whether to add a bias. Not together with batch norm.')
+    p.Define('batch_norm', True, 'Whether to apply batch norm.')
+    p.Define('bn_decay', 0.999, "Decay of the batch norm's moving moments.")
+    p.Define('causal_convolution', False, 'Whether outputs see no later time. It needs width 1.')
+    p.Define('conv_last', False, 'Whether to convolve after the batch norm and the activation.')
+    p.Define(
+      'weight_norm', False, "Whether to learn each filter's length apart from its direction."
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    _, width, channels_in, channels_out = self.check.Integers('filter_shape', 4)
+    strided = max(self.check.Integers('filter_stride', 2)) > 1
+    if max(self.check.Integers('dilation_rate', 2)) > 1 and strided:
+      self.check.Fail('filter_stride', '(1, 1) in a dilated convolution')
+    if p.causal_convolution and width != 1:
+      self.check.Fail('filter_shape', 'of width 1 in a causal convolution')
+    self.check.Choice('activation', activations.BY_NAME)
+    if p.batch_norm:
+      if p.bias:
+        self.check.Fail('bias', 'False with batch_norm, which has a bias of its own')
+      bn = normalization.BatchNormLayer.Params()
+      bn.Set(dim=channels_in if p.conv_last else channels_out, decay=p.bn_decay)
+      self.CreateChild('bn', bn, share_scope=True)
+
+  def _CreateLayerVariables(self) -> None:
+    p = self.params
+    self.CreateVariable('w', weight_init.WeightParams(p.filter_shape, p.params_init, p.dtype))
+    zeros = weight_init.WeightParams(
+      p.filter_shape[3:], weight_init.WeightInit.Constant(0), p.dtype
+    )
+    if p.bias:
+      self.CreateVariable('b', zeros)
+    if p.weight_norm:
+      self.CreateVariable('g', zeros)
+
+  def OutShape(self, in_shape: tf.TensorShape) -> tf.TensorShape:
+    """Returns the shape of the output for an input of `in_shape`."""
+    p = self.params
+    batch, *sizes, _ = tf.TensorShape(in_shape).as_list()
+    sizes = [n and -(-n // stride) for n, stride in zip(sizes, p.filter_stride, strict=True)]
+    return tf.TensorShape([batch, *sizes, p.filter_shape[3]])
+
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """Convolves a batch.
+
+    Args:
+      theta: the layer's weights.
+      inputs: [batch, time, width, channels in].
+      paddings: [batch, time], or None.
+
+    Returns:
+      The output [batch, time / stride, width / stride, channels out], and its paddings or None.
+    """
+    p = self.params
+    x = self._CastToFPropDtype(shapes.HasShape(inputs, [-1, -1, -1, p.filter_shape[2]]))
+    out_paddings = None
+    if paddings is not None:
+      paddings = shapes.HasShape(paddings, shapes.GetShape(x, 2))
+      out_paddings = padding.StridePaddings(paddings, p.filter_stride[0])
+    x = padding.ZeroPaddedRows(paddings, x)
+    if p.conv_last:
+      x = self._Convolve(
+        theta, padding.ZeroPaddedRows(paddings, self._Activate(theta, x, paddings))
+      )
+    else:
+      x = self._Activate(theta, self._Convolve(theta, x), out_paddings)
+    return padding.ZeroPaddedRows(out_paddings, x), out_paddings
+
+  def _Convolve(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
+    p = self.params
+    w = linear.NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
+    edges = 'SAME'
+    if p.causal_convolution:
+      reach = (p.filter_shape[0] - 1) * p.dilation_rate[0]
+      x, edges = tf.pad(x, [[0, 0], [reach, 0], [0, 0], [0, 0]]), 'VALID'
+    if max(p.dilation_rate) > 1:
+      # The plain op has no dilated gradient on a CPU.
+      x = tf.nn.convolution(x, w, padding=edges, dilations=list(p.dilation_rate))
+    else:
+      x = tf.nn.conv2d(x, w, list(p.filter_stride), edges)
+    return tf.nn.bias_add(x, theta.b) if p.bias else x
+
+  def _Activate(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
+    p = self.params
+    if p.batch_norm:
+      x = self.bn.FProp(theta.bn, x, None if paddings is None else paddings[:, :, None, None])
+    return activations.BY_NAME[p.activation](x)

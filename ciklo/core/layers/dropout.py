@@ -1,0 +1,41 @@
+"""Dropout."""
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.tensors import shapes
+
+
+class DropoutLayer(base_layer.BaseLayer):
+  """Zeroes values at random in training, and scales up the rest (Srivastava et al., 2014)."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('keep_prob', 1.0, 'Chance that a value stays.')
+    p.Define('noise_shape', None, "Shape of the mask, if not the input's.")
+    p.Define('noise_shape_broadcast_dims', None, 'Axes along which the mask repeats.')
+    p.Define('dropout_at_eval', False, 'Whether to drop values in evaluation too.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.check.Number('keep_prob', 0, 1, '(]')
+    if params.noise_shape is not None and params.noise_shape_broadcast_dims is not None:
+      self.check.Fail('noise_shape', 'None when noise_shape_broadcast_dims is set')
+
+  def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Returns a tensor of the shape of `inputs`."""
+    p = self.params
+    if p.keep_prob == 1 or (self.do_eval and not p.dropout_at_eval):
+      return inputs
+    inputs = tf.convert_to_tensor(inputs)
+    shape = p.noise_shape or shapes.GetShape(inputs)
+    for axis in p.noise_shape_broadcast_dims or []:
+      shape[axis] = 1
+    # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
+    kept = tf.random.stateless_uniform(shape, self.NextSeed()) < p.keep_prob
+    return inputs * tf.cast(tf.cast(kept, tf.float32) / p.keep_prob, inputs.dtype)

@@ -1,0 +1,161 @@
+"""Dense layers."""
+
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core.layers import activations
+from ciklo.core.layers import dropout
+from ciklo.core.layers import normalization
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import weight_init
+from ciklo.core.tensors import padding
+from ciklo.core.tensors import shapes
+
+
+def Affine(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None = None) -> tf.Tensor:
+  """Maps [..., m] by an [m, n] matrix and an [n] bias to [..., n], in one matrix product."""
+  leading = shapes.GetShape(x)[:-1]
+  out = tf.matmul(x if len(leading) == 1 else tf.reshape(x, [-1, w.shape[0]]), w)
+  if b is not None:
+    out = tf.nn.bias_add(out, b)
+  return out if len(leading) == 1 else tf.reshape(out, leading + [w.shape[1]])
+
+
+def NormalizeWeights(w: tf.Tensor, g: tf.Tensor) -> tf.Tensor:
+  """Gives each output channel of `w` the norm 1 + g (Salimans and Kingma, 2016)."""
+  return tf.math.l2_normalize(w, list(range(w.shape.rank - 1))) * (1 + g)
+
+
+class ProjectionLayer(base_layer.BaseLayer):
+  """An affine map, then an optional batch norm, then an activation."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Channels in.')
+    p.Define('output_dim', 0, 'Channels out.')
+    p.Define('activation', 'RELU', 'A name from `activations.BY_NAME`.')
+    p.Define('batch_norm', None, 'Whether to apply batch norm. It has to be chosen.')
+    p.Define('has_bias', False, 'Whether the map adds a bias.')
+    p.Define('bias_init', 0.0, 'Initial value of the bias.')
+    p.Define('affine_last', False, 'Whether the map follows the batch norm and the activation.')
+    p.Define(
+      'weight_norm', False, "Whether to learn each column's length apart from its direction."
+    )
+    p.Define('bn_params', normalization.BatchNormLayer.Params(), 'Template of the batch norm.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.check.Integer('input_dim')
+    self.check.Integer('output_dim')
+    self.check.Choice('activation', activations.BY_NAME)
+    if self.check.Choice('batch_norm', [True, False]):
+      dim = p.input_dim if p.affine_last else p.output_dim
+      self.CreateChild('bn', p.bn_params.Copy().Set(dim=dim), share_scope=True)
+
+  def _CreateLayerVariables(self) -> None:
+    p = self.params
+    weight, constant = weight_init.WeightParams, weight_init.WeightInit.Constant
+    self.CreateVariable('w', weight([p.input_dim, p.output_dim], p.params_init, p.dtype))
+    if p.has_bias:
+      self.CreateVariable('b', weight([p.output_dim], constant(p.bias_init), p.dtype))
+    if p.weight_norm:
+      self.CreateVariable('g', weight([p.output_dim], constant(0.0), p.dtype))
+
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tf.Tensor:
+    """Maps [..., input_dim] to [..., output_dim], which is 0 where `paddings` [..., 1] is set."""
+    p = self.params
+    x = self._CastToFPropDtype(shapes.HasShape(inputs, [..., p.input_dim]))
+    if paddings is not None:
+      x = padding.ApplyPadding(paddings, x)
+    w = NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
+    if not p.affine_last:
+      x = Affine(x, w, theta.get('b'))
+    if p.batch_norm:
+      x = self.bn.FProp(theta.bn, x, paddings)
+    x = activations.BY_NAME[p.activation](x)
+    if p.affine_last:
+      x = Affine(x, w, theta.get('b'))
+    return x if paddings is None else padding.ApplyPadding(paddings, x)
+
+
+class FCLayer(ProjectionLayer):
+  """A projection with a bias and without batch norm."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(batch_norm=False, has_bias=True)
+
+
+class FeedForwardNet(base_layer.BaseLayer):
+  """Projections, each followed by dropout. Per-layer fields take one value or a list."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Channels in.')
+    p.Define('hidden_layer_dims', [], 'Channels out of each layer, the last included.')
+    p.Define('projection', ProjectionLayer.Params(), 'Per layer: template of the projection.')
+    p.Define('dropout', dropout.DropoutLayer.Params(), 'Per layer: the dropout after it.')
+    p.Define('batch_norm', False, 'Per layer: whether to apply batch norm.')
+    p.Define('activation', 'RELU', 'Per layer: the activation.')
+    p.Define('has_bias', None, 'Per layer: whether to add a bias. None: unless batch norm does.')
+    p.Define('weight_norm', False, 'Per layer: whether to normalise the weights.')
+    p.Define(
+      'skip_connections',
+      None,
+      "Per layer: 'ResNet' adds the layer's input to its output, 'DenseNet' joins the two.",
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    dim = self.check.Integer('input_dim')
+    projections, dropouts = [], []
+    for i, output_dim in enumerate(self.check.Integers('hidden_layer_dims')):
+      name = f'{p.name}_{i}'
+      projection = self._ForLayer('projection', i).Copy()
+      projection.Set(name=name, input_dim=dim, output_dim=output_dim)
+      for field in ('batch_norm', 'activation', 'has_bias', 'weight_norm'):
+        projection.Set(**{field: self._ForLayer(field, i)})
+      if projection.has_bias is None:
+        projection.has_bias = not projection.batch_norm
+      projections.append(projection)
+      dropouts.append(self._ForLayer('dropout', i))
+      skip = self._ForLayer('skip_connections', i)
+      if skip not in (None, 'ResNet', 'DenseNet') or (skip == 'ResNet' and dim != output_dim):
+        self.check.Fail('skip_connections', "None, 'DenseNet', or 'ResNet' between equal widths")
+      dim = output_dim + (dim if skip == 'DenseNet' else 0)
+    self.output_dim = dim
+    self.CreateChildren('fc', projections)
+    self.CreateChildren('dropout', dropouts)
+
+  def _ForLayer(self, field: str, i: int) -> Any:
+    value, count = self.params.Get(field), len(self.params.hidden_layer_dims)
+    if not isinstance(value, (list, tuple)):
+      return value
+    if len(value) != count:
+      self.check.Fail(field, f'one value or a list of {count}')
+    return value[i]
+
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tf.Tensor:
+    """Maps [..., input_dim] to [..., output_dim]. `paddings` is [..., 1]."""
+    x = self._CastToFPropDtype(inputs)
+    if paddings is not None:
+      x = padding.ApplyPadding(paddings, x)
+    for i, (fc, drop) in enumerate(zip(self.fc, self.dropout, strict=True)):
+      out = drop.FProp(theta.dropout[i], fc.FProp(theta.fc[i], x, paddings))
+      skip = self._ForLayer('skip_connections', i)
+      x = out if skip is None else x + out if skip == 'ResNet' else tf.concat([x, out], -1)
+    return x

@@ -1,0 +1,79 @@
+"""Two-dimensional pooling."""
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.tensors import padding
+from ciklo.core.tensors import shapes
+
+
+class PoolingLayer(base_layer.BaseLayer):
+  """Takes the maximum or the mean of the unpadded values in each window."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('window_shape', (0, 0), 'Height (or time) and width of a window.')
+    p.Define('window_stride', (0, 0), 'Step along the height and the width.')
+    p.Define('pooling_type', 'MAX', "'MAX' or 'AVG'.")
+    p.Define('padding_algorithm', 'SAME', "'SAME', or 'VALID' for whole windows only.")
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.check.Integers('window_shape', 2)
+    self.check.Integers('window_stride', 2)
+    self.check.Choice('pooling_type', ['MAX', 'AVG'])
+    self.check.Choice('padding_algorithm', ['SAME', 'VALID'])
+
+  def OutShape(self, in_shape: tf.TensorShape) -> tf.TensorShape:
+    """Returns the shape of the output for an input of `in_shape`."""
+    p = self.params
+    batch, *sizes, channels = tf.TensorShape(in_shape).as_list()
+    for i, size in enumerate(sizes):
+      lost = p.window_shape[i] - 1 if p.padding_algorithm == 'VALID' else 0
+      sizes[i] = size and -(-(size - lost) // p.window_stride[i])
+    return tf.TensorShape([batch, *sizes, channels])
+
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
+    """Pools [batch, time, width, channels]. Given `paddings` [batch, time], returns its own too."""
+    p = self.params
+    x = shapes.HasRank(inputs, 4)
+    if paddings is None:
+      return self._MaxPoolEarly(x) if p.pooling_type == 'MAX' else self._Pool(x)
+    paddings = shapes.HasShape(paddings, shapes.GetShape(x, 2))
+    mask = paddings[:, :, None, None]
+    if p.pooling_type == 'MAX':
+      out = self._Pool(padding.ApplyPadding(mask, x, tf.constant(x.dtype.min, x.dtype)))
+    else:
+      share = self._Pool(padding.ApplyPadding(mask, tf.ones_like(x[..., :1])))
+      out = tf.math.divide_no_nan(self._Pool(padding.ApplyPadding(mask, x)), share)
+    if p.padding_algorithm == 'SAME':
+      out_paddings = padding.StridePaddings(paddings, p.window_stride[0])
+    else:
+      rows = tf.cast(paddings[:, :, None], tf.float32)
+      rows = tf.nn.max_pool1d(rows, p.window_shape[0], p.window_stride[0], 'VALID')
+      out_paddings = tf.cast(rows[:, :, 0], paddings.dtype)
+    return padding.ZeroPaddedRows(out_paddings, out), out_paddings
+
+  def _Pool(self, x: tf.Tensor) -> tf.Tensor:
+    p = self.params
+    pool = tf.nn.max_pool2d if p.pooling_type == 'MAX' else tf.nn.avg_pool2d
+    return pool(x, list(p.window_shape), list(p.window_stride), p.padding_algorithm)
+
+  def _MaxPoolEarly(self, x: tf.Tensor) -> tf.Tensor:
+    """Pools ahead of the ReLU and bias that made `x`, which then work on fewer values.
+
+    Both keep the order of the values in a window, so the result is the same.
+    """
+    if tf.is_symbolic_tensor(x) and x.graph is tf.compat.v1.get_default_graph():
+      if x.op.type == 'Relu':
+        return tf.nn.relu(self._MaxPoolEarly(x.op.inputs[0]))
+      if x.op.type == 'BiasAdd' and x.op.get_attr('data_format') == b'NHWC':
+        return tf.nn.bias_add(self._MaxPoolEarly(x.op.inputs[0]), x.op.inputs[1])
+    return self._Pool(x)

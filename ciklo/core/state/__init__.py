@@ -1,0 +1,1 @@
+"""Variables, and the context through which a step reads and changes them."""

@@ -1,0 +1,100 @@
+"""An inner loop that carries the step context."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core.state import step_context
+
+
+def Scan(
+  fn: Callable[[Any, Any], tuple[Any, Any]], initial: Any, xs: Any, reverse: bool = False
+) -> tuple[Any, Any]:
+  """Runs `carry, y = fn(carry, x)` over the first axis of `xs`.
+
+  Unlike in `tf.while_loop`, `fn` may update state, count, add summaries and check numbers, and
+  each iteration draws its own random numbers. A scalar summary gets the mean over the iterations,
+  and any other summary the last.
+
+  Args:
+    fn: the body. It is traced twice, so it must have no Python side effects.
+    initial: the first carry, a nest of tensors whose shapes `fn` keeps.
+    xs: a nest of [time, ...] tensors.
+    reverse: whether to go from the last x to the first. The ys keep the order of the xs.
+
+  Returns:
+    The last carry, and the ys as a nest of [time, ...] tensors.
+  """
+  initial, xs = tf.nest.map_structure(tf.convert_to_tensor, (initial, xs))
+  first = tf.nest.flatten(xs)[0]
+  length = tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
+  outer = step_context.Current()
+  renderers: dict[str, Any] = {}
+
+  def Iterate(i: tf.Tensor, carry: Any, x: Any, effects: dict) -> tuple[Any, Any, dict]:
+    if outer is None:
+      return *fn(carry, x), {}
+    with outer.Inner(i, effects).Scope() as inner:
+      result = fn(carry, x)
+    renderers.update(inner.renderers)
+    return *result, inner.effects
+
+  y_like, effects = _Probe(Iterate, initial, xs, outer)
+  # An array's gradient is written row by row; that of a gather would be a full-size sum each time.
+  inputs = [tf.TensorArray(x.dtype, length).unstack(x) for x in tf.nest.flatten(xs)]
+
+  def Body(i: tf.Tensor, carry: list, ys: list, carried: list) -> tuple:
+    t = length - 1 - i if reverse else i
+    carry, y, new = Iterate(
+      i,
+      tf.nest.pack_sequence_as(initial, carry),
+      tf.nest.pack_sequence_as(xs, [array.read(t) for array in inputs]),
+      {**(outer.effects if outer else {}), **dict(zip(effects, carried, strict=True))},
+    )
+    ys = [array.write(t, item) for array, item in zip(ys, _Tensors(y), strict=True)]
+    return i + 1, tf.nest.flatten(carry), ys, [new[key] for key in effects]
+
+  arrays = [tf.TensorArray(y.dtype, length, element_shape=y.shape) for y in _Tensors(y_like)]
+  _, carry, arrays, carried = tf.while_loop(
+    lambda i, *_: i < length,
+    Body,
+    (0, tf.nest.flatten(initial), arrays, list(effects.values())),
+    maximum_iterations=length,
+    parallel_iterations=1,
+  )
+  if outer:
+    outer.effects.update(zip(effects, carried, strict=True))
+    outer.renderers.update(renderers)
+  stacked = iter([array.stack() for array in arrays])
+  ys = tf.nest.map_structure(lambda y: None if y is None else next(stacked), y_like)
+  return tf.nest.pack_sequence_as(initial, carry), ys
+
+
+def _Tensors(nest: Any) -> list[tf.Tensor]:
+  return [leaf for leaf in tf.nest.flatten(nest) if leaf is not None]
+
+
+def _Probe(
+  iterate: Callable[..., tuple], initial: Any, xs: Any, outer: step_context.StepContext | None
+) -> tuple[Any, dict[step_context.Key, tf.Tensor]]:
+  """Traces one iteration aside. Returns its y, and each effect's value ahead of the loop."""
+  before = outer.effects if outer else {}
+  found = []
+
+  def Once() -> None:
+    x = tf.nest.map_structure(lambda x: x[0], xs)
+    found.extend(iterate(tf.constant(0), initial, x, before)[1:])
+
+  tf.function(Once, autograph=False).get_concrete_function()
+  y, after = found
+  starts = {}
+  for key, value in after.items():
+    if key in before:
+      if value is not before[key]:
+        starts[key] = before[key]
+    elif key[0] is step_context.Effect.WRITE:
+      starts[key] = step_context.Read(key[1].deref())
+    else:
+      starts[key] = tf.zeros(value.shape, value.dtype)
+  return y, starts

@@ -1,0 +1,136 @@
+"""Descriptions of weights, and their initial values."""
+
+from collections.abc import Callable, Sequence
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core.config import validation
+from ciklo.core.state import randomness
+
+# Not exactly 1, so that the default can be told from a chosen `Xavier(1.0)`.
+_DEFAULT_SCALE = 1.000001
+
+
+def _Params(method: str, scale: Any, seed: int | None) -> hyperparams.Params:
+  p = hyperparams.Params()
+  p.Define('method', method, 'Name of the distribution.')
+  p.Define('scale', float(scale) if isinstance(scale, int) else scale, 'Multiplies the values.')
+  p.Define('seed', seed, "Replaces the layer's random_seed for these weights.")
+  return p
+
+
+def _Method(method: str, doc: str, default_scale: float = 1.0) -> Any:
+  def Describe(scale: float = default_scale, seed: int | None = None) -> hyperparams.Params:
+    return _Params(method, scale, seed)
+
+  Describe.__doc__ = doc
+  return staticmethod(Describe)
+
+
+class WeightInit:
+  """The initialisers. U is uniform on [-1, 1], N is normal, and T is N cut off at 2."""
+
+  Gaussian = _Method('gaussian', 'scale * N')
+  GaussianSqrtDim = _Method('gaussian_sqrt_dim', 'scale * N / sqrt(shape[0])')
+  GaussianSqrtFanIn = _Method('gaussian_sqrt_fanin', 'scale * N / sqrt(fan in)')
+  GaussianSqrtFanOut = _Method('gaussian_sqrt_fanout', 'scale * N / sqrt(fan out)')
+  GaussianSqrtFanAvg = _Method('gaussian_sqrt_fanavg', 'scale * N / sqrt(mean fan)')
+  TruncatedGaussian = _Method('truncated_gaussian', 'scale * T')
+  TruncatedGaussianSqrtDim = _Method('truncated_gaussian_sqrt_dim', 'scale * T / sqrt(shape[0])')
+  TruncatedGaussianSqrtFanIn = _Method('truncated_gaussian_sqrt_fanin', 'scale * T / sqrt(fan in)')
+  TruncatedGaussianSqrtFanOut = _Method(
+    'truncated_gaussian_sqrt_fanout', 'scale * T / sqrt(fan out)'
+  )
+  Uniform = _Method('uniform', 'scale * U')
+  UniformPositive = _Method('uniform_positive', 'scale * |U|')
+  UniformSqrtDim = _Method('uniform_sqrt_dim', 'scale * U / sqrt(shape[0])')
+  UniformUnitScaling = _Method('uniform_unit_scaling', 'scale * U * sqrt(3 / fan in)')
+  UniformUnitScalingFanAvg = _Method(
+    'uniform_unit_scaling_fan_avg', 'scale * U * sqrt(3 / mean fan)'
+  )
+  Xavier = _Method('xavier', 'scale * U * sqrt(3 / mean fan) (Glorot and Bengio, 2010)')
+  GeoMeanXavier = _Method('geo_mean_xavier', 'Xavier with the geometric mean of the fans')
+  KaimingUniformFanInRelu = _Method(
+    'kaiming_uniform_fanin_relu', 'scale * U * sqrt(6 / fan in) (He et al., 2015)'
+  )
+  KaimingUniformFanInLeakyRelu = _Method(
+    'kaiming_uniform_fanin_leakyrelu', 'U * sqrt(6 / (1 + scale^2) / fan in)', math.sqrt(5)
+  )
+
+  @staticmethod
+  def Constant(scale: Any = 1.0) -> hyperparams.Params:
+    """Every value is `scale`."""
+    return _Params('constant', scale, None)
+
+
+def DefaultParamInit() -> hyperparams.Params:
+  """Returns the initialiser of a layer that names none."""
+  return WeightInit.Xavier(_DEFAULT_SCALE)
+
+
+def IsDefaultParamInit(init: hyperparams.Params) -> bool:
+  """Whether `init` was left as it was, so that a parent's choice takes its place."""
+  return init == DefaultParamInit()
+
+
+def WeightParams(
+  shape: Sequence[int],
+  init: hyperparams.Params | None = None,
+  dtype: tf.DType | None = None,
+  collections: Sequence[str] | None = None,
+) -> hyperparams.Params:
+  """Describes one variable."""
+  p = hyperparams.Params()
+  p.Define('shape', list(shape), 'Size of each axis.')
+  p.Define('init', init or DefaultParamInit(), 'A WeightInit.')
+  p.Define('dtype', dtype or tf.float32, 'Type of the values.')
+  p.Define('collections', list(collections or []), 'Graph collections to put the variable in.')
+  return p
+
+
+def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Callable[[], tf.Tensor]:
+  """Returns a maker of the initial value, which depends on `name` and `seed` alone."""
+  init = weight.init
+  shape = validation.Validator(weight, name).Integers('shape')
+  if init.method == 'constant':
+    return lambda: tf.broadcast_to(tf.cast(init.scale, weight.dtype), shape)
+
+  window = math.prod(shape[:-2])
+  fan_in, fan_out = [window * size for size in ([1, 1] + shape[-1:] + shape)[-2:]]
+  mean_fan, first = (fan_in + fan_out) / 2, [*shape, 1][0]
+  scale = validation.Validator(init, f'{name}.init').Number('scale')
+  by_suffix = {'': 1, '_sqrt_dim': first, '_sqrt_fanin': fan_in, '_sqrt_fanout': fan_out}
+  divisors = {
+    **{f'gaussian{suffix}': size for suffix, size in by_suffix.items()},
+    **{f'truncated_gaussian{suffix}': size for suffix, size in by_suffix.items()},
+    'gaussian_sqrt_fanavg': mean_fan,
+    'uniform': 1,
+    'uniform_positive': 1,
+    'uniform_sqrt_dim': first,
+    'uniform_unit_scaling': math.prod(shape[:-1]) / 3,
+    'uniform_unit_scaling_fan_avg': mean_fan / 3,
+    'xavier': mean_fan / 3,
+    'geo_mean_xavier': math.sqrt(fan_in * fan_out) / 3,
+    'kaiming_uniform_fanin_relu': fan_in / 6,
+    'kaiming_uniform_fanin_leakyrelu': fan_in * (1 + scale**2) / 6,
+  }
+  if init.method not in divisors:
+    hint = errors.Suggest(init.method, divisors)
+    raise errors.UserError(f"{name} has the unknown initialiser '{init.method}'.{hint}")
+  gain = (1 if init.method.endswith('leakyrelu') else scale) / math.sqrt(divisors[init.method])
+  key = [randomness.Hash((seed if init.seed is None else init.seed) or 0, name), 0]
+
+  def Draw() -> tf.Tensor:
+    if init.method.startswith('gaussian'):
+      unit = tf.random.stateless_normal(shape, key)
+    elif init.method.startswith('truncated'):
+      unit = tf.random.stateless_truncated_normal(shape, key)
+    else:
+      unit = tf.random.stateless_uniform(shape, key, 0 if 'positive' in init.method else -1, 1)
+    return tf.cast(gain * unit, weight.dtype)
+
+  return Draw

@@ -1,0 +1,1 @@
+"""Helpers on plain tensors: shapes, paddings and checks."""

@@ -1,0 +1,50 @@
+"""Paddings: tensors in which 1 marks a position that holds no data."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core.tensors import shapes
+
+
+def ApplyPadding(padding: Any, x: Any, padded: Any = None) -> tf.Tensor:
+  """Returns `x` with `padded` (or zeros) where `padding` is set, even if `x` is NaN there.
+
+  Args:
+    padding: of the rank of `x`, and broadcast against it.
+    x: the values.
+    padded: what to put at the padded positions.
+  """
+  padding, x = tf.convert_to_tensor(padding), tf.convert_to_tensor(x)
+  if None not in (padding.shape.rank, x.shape.rank) and padding.shape.rank not in (0, x.shape.rank):
+    raise ValueError(f'Paddings of shape {padding.shape} need the rank of the values, {x.shape}.')
+  is_padded = padding if padding.dtype == tf.bool else padding > 0
+  return tf.where(is_padded, tf.zeros([], x.dtype) if padded is None else padded, x)
+
+
+def LengthsFromPaddings(paddings: Any, dtype: tf.DType | None = None) -> tf.Tensor:
+  """Maps [batch, time] to [batch]: the position after the last one that holds data."""
+  paddings = shapes.HasRank(paddings, 2)
+  positions = tf.range(1, shapes.GetShape(paddings)[1] + 1)
+  lengths = tf.reduce_max(tf.where(tf.cast(paddings, tf.bool), 0, positions), axis=1)
+  return tf.cast(tf.maximum(lengths, 0), dtype or tf.int32)
+
+
+def PaddingsFromLengths(lengths: Any, maxlen: Any = None) -> tf.Tensor:
+  """Maps [batch] to float32 [batch, maxlen]."""
+  return 1 - tf.sequence_mask(shapes.HasRank(lengths, 1), maxlen, tf.float32)
+
+
+def ZeroPaddedRows(paddings: tf.Tensor | None, x: tf.Tensor) -> tf.Tensor:
+  """Zeroes `x` [batch, time, width, channels] where `paddings` [batch, time], if any, is set."""
+  return x if paddings is None else ApplyPadding(paddings[:, :, None, None], x)
+
+
+def StridePaddings(paddings: tf.Tensor, stride: int) -> tf.Tensor:
+  """Maps [batch, time] to [batch, ceil(time / stride)]; a stride with any padding is padded."""
+  if stride == 1:
+    return paddings
+  batch, time = shapes.GetShape(paddings)
+  strides = -(-time // stride)
+  whole = shapes.PadSequenceDimension(paddings, strides * stride, 1)
+  return tf.reduce_max(tf.reshape(whole, [batch, strides, stride]), axis=2)
