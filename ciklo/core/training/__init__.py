@@ -1,0 +1,1 @@
+"""The parts of a training update: gradients, loss scaling, averaging and their one order."""

@@ -1,0 +1,41 @@
+"""Exponential moving averages of the weights, which evaluation uses in their place."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core import optimizer
+from ciklo.core.state import step_context
+from ciklo.core.state import variables
+
+SUFFIX = '/ExponentialMovingAverage'
+
+
+class MovingAverages:
+  """The averages of variables that are updated together.
+
+  After n updates the decay is min(decay, (1 + n) / (10 + n)), so that the start is soon forgotten.
+  """
+
+  def __init__(self, sources: Sequence[tf.Variable], decay: float, prefix: str) -> None:
+    self._sources, self._decay = sources, decay
+    self._updates = variables.Scalar(f'{prefix}ema_updates', variables.Kind.TRAINER)
+    self.by_source: dict[Any, tf.Variable] = {source.ref(): _Shadow(source) for source in sources}
+
+  def Update(self, due: tf.Tensor) -> None:
+    """Takes in the sources' new values, if `due`."""
+    latest = [step_context.Read(source) for source in self._sources]
+
+    def Compute(values: list[tf.Tensor]) -> list[tf.Tensor]:
+      n = tf.cast(values[0], tf.float32)
+      rate = 1 - tf.minimum(self._decay, (1 + n) / (10 + n))
+      pairs = zip(values[1:], latest, strict=True)
+      return [values[0] + 1, *(old + tf.cast(rate, old.dtype) * (new - old) for old, new in pairs)]
+
+    optimizer.WriteIf(due, [self._updates, *self.by_source.values()], Compute)
+
+
+def _Shadow(source: tf.Variable) -> tf.Variable:
+  spec = variables.Spec(variables.SpecOf(source).name + SUFFIX, variables.Kind.COMMON)
+  return variables.Create(spec, source.shape, source.dtype, lambda: source.initial_value)

@@ -1,0 +1,132 @@
+"""A training step's update, in its one order.
+
+Weight, scale, differentiate, all-reduce, unscale (`gradients`); check finite (`bad_steps`);
+accumulate, regularise, clip, update (`learner`); average (`averaging`).
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core import base_layer
+from ciklo.core import errors
+from ciklo.core import learner as learner_lib
+from ciklo.core import summary_utils
+from ciklo.core.config import validation
+from ciklo.core.state import step_context
+from ciklo.core.state import variables
+from ciklo.core.training import averaging
+from ciklo.core.training import bad_steps
+from ciklo.core.training import gradients
+from ciklo.core.training import sparse
+
+
+class Update:
+  """Owns all of a task's training state: slots, loss scales, averages and the bad-step record.
+
+  Attributes:
+    averages: by `variable.ref()`, the moving average that stands in for it in evaluation.
+    checked: after `Apply`, names of the tensors that the bad-step record refers to by index.
+  """
+
+  def __init__(self, task: base_layer.BaseLayer, learners: Sequence[learner_lib.Learner]) -> None:
+    check = validation.Validator(task.params.train, 'task.train')
+    self.learners = learners
+    self.bad_steps = bad_steps.BadSteps(check.Integer('max_bad_steps_in_a_row'))
+    self.checked: list[str] = []
+    everything = task.vars.Flatten()
+    self._weights = _Divide([v for v in everything if v.trainable], learners)
+
+    self._scales: dict[str, gradients.LossScale] = {}
+    if any(base_layer.FPropDtype(layer.params) == tf.float16 for layer in task.Walk()):
+      losses = dict.fromkeys(learner.loss_name for learner in learners)
+      self._scales = {name: gradients.LossScale(f'loss_scale/{name}') for name in losses}
+
+    decay = check.Number('ema_decay', 0, 1, '[)')
+    state = [v for v in everything if variables.SpecOf(v).kind is variables.Kind.AVERAGED]
+    if check.Choice('ema_decay_moving_vars', [None, False, True] if decay else [None, False]):
+      state = [v for v in state if v.dtype.is_floating]
+    else:
+      state = []
+    self._averages = []
+    for i, (learner, weights) in enumerate(zip(learners, self._weights, strict=True)):
+      prefix = f'{learner.params.name}/' if i else ''
+      learner.optimizer.CreateSlots(weights, prefix)
+      if decay:
+        self._averages.append(
+          averaging.MovingAverages(weights + ([] if i else state), decay, prefix)
+        )
+    self.averages = {ref: v for group in self._averages for ref, v in group.by_source.items()}
+
+  def Apply(self, metrics: Mapping[str, tuple[Any, Any]]) -> None:
+    """Updates the weights from the losses among `metrics`, within a step."""
+    context = step_context.Current()
+    assert context is not None, 'An update is part of a step.'
+    names = dict.fromkeys(learner.loss_name for learner in self.learners)
+    passes = {name: self._Differentiate(name, metrics, context) for name in names}
+    squares = {
+      ref: sparse.SquaredNorm(g) for one in passes.values() for ref, g in one.grads.items()
+    }
+
+    self.checked = [f"the loss '{name}'" for name in passes]
+    flags = [tf.math.is_finite(tf.stack([one.loss + 0 * one.weight for one in passes.values()]))]
+    for one in passes.values():
+      self.checked += [f'the gradient of {variables.SpecOf(ref.deref()).name}' for ref in one.grads]
+      finite = tf.math.is_finite(tf.stack([squares[ref] for ref in one.grads]))
+      flags.append(finite | tf.equal(one.weight, 0))
+    accepted = context.accepted = self.bad_steps.Judge(tf.concat(flags, 0))
+    for name, finite in zip(self._scales, flags[1:], strict=False):
+      summary_utils.scalar(f'loss_scale/{name}', self._scales[name].Value())
+      self._scales[name].Update(tf.reduce_all(flags[0]) & ~tf.reduce_all(finite), accepted)
+
+    context.SettleState()
+    for i, (learner, weights) in enumerate(zip(self.learners, self._weights, strict=True)):
+      one = passes[learner.loss_name]
+      refs = [weight.ref() for weight in weights if weight.ref() in one.grads]
+      if not refs:
+        raise errors.UserError(f"'{learner.loss_name}' depends on no weight of {learner.path}.")
+      updated = learner.Update(
+        {ref: one.grads[ref] for ref in refs}, [squares[ref] for ref in refs], one.weight, accepted
+      )
+      if self._averages:
+        self._averages[i].Update(updated)
+
+  def _Differentiate(
+    self, name: str, metrics: Mapping[str, tuple[Any, Any]], context: step_context.StepContext
+  ) -> gradients.Gradients:
+    """Makes the one backward pass that all learners of the loss `name` share."""
+    if name not in metrics:
+      raise errors.UserError(
+        f"a learner wants the loss '{name}', but ComputeLoss returns {sorted(metrics)}."
+      )
+    loss, weight = metrics[name]
+    if name == self.learners[0].loss_name:
+      loss = sum(context.Recorded(step_context.Effect.LOSS).values(), tf.cast(loss, tf.float32))
+    pairs = zip(self.learners, self._weights, strict=True)
+    weights = [w for learner, own in pairs if learner.loss_name == name for w in own]
+    result = gradients.Compute(loss, weight, weights, self._scales.get(name))
+    if not result.grads:
+      raise errors.UserError(
+        f"'{name}' depends on no weight that is being trained. Layers have to compute from `theta`."
+      )
+    return result
+
+
+def _Divide(
+  weights: list[tf.Variable], learners: Sequence[learner_lib.Learner]
+) -> list[list[tf.Variable]]:
+  """Returns each learner's weights, after checking that none has two learners."""
+  names = [learner.params.name for learner in learners]
+  if len(set(names)) < len(names):
+    raise errors.UserError(f'the learners need different names, but have {names}.')
+  owners: dict[Any, str] = {}
+  shares = [learner.Select(weights) for learner in learners]
+  for name, share in zip(names, shares, strict=True):
+    for weight in share:
+      if owners.setdefault(weight.ref(), name) != name:
+        raise errors.UserError(
+          f"the learners '{owners[weight.ref()]}' and '{name}' both train "
+          f'{variables.SpecOf(weight).name}; their bprop_variable_filter may not overlap.'
+        )
+  return shares
