@@ -1,0 +1,156 @@
+"""A task: a model together with its losses, its decoding and the way it is trained."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import early_stop
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core import learner
+from ciklo.core.config import validation
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import noise
+
+# By name: (value, weight). Values are averaged over steps and replicas by their weights.
+Metrics = dict[str, tuple[Any, Any]]
+
+
+def _TrainParams() -> hyperparams.Params:
+  p = hyperparams.Params()
+  p.Define('max_steps', 4_000_000, 'The step at which training ends.')
+  p.Define('tpu_steps_per_loop', 1000, 'Training steps between evaluations, on any device.')
+  p.Define('summary_interval_steps', 100, 'Steps that one point of a training curve covers.')
+  learner.DefineFields(p)
+  p.Define('learner', None, 'Params of a Learner or a list of them, in place of the fields above.')
+  p.Define(
+    'max_bad_steps_in_a_row', 25, 'The job fails after this many steps with NaN or infinity.'
+  )
+  p.Define('ema_decay', 0.0, 'If above 0, evaluation uses moving averages of the weights.')
+  p.Define('ema_decay_moving_vars', None, "Whether to average layers' state, such as moments, too.")
+  p.Define('vn_std', 0.0, 'If above 0, the standard deviation of noise on all weights.')
+  p.Define('vn_start_step', 200_000_000, 'The first step with that noise.')
+  p.Define('early_stop', early_stop.EarlyStop.Params(), 'When to stop ahead of max_steps.')
+  p.Define('keep_best_checkpoint', False, "Whether best/ keeps the best by early_stop's metric.")
+  p.Define('save_interval_steps', None, 'If set, saves at each multiple of this.')
+  p.Define('save_interval_seconds', 600, 'Saves when this long has passed since the last save.')
+  p.Define('save_max_to_keep', 100, 'Number of recent checkpoints to keep; 0 keeps all.')
+  p.Define('save_keep_checkpoint_every_n_hours', 0.5, 'Keeps older ones this far apart; 0 none.')
+  p.Define('async_checkpointing', True, 'Whether training goes on while a checkpoint is written.')
+  p.Define(
+    'init_from_checkpoint_rules',
+    {},
+    'Warm start: {checkpoint: ([(pattern, name in the checkpoint), ...], [patterns to leave])}.',
+  )
+  return p
+
+
+def _EvalParams() -> hyperparams.Params:
+  p = hyperparams.Params()
+  p.Define(
+    'samples_per_summary',
+    None,
+    'Most examples to evaluate. 0 is all; None is all, or 1,000 of an input of unknown size.',
+  )
+  p.Define('decoder_samples_per_summary', None, 'The same for decoding, if it differs.')
+  p.Define('start_eval_after', 0, 'Steps before this one are not evaluated.')
+  p.Define('start_decoder_after', 0, 'Steps before this one are not decoded.')
+  return p
+
+
+class BaseTask(base_layer.BaseLayer):
+  """A subclass defines `ComputePredictions` and `ComputeLoss`, and to decode, three more."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input', None, "Params of the program's input. The executor fills this in.")
+    p.Define('encoder', None, "Params of the task's encoder, if it has one.")
+    p.Define('decoder', None, "Params of the task's decoder, if it has one.")
+    p.Define('train', _TrainParams(), 'How to train.')
+    p.Define('eval', _EvalParams(), 'How to evaluate and decode.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    if validation.Validator(params.train, 'task.train').Number('vn_std'):
+      params = params.MutableCopy()
+      params.vn = noise.VariationalNoiseParams(
+        params.train.vn_std, True, params.vn.per_step_vn, params.vn.seed, params.train.vn_start_step
+      )
+    super().__init__(params)
+
+  @functools.cached_property
+  def input_generator(self) -> Any:
+    """An instance of `params.input`, for its sizes and vocabularies. Batches come from the feed."""
+    return self.params.input.Instantiate()
+
+  @property
+  def input(self) -> Any:
+    """The same as `input_generator`."""
+    return self.input_generator
+
+  @functools.cached_property
+  def learners(self) -> list[learner.Learner]:
+    """The learners: those of `train.learner`, or one made from the fields of `train`."""
+    train, defaults = self.params.train, hyperparams.Params()
+    learner.DefineFields(defaults)
+    if train.learner is None:
+      p = learner.Learner.Params().Set(**{name: train.Get(name) for name in defaults.GetKeys()})
+      return [self._NewChild(p, 'train', 'loss', False)]
+    for name, default in defaults.IterParams():
+      if train.Get(name) != default:
+        raise errors.UserError(
+          f'task.train.{name} has no effect when task.train.learner is set; set it on the learner.'
+        )
+    if not isinstance(train.learner, (list, tuple)):
+      return [self._NewChild(train.learner, 'train.learner', 'loss', False)]
+    return [
+      self._NewChild(p, f'train.learner[{i}]', 'loss', False) for i, p in enumerate(train.learner)
+    ]
+
+  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> Any:
+    """Returns the model's outputs for one replica's batch."""
+    raise NotImplementedError(f'{type(self).__name__} does not define ComputePredictions.')
+
+  def ComputeLoss(
+    self, theta: NestedMap, predictions: Any, input_batch: NestedMap
+  ) -> tuple[Metrics, dict[str, Any]]:
+    """Returns the metrics, 'loss' among them, and tensors with a row for each example."""
+    raise NotImplementedError(f'{type(self).__name__} does not define ComputeLoss.')
+
+  def FPropTower(self, theta: NestedMap, input_batch: NestedMap) -> tuple[Metrics, dict[str, Any]]:
+    """Returns `ComputeLoss` of `ComputePredictions`."""
+    return self.ComputeLoss(theta, self.ComputePredictions(theta, input_batch), input_batch)
+
+  def FProp(self, theta: NestedMap, input_batch: NestedMap) -> tuple[Metrics, dict[str, Any]]:
+    """The forward pass of a train or eval step."""
+    return self.FPropTower(theta, input_batch)
+
+  def FilterPerExampleTensors(self, per_example: dict[str, Any]) -> dict[str, Any]:
+    """Returns those per-example tensors that `ProcessFPropResults` is to get; by default none."""
+    return {}
+
+  def ProcessFPropResults(
+    self, sess: Any, global_step: int, metrics: Metrics, per_example: dict[str, Any]
+  ) -> None:
+    """Runs on the host after each device call of a train or eval program, with its results."""
+
+  def Decode(self, input_batch: NestedMap) -> dict[str, Any]:
+    """Returns a nest of tensors with a row for each example of the batch."""
+    raise NotImplementedError(f'{type(self).__name__} does not define Decode.')
+
+  def CreateDecoderMetrics(self) -> dict[str, Any]:
+    """Returns new `metrics.BaseMetric`s, by name, for one pass over a data set."""
+    return {}
+
+  def PostProcessDecodeOut(self, decode_out_dict: Any, decode_metrics_dict: dict[str, Any]) -> Any:
+    """Updates the metrics from one batch of `Decode`'s outputs, as arrays.
+
+    Returns:
+      Records for the decoder's JSON Lines file, as dicts or (key, value) pairs; or None.
+    """
+    raise NotImplementedError(f'{type(self).__name__} does not define PostProcessDecodeOut.')

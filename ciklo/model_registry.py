@@ -1,0 +1,94 @@
+"""Registers experiments, and finds them by key."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from typing import TypeVar
+
+from ciklo.core import base_model_params
+from ciklo.core import errors
+from ciklo.core import experiment
+from ciklo.core import files
+from ciklo.core.config import literals
+
+_BUILT_IN = 'ciklo.params'
+_Definition = type[base_model_params.SingleTaskModelParams]
+_T = TypeVar('_T', bound=_Definition)
+_REGISTRY: dict[str, _Definition] = {}
+
+
+def RegisterSingleTaskModel(cls: _T) -> _T:
+  """Class decorator: makes an experiment known as `<module>.<class>`, without any `params.`."""
+  if not issubclass(cls, base_model_params.SingleTaskModelParams):
+    raise TypeError(f'{cls.__name__} has to derive from SingleTaskModelParams to be registered.')
+  key = _Key(cls.__module__, cls.__name__)
+  if _REGISTRY.setdefault(key, cls).__module__ != cls.__module__:
+    raise ValueError(f'{key} is registered by {_REGISTRY[key].__module__} and {cls.__module__}.')
+  _REGISTRY[key] = cls
+  return cls
+
+
+def GetAllRegisteredClasses() -> dict[str, _Definition]:
+  """Returns Ciklo's own experiments and those of the modules imported so far, by key."""
+  package = importlib.import_module(_BUILT_IN)
+  for module in pkgutil.walk_packages(package.__path__, _BUILT_IN + '.'):
+    importlib.import_module(module.name)
+  return dict(sorted(_REGISTRY.items()))
+
+
+def GetClass(key: str) -> _Definition:
+  """Returns an experiment, importing its module from Ciklo, this folder or the Python path."""
+  module, _, name = key.rpartition('.')
+  if key not in _REGISTRY and module:
+    ImportModule(module)
+  if found := _REGISTRY.get(key) or _REGISTRY.get(_Key(module, name)):
+    return found
+  if isinstance(getattr(sys.modules.get(module), name, None), type):
+    raise errors.UserError(
+      f'{key} is not registered; decorate it with @model_registry.RegisterSingleTaskModel.'
+    )
+  known = GetAllRegisteredClasses()
+  hint = errors.Suggest(key, known) or next(
+    (f" Did you mean '{full}'?" for full in known if full.lower().endswith('.' + key.lower())),
+    ' A key is <module>.<class>; `ciklo models` lists the built-in ones.',
+  )
+  raise errors.UserError(f"unknown model '{key}'.{hint}")
+
+
+def GetExperiment(
+  key: str, overrides: str = '', overrides_file: str = '', data_dir: str = ''
+) -> experiment.Experiment:
+  """Returns an experiment's params, changed by the file, then `overrides`, then `data_dir`."""
+  result = experiment.Experiment(key, GetClass(key)())
+  if overrides_file:
+    result.Override(files.ReadText(overrides_file, literals.MAX_CHARACTERS), overrides_file)
+  result.Override(overrides)
+  if data_dir:
+    result.SetDataDir(data_dir)
+  return result
+
+
+def ImportModule(name: str) -> bool:
+  """Imports the module that a key starts with, and returns whether there is one."""
+  parts = name.split('.')
+  if not all(part.isidentifier() for part in parts):
+    return False
+  if os.getcwd() not in sys.path:
+    sys.path.insert(0, os.getcwd())
+  with_params = ['.'.join([*parts[:i], 'params', *parts[i:]]) for i in range(1, len(parts))]
+  for candidate in (f'{_BUILT_IN}.{name}', name, *with_params):
+    try:
+      importlib.import_module(candidate)
+    except ModuleNotFoundError as error:
+      # Anything else that is missing was imported by the user's module, and is theirs to see.
+      if not f'{candidate}.'.startswith(f'{error.name}.'):
+        raise
+    else:
+      return True
+  return False
+
+
+def _Key(module: str, name: str) -> str:
+  *packages, last = module.removeprefix(_BUILT_IN + '.').split('.')
+  return '.'.join([*(part for part in packages if part != 'params'), last, name])
