@@ -1,0 +1,1 @@
+"""How a model runs: the loop, feeds, devices, programs, checkpoints and jobs."""

@@ -1,0 +1,194 @@
+"""Drives an experiment's programs from Python. The trainer's jobs are built on this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+import contextlib
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import experiment as experiment_lib
+from ciklo.core import program
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import variables
+from ciklo.executors import monitor as monitor_lib
+from ciklo.executors import runtime as runtime_lib
+from ciklo.executors.devices import device as device_lib
+from ciklo.executors.devices import local
+from ciklo.executors.programs import base
+from ciklo.executors.programs import results
+from ciklo.executors.programs import scoring
+from ciklo.executors.programs import training
+from ciklo.executors.storage import checkpoints
+
+
+class Driver:
+  """An experiment's variables on a device, and its programs. It writes no files unless asked.
+
+    with Driver(model_registry.GetExperiment('image.digits.Mlp')) as driver:
+      print(driver.Train(500)['loss'], driver.Evaluate('Test')['accuracy'])
+
+  Programs are built on first use.
+  """
+
+  def __init__(
+    self,
+    experiment: experiment_lib.Experiment,
+    device: device_lib.Device | None = None,
+    options: runtime_lib.Options | None = None,
+    monitor: monitor_lib.Monitor | None = None,
+    logdir: str = '',
+  ) -> None:
+    experiment.Validate()
+    self.experiment = experiment
+    self.runtime = runtime_lib.Runtime(
+      device or local.Open(),
+      options or runtime_lib.Options(),
+      monitor or monitor_lib.Monitor(),
+      experiment.task.random_seed or 0,
+      logdir,
+    )
+    with self.runtime.Building():
+      variables.GlobalStep()
+    self._scorers: dict[tuple[type, str], scoring.ScoringProgram] = {}
+
+  def __enter__(self) -> Driver:
+    return self
+
+  def __exit__(self, *unused: Any) -> None:
+    self.Close()
+
+  @property
+  def step(self) -> int:
+    """The number of finished training steps."""
+    return int(self.runtime.state.Read([variables.GLOBAL_STEP])[variables.GLOBAL_STEP])
+
+  @functools.cached_property
+  def trainer(self) -> training.TrainProgram:
+    """The schedule's train program."""
+    p = self.experiment.schedule.train_program
+    fused = issubclass(p.cls, program.FusedTrainDecodeProgram)
+    return (training.FusedProgram if fused else training.TrainProgram)(
+      self.runtime, self.experiment, p
+    )
+
+  def Scorer(self, kind: type, dataset: str) -> scoring.ScoringProgram:
+    """Returns the `program.EvalProgram` or `program.DecodeProgram` of a data set."""
+    dataset = self.experiment.DatasetName(dataset)
+    if (kind, dataset) not in self._scorers:
+      scheduled = (
+        p
+        for p in self.experiment.ScoringPrograms()
+        if issubclass(p.cls, kind) and p.dataset_name.lower() == dataset.lower()
+      )
+      p = next(scheduled, None) or kind.Params().Set(dataset_name=dataset)  # type: ignore[attr-defined]
+      decodes = issubclass(kind, program.DecodeProgram)
+      if decodes:
+        self.experiment.CheckDecodes()
+      cls = scoring.DecodeProgram if decodes else scoring.EvalProgram
+      self._scorers[kind, dataset] = cls(self.runtime, self.experiment, p)
+    return self._scorers[kind, dataset]
+
+  def ScheduledScorers(self) -> list[scoring.ScoringProgram]:
+    """Returns the schedule's eval and decode programs, but for the decode half of a fused one."""
+    return [self.Scorer(p.cls, p.dataset_name) for p in self.experiment.schedule.eval_programs]
+
+  def Programs(self) -> list[base.Program]:
+    """Returns the train program and the scheduled ones."""
+    return [self.trainer, *self.ScheduledScorers()]
+
+  def Train(
+    self,
+    steps: int,
+    on_loop_start: Callable[[int], None] | None = None,
+    on_loop_end: Callable[[int, dict[str, float]], None] | None = None,
+  ) -> dict[str, float]:
+    """Trains for `steps` more steps, and returns the mean of each metric over them.
+
+    A loop ends at each multiple of the program's `steps_per_loop`, and at the last step.
+
+    Args:
+      steps: how many steps. `max_steps` does not apply.
+      on_loop_start: called with the global step before each loop.
+      on_loop_end: called after each loop with the global step and the metrics of that loop alone.
+    """
+    trainer, step, overall = self.trainer, self.step, results.Means()
+    end = step + steps
+    while step < end:
+      if on_loop_start:
+        on_loop_start(step)
+      limit, means = min(end, NextMultiple(step, trainer.steps_per_run)), results.Means()
+      while step < limit:
+        with self.Explained():
+          for loop in trainer.Advance(step, limit):
+            step, means = loop.step, means + loop.means
+      overall += means
+      if on_loop_end:
+        on_loop_end(step, means.Values())
+    return overall.Values()
+
+  def Evaluate(self, dataset: str) -> dict[str, float]:
+    """Returns the metrics of `ComputeLoss` over a data set."""
+    with self.Explained():
+      return self._Ready(program.EvalProgram, dataset).Run(self.step).values
+
+  def Decode(self, dataset: str, sink: scoring.Sink = scoring.Discard) -> dict[str, float]:
+    """Returns the decoder's metrics over a data set. `sink` is called with each decoded record."""
+    with self.Explained():
+      return self._Ready(program.DecodeProgram, dataset).Run(self.step, sink).values
+
+  def Predict(self, examples: Mapping[str, Any]) -> Any:
+    """Returns the outputs of `Decode` for arrays [examples, ...]. Fields left out are zeros."""
+    dataset = self.experiment.schedule.train_program.dataset_name
+    decoder = self._Ready(program.DecodeProgram, dataset)
+    assert isinstance(decoder, scoring.DecodeProgram)
+    with self.Explained():
+      return decoder.Predict(NestedMap(examples), self.step)
+
+  def Values(self) -> dict[str, np.ndarray]:
+    """Returns everything that a checkpoint holds, by name."""
+    self.trainer  # noqa: B018  It makes the variables.
+    return self.runtime.state.Read()
+
+  def Load(self, values: Mapping[str, Any]) -> None:
+    """Sets variables by name, and moves the training input to the position among them."""
+    self.trainer.Rewind()
+    self.runtime.state.Write(values)
+
+  def Save(self, folder: str) -> str:
+    """Writes a checkpoint into `folder`, and returns its prefix."""
+    return checkpoints.Folder(folder).Save(self.step, self.Values())
+
+  def Restore(self, path: str) -> None:
+    """Continues from a checkpoint: a prefix, a folder of them or a log directory."""
+    prefix = checkpoints.Locate(path)
+    self.trainer.Rewind()
+    self.Load(checkpoints.Fit(checkpoints.Read(prefix), self.runtime.store.by_name, prefix))
+
+  def Close(self) -> None:
+    """Stops the input and frees the device."""
+    if 'trainer' in vars(self):
+      self.trainer.Rewind()
+    self.runtime.Close()
+
+  @contextlib.contextmanager
+  def Explained(self) -> Iterator[None]:
+    """Within it, an error that the device caused, such as a lost worker, says so."""
+    try:
+      yield
+    except tf.errors.OpError as error:
+      if (clearer := self.runtime.device.Explain(error)) is error:
+        raise
+      raise clearer from None
+
+  def _Ready(self, kind: type, dataset: str) -> scoring.ScoringProgram:
+    self.trainer  # noqa: B018  It makes the variables, so that all start from the same values.
+    return self.Scorer(kind, dataset)
+
+
+def NextMultiple(step: int, interval: int) -> int:
+  """Returns the first multiple of `interval` after `step`."""
+  return step - step % interval + interval

@@ -1,0 +1,61 @@
+"""Questions about traced graphs and their errors."""
+
+from collections.abc import Callable, Iterable
+import re
+from typing import Any
+
+import tensorflow as tf
+
+STATEFUL_RANDOM = frozenset(
+  [
+    'Multinomial',
+    'ParameterizedTruncatedNormal',
+    'RandomGamma',
+    'RandomPoissonV2',
+    'RandomShuffle',
+    'RandomStandardNormal',
+    'RandomUniform',
+    'RandomUniformInt',
+    'TruncatedNormal',
+  ]
+)
+
+
+def _Closure(start: Iterable[tf.Operation], neighbours: Callable[[Any], Iterable[Any]]) -> set[Any]:
+  seen = set(start)
+  pending = list(seen)
+  while pending:
+    fresh = set(neighbours(pending.pop())) - seen
+    seen |= fresh
+    pending += fresh
+  return seen
+
+
+def Downstream(tensors: Iterable[tf.Tensor]) -> set[tf.Operation]:
+  """Returns the ops whose values depend on those of `tensors`."""
+
+  def Users(op: tf.Operation) -> list[tf.Operation]:
+    users = (user for x in op.outputs for user in x.consumers())
+    return [user for user in users if user.type not in ('Shape', 'Size', 'OnesLike', 'ZerosLike')]
+
+  return _Closure([x.op for x in tensors], Users)
+
+
+def LiveOps(function: Any) -> list[tf.Operation]:
+  """Returns the ops that a call of a concrete function runs, without those of inner functions."""
+  ends = [x.op for x in function.graph.outputs] + list(function.graph.control_outputs)
+  live = _Closure(ends, lambda op: [x.op for x in op.inputs] + op.control_inputs)
+  return [op for op in function.graph.get_operations() if op in live]
+
+
+def OpTypes(function: Any) -> set[str]:
+  """Returns the types of a concrete function's live ops and of all ops in its inner functions."""
+  inner = function.graph.as_graph_def().library.function
+  return {op.type for op in LiveOps(function)} | {node.op for f in inner for node in f.node_def}
+
+
+def Cause(error: tf.errors.OpError) -> str:
+  """Returns the line of a TensorFlow error that says what went wrong."""
+  message = error.message.rpartition('Node: ')[2].partition('\n')[2] or error.message
+  message = re.sub(r'\{\{\w+ [^}]*\}\}|\[\[.*', '', message)
+  return next((line.strip() for line in message.splitlines() if line.strip()), type(error).__name__)

@@ -1,0 +1,189 @@
+"""Runs an input generator's `_InputBatch` on the host, in a graph and session of its own."""
+
+from collections.abc import Iterator
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import cluster_factory
+from ciklo.core import errors
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import randomness
+from ciklo.executors import graph_ops
+from ciklo.executors import sessions
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import source
+
+_FILE_ERRORS = (tf.errors.NotFoundError, tf.errors.DataLossError, tf.errors.PermissionDeniedError)
+
+
+class _InputGraph:
+  """One instance of the generator, with its ops."""
+
+  def __init__(self, params: Any, seed: int) -> None:
+    self.graph = tf.Graph()
+    self.graph.seed = seed
+    with self.graph.as_default():
+      self.generator = params.Instantiate()
+      self.batch = self._Batch()
+      ops = self.graph.get_operations()
+      self.calls_python = any('PyFunc' in op.type for op in ops)
+      self._setup = [tf.compat.v1.global_variables_initializer(), tf.compat.v1.tables_initializer()]
+      self._iterators = [op for op in ops if op.type == 'MakeIterator']
+      self.count = tf.compat.v1.placeholder(tf.int32, [])
+      self.stack = self._Stack([op.type for op in ops if op.op_def.is_stateful])
+
+  def _Batch(self) -> NestedMap:
+    batch = self.generator.GetPreprocessedInputBatch()
+    if not isinstance(batch, dict):
+      raise errors.UserError(
+        f'_InputBatch has to return a NestedMap, not a {type(batch).__name__}.'
+      )
+    return NestedMap(batch).Filter(lambda x: x is not None).Transform(tf.convert_to_tensor)
+
+  def _Stack(self, stateful: list[str]) -> list[tf.Tensor] | None:
+    """Builds a loop that makes many batches in one call, if random ops are the only state."""
+    leaves = self.batch.Flatten()
+    if not set(stateful) <= graph_ops.STATEFUL_RANDOM or not all(
+      x.shape.is_fully_defined() for x in leaves
+    ):
+      return None
+    in_loop = []
+
+    def One(_: tf.Tensor) -> list[tf.Tensor]:
+      batch, ops = self._Batch(), tf.compat.v1.get_default_graph().get_operations()
+      in_loop.extend(op.type for op in ops if op.op_def.is_stateful)
+      return batch.Flatten()
+
+    def Many(count: tf.Tensor) -> list[tf.Tensor]:
+      specs = [tf.TensorSpec(x.shape, x.dtype) for x in leaves]
+      return tf.map_fn(One, tf.range(count), parallel_iterations=1, fn_output_signature=specs)
+
+    stack = tf.function(Many, autograph=False)(self.count)
+    # A generator that keeps its random tensors would repeat one batch throughout the loop.
+    return stack if sorted(in_loop) == sorted(stateful) else None
+
+  @contextlib.contextmanager
+  def Session(self) -> Iterator[sessions.Session]:
+    """Yields a session in which the input is at its start."""
+    config = sessions.SerialConfig() if self.stack else sessions.Config(device_count={'GPU': 0})
+    session = sessions.Open(self.graph, config)
+    try:
+      session.run(self._setup)
+      session.run(self._iterators)
+      yield session
+    except _FILE_ERRORS as error:
+      raise errors.UserError(f'cannot read the input: {graph_ops.Cause(error)}') from None
+    finally:
+      session.close()
+
+
+class AdapterSource(source.Source):
+  """The batches that `_InputBatch` gives, one after the other."""
+
+  exact = False
+
+  def __init__(self, name: str, params: Any) -> None:
+    self.name, self._params, self._cluster = name, params, cluster_factory.Current()
+    self._first = self._Build(0)
+    self._fresh = True
+    generator, batch = self._first.generator, self._first.batch
+    self.batch_size = generator.InfeedBatchSize()
+    self._num_samples = generator.check.Integer('num_samples', minimum=0)
+    shapes = [x.shape for x in batch.Flatten()]
+    if not all(shape.rank is not None and shape[1:].is_fully_defined() for shape in shapes):
+      shapes = self._ShapesOfFirstBatch()
+    # If every field has a row for each example, batches of any size can be cut anew.
+    self._by_rows = all(shape.rank and shape[0] in (None, self.batch_size) for shape in shapes)
+    shapes = [[self.batch_size, *s[1:]] if s.rank and s[0] is None else list(s) for s in shapes]
+    if not any(shape[:1] == [self.batch_size] for shape in shapes):
+      raise errors.UserError(
+        f"no field of '{name}' starts with the batch size {self.batch_size}: "
+        f'{dict(zip(batch.Keys(), shapes, strict=True))}.'
+      )
+    self.spec = batch.Pack(map(tf.TensorSpec, shapes, [x.dtype for x in batch.Flatten()]))
+
+  def Size(self) -> float | None:
+    return self._num_samples or (math.inf if self._params.resettable else None)
+
+  @contextlib.contextmanager
+  def Open(self, position: int | None) -> Iterator[source.Read]:
+    # A resumed run takes another seed, so that a random input does not repeat itself.
+    built = self._first if self._fresh and not position else self._Build(position or 0)
+    self._fresh = not built.calls_python
+    with built.Session() as session:
+      if built.stack is None:
+        yield _BatchByBatch(self, session.make_callable(built.batch.Flatten()), self._by_rows).Read
+        return
+
+      def Read(count: int) -> tuple[NestedMap, int]:
+        arrays = session.run(built.stack, {built.count: count})
+        return self.spec.Pack(arrays), count * self.batch_size
+
+      yield Read
+
+  def _Build(self, position: int) -> _InputGraph:
+    with self._cluster.Scope():
+      seed = randomness.Hash(self._params.random_seed or 0, self.name, position)
+      return _InputGraph(self._params, seed)
+
+  def _ShapesOfFirstBatch(self) -> list[tf.TensorShape]:
+    self._fresh = not self._first.calls_python
+    with self._first.Session() as session:
+      try:
+        values = session.run(self._first.batch.Flatten())
+      except tf.errors.OutOfRangeError:
+        raise errors.UserError(f"the input of '{self.name}' is empty.") from None
+    shapes = [np.shape(value) for value in values]
+    if len({shape[:1] for shape in shapes}) == 1 and shapes[0]:
+      return [tf.TensorShape([None, *shape[1:]]) for shape in shapes]
+    return list(map(tf.TensorShape, shapes))
+
+
+class _BatchByBatch:
+  """Calls the input once for each batch. An error comes after the batches that went before it."""
+
+  def __init__(self, owner: AdapterSource, fetch: Any, by_rows: bool) -> None:
+    self._owner, self._fetch, self._by_rows = owner, fetch, by_rows
+    self._left_over: list[list[np.ndarray]] = []
+    self._error: tf.errors.OpError | None = None
+
+  def Read(self, count: int) -> tuple[NestedMap, int]:
+    owner = self._owner
+    wanted, pieces = count * owner.batch_size, self._left_over
+    rows = sum(len(piece[0]) for piece in pieces)
+    while rows < wanted and self._error is None:
+      try:
+        pieces.append(self._Next())
+        rows += len(pieces[-1][0]) if self._by_rows else owner.batch_size
+      except tf.errors.OpError as error:
+        self._error = error
+    if rows < wanted and not isinstance(self._error, tf.errors.OutOfRangeError):
+      rows -= rows % owner.batch_size
+      if not rows:
+        raise self._error  # type: ignore[misc]
+    if not rows:
+      return NestedMap(), 0
+    rows, self._left_over = min(rows, wanted), []
+    if not self._by_rows:
+      return owner.spec.Pack(map(np.stack, zip(*pieces, strict=True))), rows
+    fields = list(map(np.concatenate, zip(*pieces, strict=True)))
+    if len(fields[0]) > rows:
+      self._left_over = [[x[rows:] for x in fields]]
+    return batches.Cut(
+      owner.spec.Pack(x[:rows] for x in fields), rows, owner.spec, owner.name
+    ), rows
+
+  def _Next(self) -> list[np.ndarray]:
+    arrays, skip = [], int(self._by_rows)
+    for (path, spec), value in zip(self._owner.spec.FlattenItems(), self._fetch(), strict=True):
+      arrays.append(np.asarray(value, spec.dtype.as_numpy_dtype))
+      if arrays[-1].shape[skip:] != tuple(spec.shape)[skip:]:
+        raise errors.UserError(
+          f"the field '{path}' of '{self._owner.name}' changed its shape from {spec.shape} to "
+          f'{arrays[-1].shape}. Every batch needs the same shapes; pad them.'
+        )
+    return arrays

@@ -1,0 +1,80 @@
+"""Reads an `IndexedInputGenerator`. Training order depends on the seed and the position alone."""
+
+from collections.abc import Iterator
+import contextlib
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import base_input_generator
+from ciklo.core import errors
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import randomness
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import source
+
+
+class IndexedSource(source.Source):
+  """Epoch after epoch in training, each a permutation of all examples."""
+
+  exact = True
+
+  def __init__(self, name: str, generator: base_input_generator.IndexedInputGenerator) -> None:
+    self.name, self._generator = name, generator
+    self.batch_size = generator.InfeedBatchSize()
+    self._example_spec = generator.ExampleSpec()
+    self.spec = self._example_spec.Transform(
+      lambda spec: tf.TensorSpec([self.batch_size, *spec.shape], spec.dtype)
+    )
+    self._adds_weight = not any(field in self.spec for field in batches.WEIGHT_FIELDS)
+    if self._adds_weight:
+      self.spec.weight = tf.TensorSpec([self.batch_size], tf.float32)
+
+  def Size(self) -> int:
+    available = self._generator.NumExamples()
+    wanted = self._generator.check.Integer('num_samples', minimum=0)
+    if not available:
+      raise errors.UserError(f"the input of '{self.name}' is empty.")
+    if wanted > available:
+      self._generator.check.Fail(
+        'num_samples', f'at most the {available:,} examples of {self.name}'
+      )
+    return wanted or available
+
+  @contextlib.contextmanager
+  def Open(self, position: int | None) -> Iterator[source.Read]:
+    size, p, cursor = self.Size(), self._generator.params, position or 0
+
+    @functools.lru_cache(maxsize=1)
+    def Order(epoch: int) -> np.ndarray:
+      # RandomState, since NumPy promises to keep its stream the same in all versions.
+      return np.random.RandomState([randomness.Hash(p.random_seed or 0), epoch]).permutation(size)
+
+    def Read(count: int) -> tuple[NestedMap, int]:
+      nonlocal cursor
+      start, rows = cursor, count * self.batch_size
+      if position is None:
+        rows = min(rows, size - start)
+        if not rows:
+          return NestedMap(), 0
+      cursor += rows
+      if position is not None and p.shuffle:
+        epochs = range(start // size, (cursor - 1) // size + 1)
+        spans = [Order(e)[max(start - e * size, 0) : cursor - e * size] for e in epochs]
+        return self.Batch(self._generator.ReadExamples(np.concatenate(spans)), rows), rows
+      return self.Batch(self._generator.ReadExamples(np.arange(start, cursor) % size), rows), rows
+
+    yield Read
+
+  def Batch(self, examples: NestedMap, rows: int) -> NestedMap:
+    """Checks arrays [rows, ...] against the spec, and cuts them into replica batches."""
+    examples = NestedMap(examples)
+    if examples.Keys() != self._example_spec.Keys():
+      raise errors.UserError(
+        f"the examples of '{self.name}' have the fields {examples.Keys()}, "
+        f'but their spec has {self._example_spec.Keys()}.'
+      )
+    if self._adds_weight:
+      examples.weight = np.ones(rows, np.float32)
+    return batches.Cut(examples, rows, self.spec, self.name)

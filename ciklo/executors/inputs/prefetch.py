@@ -1,0 +1,82 @@
+"""Reads ahead on a host thread while the device works."""
+
+import contextlib
+import queue
+import threading
+
+from ciklo.executors import monitor as monitor_lib
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import streams
+
+_DEPTH = 2
+_POLL_SECONDS = 0.05
+
+
+class Prefetcher:
+  """Hands out a stream's steps in any portions. Its error comes after the steps before it."""
+
+  def __init__(self, stream: streams.Stream, monitor: monitor_lib.Monitor) -> None:
+    self._monitor = monitor
+    self._ready = queue.Queue[batches.Batches | BaseException | None](_DEPTH)
+    self._held: list[batches.Batches] = []
+    self._ended = False
+    self._error: BaseException | None = None
+    self._closed = threading.Event()
+    self._thread = threading.Thread(target=self._Fill, args=[stream], name='input', daemon=True)
+    self._thread.start()
+
+  def __enter__(self) -> 'Prefetcher':
+    return self
+
+  def __exit__(self, *unused: object) -> None:
+    self.Close()
+
+  def Take(self, steps: int) -> batches.Batches | None:
+    """Returns the next `steps` steps; fewer before the end or an error, and None after the end."""
+    while not self._ended and sum(map(len, self._held)) < steps:
+      item = self._Wait()
+      if isinstance(item, batches.Batches):
+        self._held.append(item)
+      else:
+        self._ended, self._error = True, item
+    if not self._held and self._error:
+      raise self._error
+    parts = []
+    while self._held and steps:
+      first = self._held.pop(0)
+      if len(first) > steps:
+        self._held.insert(0, first[steps:])
+      parts.append(first[:steps])
+      steps -= len(parts[-1])
+    return batches.Concatenate(parts) if parts else None
+
+  def Close(self) -> None:
+    """Ends the thread. One that is stuck in the user's input is left behind."""
+    self._closed.set()
+    with contextlib.suppress(queue.Empty):
+      self._ready.get_nowait()
+    self._thread.join(timeout=2)
+
+  def _Wait(self) -> batches.Batches | BaseException | None:
+    with self._monitor.In(monitor_lib.Phase.INPUT):
+      while True:
+        try:
+          return self._ready.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+          self._monitor.RaiseIfStopped()
+
+  def _Fill(self, stream: streams.Stream) -> None:
+    try:
+      with contextlib.closing(stream):
+        for stack in stream:
+          self._Put(stack)
+          if self._closed.is_set():
+            return
+      self._Put(None)
+    except BaseException as error:
+      self._Put(error)
+
+  def _Put(self, item: batches.Batches | BaseException | None) -> None:
+    while not self._closed.is_set():
+      with contextlib.suppress(queue.Full):
+        return self._ready.put(item, timeout=_POLL_SECONDS)

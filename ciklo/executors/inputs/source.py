@@ -1,0 +1,42 @@
+"""The executor's view of an input generator."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+
+import numpy as np
+
+from ciklo.core.nested_map import NestedMap
+
+# Returns that many replica batches as arrays [batches, ...], and the number of real rows in them.
+# Fewer, or none, come at the end of the data. Rows after the real ones hold anything.
+Read = Callable[[int], tuple[NestedMap, int]]
+
+
+class Source:
+  """Batches of one data set.
+
+  Attributes:
+    name: the data set's name.
+    batch_size: rows in one replica's batch.
+    spec: a `tf.TensorSpec` with a static shape for each field of that batch.
+    exact: whether training can continue from any position.
+  """
+
+  name: str
+  batch_size: int
+  spec: NestedMap
+  exact: bool
+
+  def Size(self) -> float | None:
+    """Returns the number of examples, infinity for "until it ends", or None if unknown."""
+    raise NotImplementedError
+
+  @contextlib.contextmanager
+  def Open(self, position: int | None) -> Iterator[Read]:
+    """Starts the training stream after `position` examples, or for None one pass in order."""
+    raise NotImplementedError
+
+  def BytesPerBatch(self) -> int:
+    """Returns the size of the numbers in one replica's batch."""
+    numeric = [s for s in self.spec.Flatten() if s.dtype.as_numpy_dtype is not np.object_]
+    return sum(s.shape.num_elements() * s.dtype.size for s in numeric)

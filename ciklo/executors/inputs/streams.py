@@ -1,0 +1,94 @@
+"""Turns a source into the steps of training, or of one pass over a data set."""
+
+from collections.abc import Generator
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import base_input_generator
+from ciklo.core import errors
+from ciklo.core.nested_map import NestedMap
+from ciklo.executors.inputs import adapter
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import indexed
+from ciklo.executors.inputs import source as source_lib
+
+Stream = Generator[batches.Batches, None, None]
+
+
+def MakeSource(name: str, params: Any) -> source_lib.Source:
+  """Returns the source for an input generator's params."""
+  if issubclass(params.cls, base_input_generator.IndexedInputGenerator):
+    return indexed.IndexedSource(name, params.Instantiate())
+  return adapter.AdapterSource(name, params)
+
+
+def Training(
+  source: source_lib.Source, replicas: int, position: int, step: int, chunk: int
+) -> Stream:
+  """Yields whole steps from `step` on, in stacks that end at the multiples of `chunk`."""
+  per_step = source.batch_size * replicas
+  with source.Open(position) as read:
+    while True:
+      arrays, examples = read((chunk - step % chunk) * replicas)
+      if examples < per_step:
+        read(1)  # Raises the input's own error, if it has one.
+        raise errors.UserError(
+          f"the input of '{source.name}' "
+          + (f'ended at step {step:,}' if step or examples else 'is empty')
+          + ' (OutOfRange: end of sequence). A training input has to repeat, or last to max_steps.'
+        )
+      steps = examples // per_step
+      step += steps
+      yield _Assemble(source, arrays, steps * per_step, replicas)
+
+
+def OnePass(
+  source: source_lib.Source, replicas: int, limit: float, chunk: int, cancel_filler: bool = False
+) -> Stream:
+  """Yields each of the first `limit` examples once, in order."""
+  seen = 0
+  with source.Open(None) as read:
+    while seen < limit:
+      count = math.ceil(min(chunk * replicas, (limit - seen) / source.batch_size))
+      arrays, examples = read(count)
+      if examples:
+        real = int(min(examples, limit - seen))
+        seen += real
+        stack = _Assemble(source, arrays, real, replicas)
+        yield batches.CancelFiller(stack, source.batch_size) if cancel_filler else stack
+      if examples < count * source.batch_size:
+        read(1)  # Raises the input's own error, if it has one.
+        break
+  if not seen:
+    raise errors.UserError(f"the input of '{source.name}' is empty.")
+  if seen < min(limit, size := source.Size() or 0) and size < math.inf:
+    raise errors.UserError(
+      f"the input of '{source.name}' ended after {seen:,} examples, but num_samples is {size:,}."
+    )
+
+
+def _Assemble(
+  source: source_lib.Source, arrays: NestedMap, examples: int, replicas: int
+) -> batches.Batches:
+  used = arrays.Transform(lambda x: x[: -(-examples // source.batch_size)])
+  return batches.Assemble(used, examples, source.spec, source.batch_size, replicas)
+
+
+def Given(source: source_lib.Source, replicas: int, examples: NestedMap) -> Stream:
+  """Yields arrays [examples, ...] as steps. Weights that they lack are 1, and other fields 0."""
+  given = dict(examples.Transform(np.asarray).FlattenItems())
+  if (unknown := sorted(given.keys() - set(source.spec.Keys()))) or not given:
+    raise errors.UserError(f'a batch has the fields {source.spec.Keys()}, not {unknown}.')
+  rows = len(next(iter(given.values())))
+
+  def Field(path: str, spec: tf.TensorSpec) -> np.ndarray:
+    blank = b'' if spec.dtype == tf.string else path in batches.WEIGHT_FIELDS
+    default = np.full([rows, *spec.shape[1:]], blank, spec.dtype.as_numpy_dtype)
+    return given.get(path, default)
+
+  if rows:
+    arrays = batches.Cut(source.spec.TransformWithKey(Field), rows, source.spec, 'the given batch')
+    yield _Assemble(source, arrays, rows, replicas)

@@ -1,0 +1,100 @@
+"""What a command does before and around TensorFlow. Importing this does not import TensorFlow."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import logging
+import os
+import platform
+import sys
+import tempfile
+import threading
+import traceback
+from typing import NoReturn
+
+import tqdm
+
+from ciklo.core import errors
+
+log = logging.getLogger('ciklo')
+
+
+class _AboveProgressBar(logging.Handler):
+  def emit(self, record: logging.LogRecord) -> None:
+    prefix = 'warning: ' if record.levelno == logging.WARNING else ''
+    with contextlib.suppress(
+      OSError
+    ):  # A closed terminal or a full disk loses the line, not the run.
+      tqdm.tqdm.write(prefix + record.getMessage(), sys.stderr)
+
+
+def ImportTensorFlow() -> None:
+  """Imports TensorFlow quietly, with oneDNN on where it is built in.
+
+  oneDNN speeds up uncompiled convolutions and matrix products on every x86 processor, but
+  TensorFlow turns it on only for some. Variables that the user has set are left alone.
+  """
+  if 'tensorflow' in sys.modules:
+    return
+  verbose = 'TF_CPP_MIN_LOG_LEVEL' in os.environ
+  os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3')
+  os.environ.setdefault('GRPC_VERBOSITY', 'NONE')
+  if platform.machine().lower() in ('x86_64', 'amd64'):
+    os.environ.setdefault('TF_ENABLE_ONEDNN_OPTS', '1')
+  # TensorFlow imports JAX if it can, for a converter that is of no use here; that takes a second.
+  hide_jax = 'jax' not in sys.modules
+  if hide_jax:
+    sys.modules['jax'] = None  # type: ignore[assignment]
+  try:
+    with contextlib.nullcontext() if verbose else HeldBackStderr():
+      import tensorflow as tf
+  finally:
+    if hide_jax:
+      del sys.modules['jax']
+  if not verbose:
+    tf.get_logger().setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def HeldBackStderr() -> Iterator[None]:
+  """Drops what Python and native code write to stderr, unless the block raises."""
+  sys.stderr.flush()
+  original = os.dup(2)
+  with tempfile.TemporaryFile() as held:
+    os.dup2(held.fileno(), 2)
+    try:
+      yield
+    except Exception:
+      held.seek(0)
+      os.write(original, held.read())
+      raise
+    finally:
+      os.dup2(original, 2)
+      os.close(original)
+
+
+def Run(command: Callable[[], None]) -> NoReturn:
+  """Runs `command` and exits: 0, or as its `CikloError` says, or 1 with a traceback."""
+  log.addHandler(_AboveProgressBar())
+  log.setLevel(logging.INFO)
+  log.propagate = False
+  status = 0
+  try:
+    command()
+    sys.stdout.flush()
+  except errors.CikloError as error:
+    status = error.status
+    log.error('%s%s', '' if isinstance(error, errors.Interrupted) else 'error: ', error)
+  except KeyboardInterrupt:
+    status = 130
+  except BrokenPipeError:
+    os._exit(141)
+  except Exception:
+    status = 1
+    traceback.print_exc()
+  if status and threading.active_count() > 1:
+    # A thread that is stuck inside TensorFlow would hang or crash the interpreter's shutdown.
+    with contextlib.suppress(OSError):
+      sys.stdout.flush()
+      sys.stderr.flush()
+    os._exit(status)
+  sys.exit(status)

@@ -1,0 +1,155 @@
+"""What all programs share: a task instance, its input, its calls and its summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+import contextlib
+import functools
+import time
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core import experiment as experiment_lib
+from ciklo.core import summary_utils
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import step_context
+from ciklo.core.state import variables
+from ciklo.core.training import update
+from ciklo.executors import calls
+from ciklo.executors import monitor
+from ciklo.executors import runtime as runtime_lib
+from ciklo.executors import steps
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import streams
+from ciklo.executors.programs import results
+
+Phase = monitor.Phase
+
+# A stack of batches is at most this large, and a device call takes about this long at most.
+_STACK_BYTES = 32 << 20
+_CALL_SECONDS = 2.0
+
+
+class _Pacer:
+  """Sizes device calls so that a stop is seen within seconds. Results do not depend on it."""
+
+  def __init__(self) -> None:
+    self.steps = 1
+
+  @contextlib.contextmanager
+  def Timing(self, steps: int) -> Iterator[None]:
+    start = time.monotonic()
+    yield
+    rate = steps / max(time.monotonic() - start, 1e-6)
+    # A short call overstates the cost of a step, so only a slow one lowers the size.
+    fitting = max(1, int(rate * _CALL_SECONDS))
+    self.steps = fitting if steps > fitting else max(self.steps, fitting)
+
+
+class Program:
+  """One instance of the task, over the job's variables, with one data set.
+
+  Attributes:
+    name: the program's folder in the log directory.
+    task: the task.
+    step: its traced step.
+  """
+
+  step: steps.Step
+
+  def __init__(
+    self,
+    runtime: runtime_lib.Runtime,
+    experiment: experiment_lib.Experiment,
+    params: Any,
+    kind: str,
+  ) -> None:
+    self._runtime, self.params = runtime, params
+    self.dataset = experiment.DatasetName(params.dataset_name)
+    training = kind == 'train'
+    self.name = kind if training else f'{kind}_{self.dataset.lower()}'
+    self._do_eval = not training
+    with runtime.Mode(self._do_eval):
+      self.source = streams.MakeSource(self.dataset, experiment.Input(self.dataset))
+    with runtime.Building(self._do_eval):
+      variables.GlobalStep()
+      self.task = experiment.Task(self.dataset).Instantiate()
+      steps.NameOpsByLayer(self.task)
+      wants_update = training or self.task.params.train.ema_decay
+      self.update = update.Update(self.task, self.task.learners) if wants_update else None
+    averages = self.update.averages if self.update and not training else {}
+    self._tracer = steps.Tracer(
+      runtime.store,
+      runtime.device.Replicas,
+      self.source.spec,
+      self.source.batch_size,
+      training,
+      averages,
+    )
+    self.examples_per_step = self.source.batch_size * runtime.device.num_replicas
+    self._pacer = _Pacer()
+
+  def Calls(self) -> list[calls.Call]:
+    """Returns every call that running the program makes."""
+    return [self.call, *([self.summary_call] if self.step.renderers else [])]
+
+  @functools.cached_property
+  def call(self) -> calls.Call:
+    """The call that runs the program's loop."""
+    return calls.Call(self._runtime, self.name, [calls.Segment(self.step, self.capacity)])
+
+  @property
+  def capacity(self) -> int:
+    """The most steps in one call."""
+    raise NotImplementedError
+
+  def Summaries(self, stack: batches.Batches) -> list[summary_utils.Summary]:
+    """Returns the summaries that are not scalars, from the first batch of `stack`."""
+    if not self.step.renderers:
+      return []
+    with self._runtime.monitor.In(Phase.SUMMARIZE):
+      [result] = self.summary_call.Run([stack[:1]])
+      step = self.summary_call.segments[0].step
+      arrays = step.PackOutputs([x[0] for x in result.outputs[0]], {})
+      return [render(arrays, stack.Strings(0, 0)) for render in step.renderers.values()]
+
+  def _Forward(self, batch: NestedMap) -> tuple[Any, Any]:
+    """Returns the metrics and the outputs of one batch."""
+    returned = self.task.FProp(self.task.theta, batch)
+    metrics, per_example = results.CheckLossResult(returned, type(self.task).__name__)
+    return metrics, self.task.FilterPerExampleTensors(per_example)
+
+  def _Trace(self, name: str, body: steps.Body, **options: bool) -> steps.Step:
+    with self._runtime.Building(self._do_eval):
+      return self._tracer.Trace(name, body, **options)
+
+  @functools.cached_property
+  def summary_call(self) -> calls.Call:
+    def Body(batch: NestedMap) -> tuple[Any, Any]:
+      self._Forward(batch)
+      context = step_context.Current()
+      assert context is not None
+      return {}, context.Recorded(step_context.Effect.SUMMARY)
+
+    step = self._Trace(f'{self.name} summaries', Body)
+    return calls.Call(self._runtime, step.name, [calls.Segment(step, 1)])
+
+  def _Fitting(self, steps: int) -> int:
+    """Returns how many of `steps` steps fit in a stack."""
+    size = self.source.BytesPerBatch() * self._runtime.device.num_replicas
+    return max(1, min(steps, _STACK_BYTES // max(size, 1)))
+
+  def _Process(
+    self, stack: batches.Batches, result: calls.Result, global_step: int
+  ) -> results.Means:
+    """Hands one loop's results to the task, and returns its metrics."""
+    means = results.Means.Of(self.step, result.totals)
+    per_example = {}
+    if tf.nest.flatten(self.step.outputs):
+      per_example = results.Join(results.ByBatch(self.step, stack, result, self.source.batch_size))
+    with self._runtime.Mode(self._do_eval):
+      self.task.ProcessFPropResults(
+        self._runtime.Session(), global_step, means.Pairs(), per_example
+      )
+    return means

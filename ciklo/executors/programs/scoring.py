@@ -1,0 +1,163 @@
+"""The programs that go once over a data set: eval and decode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+import contextlib
+import logging
+import math
+from typing import Any
+
+from ciklo.core import experiment as experiment_lib
+from ciklo.core.nested_map import NestedMap
+from ciklo.executors import calls
+from ciklo.executors import monitor
+from ciklo.executors import runtime as runtime_lib
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import prefetch
+from ciklo.executors.inputs import streams
+from ciklo.executors.programs import base
+from ciklo.executors.programs import results
+
+log = logging.getLogger('ciklo')
+Phase = monitor.Phase
+Sink = Callable[[Any], None]
+Loop = tuple[batches.Batches, calls.Result]
+
+_SCORING_STEPS_PER_CALL = 100
+_EXAMPLES_OF_UNKNOWN_INPUT = 1000
+
+
+def Discard(record: Any) -> None:
+  """The sink that keeps nothing."""
+
+
+class ScoringProgram(base.Program):
+  """Goes once over a data set, from the step `first_step` on."""
+
+  first_step: int
+  _warned = False
+
+  @property
+  def capacity(self) -> int:
+    return self._Fitting(self._BatchLimit() or _SCORING_STEPS_PER_CALL)
+
+  def Run(self, global_step: int, sink: Sink = Discard, loop: Loop | None = None) -> results.Scores:
+    """Returns the scores of the present weights, or of `loop`. `sink` gets the decoded records."""
+    with self._runtime.monitor.In(Phase.EVALUATE):
+      if loop:
+        return self.Score([loop], global_step, sink)
+      with contextlib.closing(self._Pass(self.Stream(), global_step)) as loops:
+        return self.Score(loops, global_step, sink)
+
+  def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
+    """Returns the scores of the loops of one pass."""
+    raise NotImplementedError
+
+  def Stream(self) -> streams.Stream:
+    """Returns the steps of one pass."""
+    replicas, cancel = self._runtime.device.num_replicas, self.step.counts_filler
+    return streams.OnePass(self.source, replicas, self._Limit(), self.capacity, cancel)
+
+  def _Pass(self, stream: streams.Stream, global_step: int) -> Any:
+    self.call.Compile()
+    with prefetch.Prefetcher(stream, self._runtime.monitor) as prefetcher:
+      while stack := prefetcher.Take(min(self._pacer.steps, self.capacity)):
+        self._runtime.monitor.RaiseIfStopped()
+        with self._pacer.Timing(len(stack)):
+          [result] = self.call.Run([stack])
+        results.RaiseFailures(self.step, result.totals, global_step)
+        yield stack, result
+
+  def _BatchLimit(self) -> int | None:
+    steps = self.params.steps_per_loop
+    return int(steps) if steps and steps > 0 else None
+
+  def _WantedSamples(self) -> int | None:
+    return self.task.params.eval.samples_per_summary
+
+  def _Limit(self) -> float:
+    wanted, size = self._WantedSamples(), self.source.Size()
+    if wanted is not None or size is not None:
+      return min(wanted or math.inf, size or math.inf)
+    return (self._BatchLimit() or 0) * self.examples_per_step or _EXAMPLES_OF_UNKNOWN_INPUT
+
+  def _Scores(self, means: results.Means, examples: int) -> results.Scores:
+    unbounded = self._WantedSamples() is None and self.source.Size() is None
+    if unbounded and not self._BatchLimit() and examples == self._Limit() and not self._warned:
+      self._WarnOfCut()
+    return results.Scores({**means.Values(), 'total_samples': examples}, [])
+
+  def _WarnOfCut(self) -> None:
+    self._warned = True
+    log.warning(
+      "%s takes the first %s examples of '%s', whose size is unknown. Set the input's num_samples, "
+      'or resettable=True if it ends.',
+      self.name,
+      f'{_EXAMPLES_OF_UNKNOWN_INPUT:,}',
+      self.dataset,
+    )
+
+
+class EvalProgram(ScoringProgram):
+  """Averages the task's metrics."""
+
+  def __init__(
+    self, runtime: runtime_lib.Runtime, experiment: experiment_lib.Experiment, params: Any
+  ) -> None:
+    super().__init__(runtime, experiment, params, 'eval')
+    self.first_step = experiment.task.eval.start_eval_after or 0
+    self.step = self._Trace(self.name, self._Forward, scored=True)
+
+  def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
+    means, examples, summaries = results.Means(), 0, None
+    for stack, result in loops:
+      means += self._Process(stack, result, global_step)
+      examples += int(stack.examples.sum())
+      summaries = self.Summaries(stack) if summaries is None else summaries
+    return self._Scores(means, examples)._replace(summaries=summaries or [])
+
+
+class DecodeProgram(ScoringProgram):
+  """Decodes on the device, and scores the outputs on the host."""
+
+  def __init__(
+    self, runtime: runtime_lib.Runtime, experiment: experiment_lib.Experiment, params: Any
+  ) -> None:
+    super().__init__(runtime, experiment, params, 'decoder')
+    self.first_step = experiment.task.eval.start_decoder_after or 0
+    self.step = self._Trace(self.name, self._Forward, scored=True)
+
+  def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
+    means, examples, summaries = results.Means(), 0, None
+    with self._runtime.Mode(do_eval=True):
+      metrics = self.task.CreateDecoderMetrics()
+      for stack, result in loops:
+        means += results.Means.Of(self.step, result.totals)
+        examples += int(stack.examples.sum())
+        summaries = self.Summaries(stack) if summaries is None else summaries
+        for outputs in results.ByBatch(self.step, stack, result, self.source.batch_size, True):
+          records = self.task.PostProcessDecodeOut(outputs, metrics)
+          for record in records.items() if isinstance(records, dict) else records or []:
+            sink(record)
+    scores = self._Scores(means, examples)
+    scores.values.update({k: float(m.value) for k, m in metrics.items() if m.value is not None})
+    with self._runtime.monitor.In(Phase.SUMMARIZE):
+      drawn = [metric.Summary(name) for name, metric in metrics.items()]
+    return scores._replace(summaries=(summaries or []) + drawn)
+
+  def Predict(self, examples: NestedMap, global_step: int) -> Any:
+    """Returns the outputs of `Decode` for arrays [examples, ...]."""
+    stream = streams.Given(self.source, self._runtime.device.num_replicas, examples)
+    return results.Join(
+      outputs
+      for stack, result in self._Pass(stream, global_step)
+      for outputs in results.ByBatch(self.step, stack, result, self.source.batch_size)
+    )
+
+  def _Forward(self, batch: NestedMap) -> tuple[Any, Any]:
+    return {}, self.task.Decode(batch)
+
+  def _WantedSamples(self) -> int | None:
+    own = self.task.params.eval.decoder_samples_per_summary
+    return super()._WantedSamples() if own is None else own

@@ -1,0 +1,229 @@
+"""The programs that change the weights: train, and train fused with decode."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import logging
+from typing import Any
+
+from ciklo.core import errors
+from ciklo.core import experiment as experiment_lib
+from ciklo.core.config import validation
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import step_context
+from ciklo.core.state import variables
+from ciklo.core.training import bad_steps
+from ciklo.core.training import update
+from ciklo.executors import calls
+from ciklo.executors import feeds
+from ciklo.executors import graph_ops
+from ciklo.executors import monitor
+from ciklo.executors import runtime as runtime_lib
+from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import prefetch
+from ciklo.executors.inputs import streams
+from ciklo.executors.programs import base
+from ciklo.executors.programs import results
+from ciklo.executors.programs import scoring
+
+log = logging.getLogger('ciklo')
+Phase = monitor.Phase
+
+INPUT_POSITION = 'input_position'
+
+
+@dataclasses.dataclass
+class Trained:
+  """What one train loop gave.
+
+  Attributes:
+    step: the global step after it.
+    steps: its length.
+    means: its metrics.
+    last_batch: its last step's batch.
+    decoded: in a fused program, the decode loop that followed it.
+  """
+
+  step: int
+  steps: int
+  means: results.Means
+  last_batch: batches.Batches
+  decoded: scoring.Loop | None = None
+
+
+class TrainProgram(base.Program):
+  """Updates the weights.
+
+  Attributes:
+    steps_per_run: the steps of one run of the program.
+    epoch_steps: the steps of one train loop. A run is `epochs_per_call` of them.
+    decoder: the decode half of a fused program, or None.
+    settled: false from the start of a device call until its results are found good.
+  """
+
+  update: update.Update
+  decoder: scoring.DecodeProgram | None = None
+  epochs_per_call = 1
+  settled = True
+
+  def __init__(
+    self, runtime: runtime_lib.Runtime, experiment: experiment_lib.Experiment, params: Any
+  ) -> None:
+    super().__init__(runtime, experiment, params, 'train')
+    self.steps_per_run = self.epoch_steps = int(params.steps_per_loop)
+    self._summary_interval = int(experiment.task.train.summary_interval_steps)
+    with runtime.Building():
+      self._position = variables.Scalar(INPUT_POSITION, variables.Kind.TRAINER)
+    self.step = self._Trace(self.name, self._Train, commit=True)
+    self._prefetcher: prefetch.Prefetcher | None = None
+    self._warned = False
+
+  @property
+  def capacity(self) -> int:
+    return self._Fitting(min(int(self.params.steps_per_loop), self._summary_interval))
+
+  def Advance(self, step: int, limit: int) -> list[Trained]:
+    """Makes one device call that trains from `step` towards `limit`."""
+    stack = self._Take(step, self._CallLength(step, limit))
+    self.settled = False
+    with self._runtime.monitor.In(Phase.TRAIN):
+      with self._pacer.Timing(len(stack)):
+        [result] = self.call.Run([stack])
+      trained = self._Finish(step, stack, result)
+    self.settled = True
+    return [trained]
+
+  def Rewind(self) -> None:
+    """Drops the batches that were read ahead, as is needed when the state is replaced."""
+    if self._prefetcher:
+      self._prefetcher.Close()
+      self._prefetcher = None
+
+  def _Train(self, batch: NestedMap) -> tuple[Any, Any]:
+    metrics, outputs = self._Forward(batch)
+    self.update.Apply(metrics)
+    for variable, increment in (
+      (variables.GlobalStep(), 1),
+      (self._position, self.examples_per_step),
+    ):
+      step_context.Write(variable, step_context.Read(variable) + increment)
+    return metrics, outputs
+
+  def _CallLength(self, step: int, limit: int) -> int:
+    to_summary = self._summary_interval - step % self._summary_interval
+    return min(limit - step, to_summary, self.capacity, self._pacer.steps)
+
+  def _Take(self, step: int, count: int) -> batches.Batches:
+    if self._prefetcher is None:
+      self._WarnIfInexact()
+      position = int(self._runtime.state.Read([INPUT_POSITION])[INPUT_POSITION])
+      replicas = self._runtime.device.num_replicas
+      stream = streams.Training(self.source, replicas, position, step, self.capacity)
+      self._prefetcher = prefetch.Prefetcher(stream, self._runtime.monitor)
+      self.call.Compile()
+    stack = self._prefetcher.Take(count)
+    assert stack is not None, 'A training stream ends only with an error.'
+    return stack
+
+  def _WarnIfInexact(self) -> None:
+    if not self._warned and not self.source.exact:
+      log.warning(
+        "the input of '%s' is built on _InputBatch and has no position, so a stopped run cannot be "
+        'resumed exactly. An IndexedInputGenerator can.',
+        self.dataset,
+      )
+    if not self._warned and (found := self.step.op_types & graph_ops.STATEFUL_RANDOM):
+      log.warning(
+        'the model uses the stateful op %s, so a resumed run draws other numbers. Use '
+        'tf.random.stateless_* with self.NextSeed().',
+        min(found),
+      )
+    self._warned = True
+
+  def _Finish(self, start: int, stack: batches.Batches, result: calls.Result) -> Trained:
+    results.RaiseFailures(self.step, result.totals, start)
+    if result.totals.sums[-1]:
+      self._ReportBadSteps(start, start + len(stack), int(result.totals.sums[-1]))
+    end = start + len(stack)
+    return Trained(end, len(stack), self._Process(stack, result, end), stack[-1:])
+
+  def _ReportBadSteps(self, start: int, end: int, count: int) -> None:
+    report = bad_steps.Decode(self._runtime.state.Read([bad_steps.NAME])[bad_steps.NAME])
+
+    def Describe(entry: tuple[int, int]) -> str:
+      return f'step {entry[0] + 1:,}, in {self.update.checked[entry[1]]}'
+
+    if report.in_a_row >= self.update.bad_steps.limit:
+      raise errors.CikloError(
+        f'{report.in_a_row} steps in a row had a NaN or an infinity; the first was '
+        f'{Describe(report.first_in_row)}. None of them changed the weights or a checkpoint.'
+      )
+    entries = [entry for entry in report.recent if start <= entry[0] < end]
+    listed = '; '.join(map(Describe, entries[-3:]))
+    more = f'; and {count - len(entries[-3:])} earlier' if count > len(entries[-3:]) else ''
+    log.warning('skipped for a NaN or an infinity: %s%s.', listed, more)
+
+
+class FusedProgram(TrainProgram):
+  """Follows each train loop with a decode loop in the same call."""
+
+  decoder: scoring.DecodeProgram
+
+  def __init__(
+    self, runtime: runtime_lib.Runtime, experiment: experiment_lib.Experiment, params: Any
+  ) -> None:
+    super().__init__(runtime, experiment, params)
+    experiment.CheckDecodes()
+    self.decoder = scoring.DecodeProgram(runtime, experiment, params.decode_program)
+    self.epochs_per_call = validation.Validator(params, 'train_program').Integer(
+      'num_epochs_per_session_run'
+    )
+    self._max_steps = int(experiment.task.train.max_steps)
+    self.steps_per_run *= self.epochs_per_call
+
+  @property
+  def capacity(self) -> int:
+    return super().capacity if self.epochs_per_call == 1 else self.epoch_steps
+
+  def Calls(self) -> list[calls.Call]:
+    own = [self.decoder.summary_call] if self.decoder.step.renderers else []
+    return super().Calls() + own
+
+  @functools.cached_property
+  def call(self) -> calls.Call:
+    staged = self._runtime.feed is feeds.Feed.STAGED
+    decode = calls.Segment(self.decoder.step, len(self._decode_set) if staged else 0)
+    pair = [calls.Segment(self.step, self.capacity), decode]
+    return calls.Call(self._runtime, f'train and {self.decoder.name}', pair * self.epochs_per_call)
+
+  @functools.cached_property
+  def _decode_set(self) -> batches.Batches:
+    with self._runtime.monitor.In(Phase.INPUT):
+      return batches.Concatenate(list(self.decoder.Stream()))
+
+  def Advance(self, step: int, limit: int) -> list[Trained]:
+    stacks: list[batches.Batches | None] = []
+    position = step
+    while position < limit and len(stacks) < 2 * self.epochs_per_call:
+      end = min(limit, position - position % self.epoch_steps + self.epoch_steps)
+      wanted = self._CallLength(position, end) if self.epochs_per_call == 1 else end - position
+      stack = self._Take(position, wanted)
+      position += len(stack)
+      due = position % self.epoch_steps == 0 or position == self._max_steps
+      stacks += [stack, self._decode_set if due and position >= self.decoder.first_step else None]
+      if len(stack) < wanted:
+        break
+    self.settled = False
+    with self._runtime.monitor.In(Phase.TRAIN), self._pacer.Timing(position - step):
+      loops = self.call.Run(stacks + [None] * (2 * self.epochs_per_call - len(stacks)))
+    trained = []
+    for i in range(0, len(stacks), 2):
+      stack, decoded = stacks[i : i + 2]  # type: ignore[assignment]
+      trained.append(self._Finish(step, stack, loops[i]))
+      step = trained[-1].step
+      if decoded:
+        results.RaiseFailures(self.decoder.step, loops[i + 1].totals, step)
+        trained[-1].decoded = decoded, loops[i + 1]
+    self.settled = True
+    return trained

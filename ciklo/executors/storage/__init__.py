@@ -1,0 +1,1 @@
+"""The log directory, reached only through `tf.io.gfile`."""

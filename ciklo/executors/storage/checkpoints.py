@@ -1,0 +1,198 @@
+"""Name-based TensorFlow checkpoints, published whole and checked when read.
+
+A checkpoint is `ckpt-<step>.index` with its data file. Both are written under a temporary prefix,
+and the index is renamed last, so a checkpoint exists exactly when its index does. The `checkpoint`
+file lists those that Ciklo wrote; no others are ever deleted.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+import contextlib
+import re
+import time
+import uuid
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core import files
+from ciklo.core.state import variables
+from ciklo.executors import graph_ops
+
+Values = dict[str, np.ndarray]
+_DATA = '.data-00000-of-00001'
+_INDEX = re.compile(r'ckpt-(\d{8,})\.index')
+_LEFTOVER = re.compile(rf'(ckpt-\d{{8,}}|checkpoint){files.TEMPORARY_MARK}[0-9a-f]{{8}}(\..*)?')
+
+
+class DamagedError(errors.UserError):
+  """A checkpoint that is cut short, corrupt or gone."""
+
+
+def CheckPath(path: str) -> None:
+  """Refuses a path that TensorFlow's checkpoint reader would take for a pattern."""
+  if found := re.search(r'[*?[]', path):
+    raise errors.UserError(
+      f"TensorFlow cannot read checkpoints under {path}, because of '{found[0]}'."
+    )
+
+
+@contextlib.contextmanager
+def _Reading(prefix: str) -> Iterator[None]:
+  try:
+    yield
+  except (tf.errors.UnavailableError, tf.errors.PermissionDeniedError) as error:
+    raise errors.CikloError(f'cannot read {prefix}: {graph_ops.Cause(error)}') from None
+  except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
+    cause = graph_ops.Cause(error) if isinstance(error, tf.errors.OpError) else str(error)
+    raise DamagedError(f'the checkpoint {prefix} is damaged ({cause[:120]})') from None
+
+
+def Shapes(prefix: str) -> dict[str, list[int]]:
+  """Returns the shape of each variable of a checkpoint."""
+  with _Reading(prefix):
+    return tf.train.load_checkpoint(prefix).get_variable_to_shape_map()
+
+
+def Read(prefix: str, names: Collection[str] | None = None) -> Values:
+  """Returns a checkpoint's variables, or those among `names`, after checking their checksums."""
+  with _Reading(prefix):
+    reader = tf.train.load_checkpoint(prefix)
+    present = reader.get_variable_to_shape_map()
+    return {name: reader.get_tensor(name) for name in present if names is None or name in names}
+
+
+def Fit(
+  values: Values, wanted: Mapping[str, tf.Variable], prefix: str, whole: bool = True
+) -> Values:
+  """Returns the values for `wanted`, or raises UserError if the checkpoint is of another model.
+
+  With `whole`, the checkpoint may not hold weights that the model lacks either.
+  """
+  problems = []
+  for name, variable in wanted.items():
+    if name not in values:
+      if variables.SpecOf(variable).kind is not variables.Kind.SUMMED:
+        problems.append(f'{name} is in the model but not in the checkpoint')
+    elif variable.shape != np.shape(values[name]) or variable.dtype != values[name].dtype:
+      problems.append(
+        f'{name} is {variable.dtype.name}{variable.shape.as_list()} in the model and '
+        f'{values[name].dtype}{list(np.shape(values[name]))} in the checkpoint'
+      )
+  if whole:
+    extra = [name for name in values if name not in wanted and np.ndim(values[name])]
+    weights = [name for name in extra if name.endswith('/var') and '/var/' not in name]
+    problems += [f'{name} is in the checkpoint but not in the model' for name in sorted(weights)]
+  if problems:
+    more = f' (and {len(problems) - 1} more)' if len(problems) > 1 else ''
+    raise errors.UserError(
+      f'{prefix} does not fit the model: {problems[0]}{more}. Undo the change, or use a new '
+      '--logdir; init_from_checkpoint_rules can carry weights over.'
+    )
+  return {name: values[name] for name in wanted if name in values}
+
+
+def Locate(path: str) -> str:
+  """Returns `path` if it is a prefix, or else the newest checkpoint of that folder or run."""
+  CheckPath(path)
+  path = path.removesuffix('.index').rstrip('/')
+  if tf.io.gfile.exists(f'{path}.index'):
+    return path
+  for folder in (Folder(path), Folder(f'{path}/train')):
+    if steps := folder.Steps():
+      return folder.Prefix(steps[-1])
+  if tf.io.gfile.isdir(path) and (latest := tf.train.latest_checkpoint(path)):
+    return latest
+  raise errors.UserError(f'there is no checkpoint at {path}.')
+
+
+class Folder:
+  """The checkpoints in one folder."""
+
+  def __init__(self, path: str, max_to_keep: int = 0, keep_every_hours: float = 0) -> None:
+    CheckPath(path)
+    self.path, self._max_to_keep, self._keep_every = path, max_to_keep, 3600 * keep_every_hours
+
+  def Prefix(self, step: int) -> str:
+    """Returns the prefix of the checkpoint of `step`."""
+    return f'{self.path}/ckpt-{step:08d}'
+
+  def Steps(self) -> list[int]:
+    """Returns the steps that have a checkpoint, in rising order."""
+    return sorted(int(match[1]) for match in map(_INDEX.fullmatch, files.List(self.path)) if match)
+
+  def Save(self, step: int, values: Mapping[str, np.ndarray]) -> str:
+    """Publishes a checkpoint, deletes those that have expired, and returns its prefix."""
+    prefix = self.Prefix(step)
+    temporary = f'{prefix}{files.TEMPORARY_MARK}{uuid.uuid4().hex[:8]}'
+    names = sorted(values)
+    try:
+      tf.io.gfile.makedirs(self.path)
+      with tf.init_scope(), tf.device('/device:CPU:0'):
+        tensors = [tf.constant(values[name]) for name in names]
+        tf.raw_ops.SaveV2(
+          prefix=temporary, tensor_names=names, shape_and_slices=[''] * len(names), tensors=tensors
+        )
+      files.Remove(f'{prefix}.index')
+      for suffix in (_DATA, '.index'):
+        tf.io.gfile.rename(temporary + suffix, prefix + suffix, overwrite=True)
+    except tf.errors.OpError as error:
+      with contextlib.suppress(tf.errors.OpError):
+        self.ClearLeftovers()
+      raise errors.CikloError(
+        f'cannot save {prefix}: {graph_ops.Cause(error)}. Earlier checkpoints are whole.'
+      ) from None
+    self.Adopt(step)
+    return prefix
+
+  def Adopt(self, step: int) -> None:
+    """Lists a checkpoint as the newest, and deletes those before it that have expired."""
+    listed, start = self._Listed()
+    listed.setdefault(step, time.time())
+    self._List(listed, step, start)
+    for old in self._Expired(listed, step, start):
+      self.Delete(old, step)
+
+  def Delete(self, step: int, newest: int) -> None:
+    """Deletes a checkpoint, and lists `newest` as the one to read."""
+    for suffix in ('.index', _DATA):
+      files.Remove(self.Prefix(step) + suffix)
+    listed, start = self._Listed()
+    listed.pop(step, None)
+    self._List(listed, newest, start)
+
+  def ClearLeftovers(self) -> None:
+    """Deletes what a save that was cut short has left."""
+    names = set(files.List(self.path))
+    for name in names:
+      orphan = re.fullmatch(rf'(ckpt-\d{{8,}}){re.escape(_DATA)}', name)
+      if _LEFTOVER.fullmatch(name) or (orphan and f'{orphan[1]}.index' not in names):
+        files.Remove(f'{self.path}/{name}')
+
+  def _Expired(self, listed: Mapping[int, float], newest: int, last_kept: float) -> list[int]:
+    # Later ones, which a fall-back has passed over, do not count towards the limit.
+    earlier = sorted(step for step in listed if step <= newest)
+    expired = []
+    for step in earlier[: -self._max_to_keep] if self._max_to_keep else []:
+      if self._keep_every and listed[step] - last_kept >= self._keep_every:
+        last_kept = listed[step]
+      else:
+        expired.append(step)
+    return expired
+
+  def _Listed(self) -> tuple[dict[int, float], float]:
+    """Returns when each listed checkpoint was written, and when the list was begun."""
+    text = files.ReadIfPresent(f'{self.path}/checkpoint') or ''
+    steps = re.findall(r'all_model_checkpoint_paths: ".*ckpt-(\d+)"', text)
+    times = re.findall(r'all_model_checkpoint_timestamps: ([\d.]+)', text)
+    started = re.search(r'last_preserved_timestamp: ([\d.]+)', text)
+    listed = dict(zip(map(int, steps), map(float, times), strict=False))
+    return listed, float(started[1]) if started else time.time()
+
+  def _List(self, listed: Mapping[int, float], newest: int, start: float) -> None:
+    """Writes the file that `tf.train.latest_checkpoint` reads, with relative paths."""
+    lines = [f'model_checkpoint_path: "ckpt-{newest:08d}"']
+    lines += [f'all_model_checkpoint_paths: "ckpt-{step:08d}"' for step in sorted(listed)]
+    lines += [f'all_model_checkpoint_timestamps: {listed[step]:.3f}' for step in sorted(listed)]
+    lines.append(f'last_preserved_timestamp: {start:.3f}')
+    files.Publish(f'{self.path}/checkpoint', '\n'.join(lines) + '\n')

@@ -1,0 +1,107 @@
+"""The layout of a log directory, and the files under `control/`."""
+
+import json
+import logging
+import re
+from typing import NamedTuple
+
+from google.protobuf import text_format
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core import files
+from ciklo.core import hyperparams
+from ciklo.core.config import text
+from ciklo.executors.storage import checkpoints
+
+log = logging.getLogger('ciklo')
+
+FORMAT_VERSION = 1
+_DIFF_LINES = 20
+
+
+class Finish(NamedTuple):
+  """How training ended."""
+
+  step: int
+  early: bool
+
+
+class LogDir:
+  """One run's directory. Making this object checks it and writes nothing."""
+
+  def __init__(self, path: str) -> None:
+    self.path = path if path.endswith('://') else path.rstrip('/') or '/'
+    checkpoints.CheckPath(path)
+    self.control, self.train, self.best = map(self.Folder, ('control', 'train', 'best'))
+    self._format = f'{self.control}/format_version.txt'
+    self._finished = f'{self.control}/finished.json'
+    try:
+      if tf.io.gfile.exists(self.path) and not tf.io.gfile.isdir(self.path):
+        raise errors.UserError(f'the log directory {path} is a file.')
+      version = (files.ReadIfPresent(self._format) or str(FORMAT_VERSION)).strip()
+    except tf.errors.OpError as error:
+      raise errors.UserError(f'cannot use the log directory {path}: {error.message}') from None
+    if version != str(FORMAT_VERSION):
+      raise errors.UserError(
+        f'{path} has format version {errors.Excerpt(version)}, and this Ciklo reads version '
+        f'{FORMAT_VERSION}. Nothing was changed; upgrade Ciklo to use it.'
+      )
+
+  def Folder(self, name: str) -> str:
+    """Returns the path of a job's folder."""
+    return f'{self.path}/{name}'
+
+  def Create(self) -> None:
+    """States the directory's format, if it is new."""
+    if not tf.io.gfile.exists(self._format):
+      try:
+        tf.io.gfile.makedirs(self.control)
+      except tf.errors.OpError as error:
+        raise errors.UserError(
+          f'cannot make the log directory {self.path}: {error.message}'
+        ) from None
+      files.Publish(self._format, f'{FORMAT_VERSION}\n')
+
+  def StoredParams(self) -> str | None:
+    """Returns the text of the params that training last ran with."""
+    return files.ReadIfPresent(f'{self.control}/params.txt')
+
+  def RecordParams(self, params: hyperparams.Params, analysis: str, step: int) -> None:
+    """Writes the params in force from `step`. Earlier ones that differ are shown and kept."""
+    earlier, current = self.StoredParams(), params.ToText()
+    if earlier not in (None, current):
+      stem = f'{self.control}/params-until-{step:08d}'
+      names = (f'{stem}{f"-{n}" if n else ""}.txt' for n in range(1 << 30))
+      kept = next(name for name in names if files.ReadIfPresent(name) in (None, earlier))
+      files.Publish(kept, earlier)
+      log.warning(
+        'the params have changed; the earlier ones are in %s\n%s', kept, ShortDiff(earlier, current)
+      )
+    files.Publish(f'{self.control}/params.pbtxt', text_format.MessageToString(params.ToProto()))
+    files.Publish(f'{self.control}/model_analysis.txt', analysis)
+    files.Publish(f'{self.control}/params.txt', current)
+
+  def Finished(self) -> Finish | None:
+    """Returns how training ended, or None while it has not."""
+    try:
+      return Finish(**json.loads(files.ReadIfPresent(self._finished) or ''))
+    except (TypeError, ValueError):
+      return None
+
+  def SetFinished(self, finish: Finish | None) -> None:
+    """Tells side jobs that training has ended, or that it goes on."""
+    if finish is None:
+      files.Remove(self._finished)
+    else:
+      files.Publish(self._finished, json.dumps(finish._asdict()) + '\n')
+
+
+def ShortDiff(earlier: str, current: str, keys: str = '') -> str:
+  """Returns the first lines in which two params texts differ, of the keys that match `keys`."""
+  try:
+    lines = [x for x in text.Diff(earlier, current).splitlines() if re.match(keys, x[2:])]
+  except errors.UserError:
+    return '  (the earlier params cannot be read)'
+  more = [f'... and {len(lines) - _DIFF_LINES} more lines'] if len(lines) > _DIFF_LINES else []
+  return '\n'.join(f'  {line}' for line in lines[:_DIFF_LINES] + more)

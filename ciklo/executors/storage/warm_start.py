@@ -1,0 +1,114 @@
+"""Starts a new run from some of another's weights, by `train.init_from_checkpoint_rules`."""
+
+from collections.abc import Mapping
+import logging
+import re
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core.state import variables
+from ciklo.core.training import averaging
+from ciklo.executors.storage import checkpoints
+
+log = logging.getLogger('ciklo')
+_FIELD = 'task.train.init_from_checkpoint_rules'
+
+
+def Read(rules: Any, by_name: Mapping[str, tf.Variable]) -> checkpoints.Values:
+  """Returns the values that the rules give, by the model's names.
+
+  Args:
+    rules: {checkpoint: ([(pattern, name), ...], [ignored pattern, ...])}. A pattern has to match
+      the start of a variable's name, and each `%s` in `name` takes one of its groups. A variable
+      follows the first rule that matches it.
+    by_name: the job's variables. Only the layers' own are loaded, never the step or slots.
+  """
+  kinds = (variables.Kind.WEIGHT, variables.Kind.AVERAGED)
+  names = [name for name, variable in by_name.items() if variables.SpecOf(variable).kind in kinds]
+  values: checkpoints.Values = {}
+  for path, (renames, ignored) in _Checked(rules).items():
+    prefix = checkpoints.Locate(path)
+    stored = checkpoints.Shapes(prefix)
+    left_out = {name for pattern in ignored for name in _Matches(pattern, names)}
+    sources: dict[str, str] = {}
+    for pattern, template in renames:
+      for name, match in _Matches(pattern, names).items():
+        if name not in left_out and name not in values:
+          sources.setdefault(name, _Source(template, match))
+    for name, source in sources.items():
+      if source not in stored:
+        hint = errors.Suggest(source, stored)
+        raise errors.UserError(f'{_FIELD}: {prefix} has no {source}, to load {name} from.{hint}')
+      if by_name[name].shape != stored[source]:
+        raise errors.UserError(
+          f'{_FIELD}: {name} is {by_name[name].shape.as_list()}, but {source} in {prefix} is '
+          f'{stored[source]}. List it among the patterns to leave out.'
+        )
+    if not sources:
+      raise errors.UserError(f'{_FIELD}: the rules for {path} leave nothing to load.')
+    read = checkpoints.Read(prefix, set(sources.values()))
+    for name, source in sources.items():
+      values[name] = np.asarray(read[source], by_name[name].dtype.as_numpy_dtype)
+    log.info(
+      'Warm start: %d of %d variables from %s (%s).',
+      len(sources),
+      len(names),
+      prefix,
+      _Few(sources),
+    )
+  if fresh := [name for name in names if name not in values]:
+    log.info('Warm start: %d keep their initial values (%s).', len(fresh), _Few(fresh))
+  averages = {name + averaging.SUFFIX: value for name, value in values.items()}
+  return values | {name: value for name, value in averages.items() if name in by_name}
+
+
+def _Checked(rules: Any) -> Mapping[str, Any]:
+  def IsList(value: Any, length: int | None = None) -> bool:
+    return isinstance(value, (list, tuple)) and length in (None, len(value))
+
+  def IsTexts(value: Any, length: int | None = None) -> bool:
+    return IsList(value, length) and all(isinstance(item, str) for item in value)
+
+  if not isinstance(rules, dict) or not all(
+    isinstance(path, str)
+    and IsList(rule, 2)
+    and IsList(rule[0])
+    and all(IsTexts(rename, 2) for rename in rule[0])
+    and IsTexts(rule[1])
+    for path, rule in rules.items()
+  ):
+    raise errors.UserError(
+      f"{_FIELD} has to be like {{'path': ([('(.*)', '%s')], ['.*/softmax/'])}}."
+    )
+  return rules
+
+
+def _Matches(pattern: str, names: list[str]) -> dict[str, re.Match[str]]:
+  try:
+    # Rules written for Lingvo may end in ':0'.
+    found = {name: re.match(pattern, name) or re.match(pattern, name + ':0') for name in names}
+  except re.error as error:
+    raise errors.UserError(f'{_FIELD}: {pattern!r} is not a regular expression: {error}.') from None
+  if not any(found.values()):
+    raise errors.UserError(
+      f'{_FIELD}: {pattern!r} matches no variable; the model has {_Few(names)}.'
+    )
+  return {name: match for name, match in found.items() if match}
+
+
+def _Source(template: str, match: re.Match[str]) -> str:
+  first, *rest = template.split('%s')
+  if len(rest) != len(match.groups()):
+    raise errors.UserError(
+      f'{_FIELD}: {template!r} needs one %s for each group of {match.re.pattern!r}.'
+    )
+  filled = ''.join((group or '') + text for group, text in zip(match.groups(), rest, strict=True))
+  return (first + filled).removesuffix(':0')
+
+
+def _Few(names: Any) -> str:
+  names = list(names)
+  return ', '.join(names[:4]) + (', ...' if len(names) > 4 else '')
