@@ -1,0 +1,1 @@
+"""The roles of the trainer binary, and what watches over them."""

@@ -1,0 +1,43 @@
+"""What the jobs of one process are given."""
+
+from collections.abc import Callable, Sequence
+import dataclasses
+
+from ciklo.core import experiment as experiment_lib
+from ciklo.executors import driver
+from ciklo.executors import monitor as monitor_lib
+from ciklo.executors import runtime
+from ciklo.executors.devices import device as device_lib
+from ciklo.executors.jobs import roles as roles_lib
+from ciklo.executors.storage import logdir as logdir_lib
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+  """The experiment and the place to run it.
+
+  Attributes:
+    experiment: the params, with all overrides.
+    logdir: the run's directory.
+    roles: all roles of this process.
+    options: the loop's form and feed.
+    open_device: gives a role its device. Opening one may wait for other machines.
+    trainer_timeout: the seconds that a side job waits for a trainer that has gone silent.
+  """
+
+  experiment: experiment_lib.Experiment
+  logdir: logdir_lib.LogDir
+  roles: Sequence[roles_lib.Role]
+  options: runtime.Options
+  open_device: Callable[[roles_lib.Role, monitor_lib.Monitor], device_lib.Device]
+  trainer_timeout: float
+
+  @property
+  def trains(self) -> bool:
+    """Whether the trainer is in this process."""
+    return any(role.trains for role in self.roles)
+
+  def Driver(self, role: roles_lib.Role, monitor: monitor_lib.Monitor) -> driver.Driver:
+    """Returns a driver on the role's device."""
+    device = self.open_device(role, monitor)
+    return driver.Driver(self.experiment, device, self.options, monitor, self.logdir.path)

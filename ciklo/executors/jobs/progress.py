@@ -1,0 +1,79 @@
+"""What a job tells the person who is watching."""
+
+from collections.abc import Iterable, Mapping
+import logging
+import sys
+import time
+
+import tqdm
+
+from ciklo.executors import calls
+from ciklo.executors.programs import results
+
+log = logging.getLogger('ciklo')
+
+_LINE_SECONDS = 10.0
+
+
+def DescribeScores(name: str, step: int, values: Mapping[str, float]) -> str:
+  """Returns one line with the scores of a step."""
+  shown = (
+    f'{k} {v:,.0f}' if k == 'total_samples' else f'{k} {v:.4g}' for k, v in sorted(values.items())
+  )
+  return f'{name} at step {step:,}: {", ".join(shown)}'
+
+
+def LogLoops(all_calls: Iterable[calls.Call]) -> None:
+  """Says which form each loop has, and why."""
+  lines = (
+    f'Loop of {segment.step.name}: {form.value} ({reason}).'
+    for call in all_calls
+    for segment, (form, reason) in zip(call.segments, call.choices, strict=True)
+  )
+  for line in dict.fromkeys(lines):
+    log.info('%s', line)
+
+
+class Progress:
+  """A bar on a terminal. Elsewhere a plain line after the first loop, and then now and again."""
+
+  def __init__(self, step: int, max_steps: int, loss_name: str) -> None:
+    self._max_steps, self._loss_name = max_steps, loss_name
+    self._bar = None
+    if sys.stderr.isatty() and step < max_steps:
+      self._bar = tqdm.tqdm(total=max_steps, initial=step, unit='step', dynamic_ncols=True)
+    self._since = step, time.monotonic()
+    self._means = results.Means()
+    self._last_said: dict[str, float] = {}
+
+  def Trained(self, step: int, means: results.Means) -> None:
+    """Takes the metrics of the loop that ended at `step`."""
+    self._means = means if self._bar else self._means + means
+    loss = self._means.Values().get(self._loss_name, float('nan'))
+    if self._bar:
+      self._bar.set_postfix_str(f'loss {loss:.4g}', refresh=False)
+      self._bar.update(step - self._bar.n)
+    elif self._Due('train') or step == self._max_steps:
+      rate = (step - self._since[0]) / (time.monotonic() - self._since[1])
+      left = tqdm.tqdm.format_interval((self._max_steps - step) / rate)
+      log.info(
+        f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}, {rate:,.1f} steps/s, {left} left'
+      )
+      self._since, self._means = (step, time.monotonic()), results.Means()
+
+  def Scored(self, name: str, step: int, values: Mapping[str, float]) -> None:
+    """Takes the scores of an evaluation. Those of the last step are left for the summary."""
+    if step < self._max_steps and self._Due(name):
+      log.info('%s', DescribeScores(name, step, values))
+
+  def Close(self) -> None:
+    """Ends the bar."""
+    if self._bar:
+      self._bar.close()
+
+  def _Due(self, topic: str) -> bool:
+    now = time.monotonic()
+    if topic in self._last_said and now - self._last_said[topic] < _LINE_SECONDS:
+      return False
+    self._last_said[topic] = now
+    return True

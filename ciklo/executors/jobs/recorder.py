@@ -1,0 +1,60 @@
+"""Writes all that one eval or decode pass leaves behind."""
+
+from collections.abc import Callable
+import contextlib
+
+from ciklo.core import files
+from ciklo.executors.jobs import context as context_lib
+from ciklo.executors.programs import results
+from ciklo.executors.programs import scoring
+from ciklo.executors.storage import best
+from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import events
+from ciklo.executors.storage import scores
+
+
+class Recorder:
+  """The folder of one scoring program.
+
+  Attributes:
+    program: the program.
+    folder: its scores.
+  """
+
+  def __init__(self, context: context_lib.Context, program: scoring.ScoringProgram) -> None:
+    self.program = program
+    self.folder = scores.ScoreFolder(context.logdir.Folder(program.name))
+    self._events = events.EventWriter(self.folder.path)
+    train = context.experiment.task.train
+    self._history = train.early_stop.metric_history
+    self.keeps_best = train.keep_best_checkpoint and self._history.jobname == program.name
+    self._best = best.Best(context.logdir.best, self._history.metric, self._history.minimize)
+
+  def Record(
+    self,
+    step: int,
+    state: Callable[[], checkpoints.Values],
+    loop: scoring.Loop | None = None,
+  ) -> dict[str, float]:
+    """Scores the present weights, which are those of `step`, and returns the scores.
+
+    Args:
+      step: the global step.
+      state: gives the whole checkpoint, should this one be the best.
+      loop: the pass, if a fused program has run it already.
+    """
+    decodes = isinstance(self.program, scoring.DecodeProgram)
+    with self.folder.Records(step) if decodes else contextlib.nullcontext(scoring.Discard) as sink:
+      found: results.Scores = self.program.Run(step, sink, loop)
+    self._events.Write(step, found.values, found.summaries)
+    if self.keeps_best:
+      self.folder.Pick(found.values, self._history.metric)
+      self._best.Offer(step, found.values, state)
+    self.folder.Write(step, found.values)
+    return found.values
+
+  def Close(self) -> None:
+    """Closes the event file, and clears what killed runs have left."""
+    self._events.Close()
+    for folder in (self.folder.path, f'{self.folder.path}/figures'):
+      files.ClearTemporaries(folder, superseded_only=True)

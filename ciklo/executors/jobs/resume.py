@@ -1,0 +1,38 @@
+"""Gives a trainer its first state: from its own checkpoints, another run's, or none."""
+
+import logging
+
+from ciklo.core import errors
+from ciklo.executors import driver as driver_lib
+from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import warm_start
+
+log = logging.getLogger('ciklo')
+
+
+def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
+  """Loads the newest whole checkpoint and returns its step, or starts afresh and returns None."""
+  by_name = driver.runtime.store.by_name
+  damaged: list[checkpoints.DamagedError] = []
+  for step in reversed(folder.Steps()):
+    prefix = folder.Prefix(step)
+    try:
+      values = checkpoints.Read(prefix)
+    except checkpoints.DamagedError as error:
+      damaged.append(error)
+      continue
+    driver.Load(checkpoints.Fit(values, by_name, prefix))
+    for cause in damaged:
+      log.warning('%s; falling back to %s.', cause, prefix)
+    log.info(f'Resuming from {prefix}, at step {step:,}.')
+    folder.Adopt(step)
+    folder.ClearLeftovers()
+    return step
+  if damaged:
+    raise errors.UserError(
+      f'{damaged[0]}, and no earlier one is whole. To start afresh, use a new --logdir.'
+    )
+  folder.ClearLeftovers()
+  if rules := driver.experiment.task.train.init_from_checkpoint_rules:
+    driver.Load(warm_start.Read(rules, by_name))
+  return None

@@ -1,0 +1,167 @@
+"""The jobs that follow a trainer: evalers, decoders and the controller."""
+
+import contextlib
+import functools
+import logging
+from typing import Any
+
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core import files
+from ciklo.core import model_analysis
+from ciklo.core import program
+from ciklo.core.state import variables
+from ciklo.executors import driver as driver_lib
+from ciklo.executors import monitor as monitor_lib
+from ciklo.executors.jobs import context as context_lib
+from ciklo.executors.jobs import progress
+from ciklo.executors.jobs import recorder
+from ciklo.executors.jobs import roles
+from ciklo.executors.jobs import trainer_watch
+from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import logdir
+
+log = logging.getLogger('ciklo')
+
+_POLL_SECONDS = 0.5
+
+
+def Score(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.Monitor) -> None:
+  """Scores one checkpoint, or each one until the trainer has finished."""
+  with context.Driver(role, monitor) as driver:
+    job = _Scoring(context, role, driver)
+    with contextlib.ExitStack() as stack:
+      stack.callback(job.recorder.Close)
+      job.Once() if role.once else job.Follow()
+  if files.List(figures := f'{job.recorder.folder.path}/figures'):
+    print(f'Figures are in {figures}', flush=True)
+  if not context.trains:
+    log.info('%s', monitor.Report())
+
+
+def Control(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.Monitor) -> None:
+  """Describes a new run in `control/`, and ends with the trainer, which does its own saving."""
+  if context.logdir.StoredParams() is None:
+    with context.Driver(role, monitor) as driver:
+      analysis = model_analysis.Table(driver.trainer.task)
+    context.logdir.Create()
+    if context.logdir.StoredParams() is None:
+      context.logdir.RecordParams(context.experiment.params, analysis, 0)
+  log.info('%s: following the trainer of %s.', role.text, context.logdir.path)
+  watch = trainer_watch.TrainerWatch(context)
+  while True:
+    watch.Look()
+    if (step := watch.LastStep()) is not None:
+      log.info(f'{role.text}: training has finished at step {step:,}.')
+      return
+    watch.RaiseIfDead()
+    monitor.Sleep(_POLL_SECONDS)
+
+
+class _Scoring:
+  def __init__(
+    self, context: context_lib.Context, role: roles.Role, driver: driver_lib.Driver
+  ) -> None:
+    self._context, self._role, self._driver = context, role, driver
+    kind = program.EvalProgram if role.kind is roles.Kind.EVALER else program.DecodeProgram
+    self._program = driver.Scorer(kind, role.dataset)
+    self._program.source.Size()  # Missing data is reported now, not at the first checkpoint.
+    for call in self._program.Calls():
+      call.Compile()
+    self.recorder = recorder.Recorder(context, self._program)
+    self._checkpoints = checkpoints.Folder(context.logdir.train)
+    self._watch = trainer_watch.TrainerWatch(context)
+    self._sleep = functools.partial(driver.runtime.monitor.Sleep, _POLL_SECONDS)
+    self._compared = False
+
+  def Follow(self) -> None:
+    """Scores every checkpoint that has no score yet, the oldest first."""
+    log.info(
+      f'{self._role.text}: following {self._checkpoints.path} on '
+      f'{self._driver.runtime.device.Describe()}.'
+    )
+    unreadable: dict[int, Any] = {}
+    while True:
+      self._watch.Look()  # First, so that a finished trainer's last checkpoint is listed below.
+      done = set(self.recorder.folder.Steps())
+      pending = [
+        step
+        for step in self._checkpoints.Steps()
+        if step not in done and step >= self._program.first_step
+        if step not in unreadable or unreadable[step] != self._Stamp(step)
+      ]
+      for step in pending:
+        stamp = self._Stamp(step)
+        try:
+          self._ScoreStep(step)
+        except checkpoints.DamagedError as error:
+          unreadable[step] = stamp
+          if stamp is not None and stamp == self._Stamp(step):  # Else it was deleted or replaced.
+            log.warning('%s: %s; going on without it.', self._role.text, error)
+      if not pending:
+        if (last := self._watch.LastStep()) is not None:
+          if last not in done and last >= self._program.first_step:
+            raise errors.CikloError(
+              f'the last checkpoint, {self._checkpoints.Prefix(last)}, is damaged or gone.'
+            )
+          return
+        self._watch.RaiseIfDead()
+        self._sleep()
+
+  def Once(self) -> None:
+    """Scores the named checkpoint or the newest. Beside a trainer role, that is its last."""
+    wanted = self._role.step
+    while True:
+      self._watch.Look()
+      steps = self._checkpoints.Steps()
+      awaits_end = wanted is None and self._context.trains and self._watch.LastStep() is None
+      if not awaits_end and (wanted in steps if wanted is not None else steps):
+        try:
+          return self._ScoreStep(steps[-1] if wanted is None else wanted)
+        except checkpoints.DamagedError:
+          if self._checkpoints.Steps() == steps:
+            raise
+          continue
+      passed = wanted is not None and steps and steps[-1] > wanted
+      if not awaits_end and (passed or not self._watch.expected):
+        listed = ', '.join(map(str, steps[-10:]))
+        raise errors.UserError(
+          f'{self._checkpoints.path} has no checkpoint'
+          + (f' of step {wanted}; its latest are of the steps {listed}.' if steps else '.')
+        )
+      self._sleep()
+
+  def _ScoreStep(self, step: int) -> None:
+    self._driver.runtime.monitor.RaiseIfStopped()
+    prefix, runtime = self._checkpoints.Prefix(step), self._driver.runtime
+    wanted = {
+      name: variable
+      for name, variable in runtime.store.by_name.items()
+      if variables.SpecOf(variable).kind is not variables.Kind.TRAINER
+    }
+    with runtime.monitor.In(monitor_lib.Phase.EVALUATE):
+      values = checkpoints.Read(prefix, None if self.recorder.keeps_best else wanted)
+      runtime.state.Write(checkpoints.Fit(values, wanted, prefix, whole=False))
+    self._CompareParams()
+    scores = self.recorder.Record(step, lambda: values)
+    print(progress.DescribeScores(self._program.name, step, scores), flush=True)
+
+  def _CompareParams(self) -> None:
+    """Warns, once, of a model other than the trainer's: it may fit the checkpoint all the same."""
+    if self._compared:
+      return
+    self._compared = True
+    own = self._context.experiment.params.ToText()
+    stored = self._context.logdir.StoredParams() or own
+    if diff := logdir.ShortDiff(stored, own, r'task\.(?!train\.(?!ema_)|eval\.)'):
+      log.warning(
+        "%s: the trainer's model (>) differs from this one (<):\n%s", self._role.text, diff
+      )
+
+  def _Stamp(self, step: int) -> int | None:
+    """Tells one writing of a checkpoint from another."""
+    try:
+      return tf.io.gfile.stat(f'{self._checkpoints.Prefix(step)}.index').mtime_nsec
+    except tf.errors.OpError:
+      return None

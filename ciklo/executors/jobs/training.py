@@ -1,0 +1,213 @@
+"""The job that trains: the roles `executor`, `executor_tpu`, `trainer` and `trainer_client`."""
+
+import contextlib
+import logging
+import time
+
+from ciklo.core import errors
+from ciklo.core import files
+from ciklo.core import model_analysis
+from ciklo.executors import driver as driver_lib
+from ciklo.executors import monitor as monitor_lib
+from ciklo.executors.jobs import context as context_lib
+from ciklo.executors.jobs import curves
+from ciklo.executors.jobs import plateau
+from ciklo.executors.jobs import progress
+from ciklo.executors.jobs import recorder
+from ciklo.executors.jobs import resume
+from ciklo.executors.jobs import roles
+from ciklo.executors.programs import training
+from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import claim as claim_lib
+from ciklo.executors.storage import logdir as logdir_lib
+from ciklo.executors.storage import saver
+
+log = logging.getLogger('ciklo')
+
+# How often the scores of a separate evaler are looked for.
+_POLL_SECONDS = 1.0
+
+
+def Run(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.Monitor) -> None:
+  """Trains to `max_steps` from wherever the log directory stands."""
+  context.logdir.Create()
+  claim = claim_lib.Claim(context.logdir.control)
+  monitor.on_abandon.append(claim.Release)
+  with claim, context.Driver(role, monitor) as driver, driver.Explained():
+    _Training(context, role, driver, claim).Run()
+
+
+class _Training:
+  """Between device calls it writes summaries, saves, evaluates and decides, in that order."""
+
+  def __init__(
+    self,
+    context: context_lib.Context,
+    role: roles.Role,
+    driver: driver_lib.Driver,
+    claim: claim_lib.Claim,
+  ) -> None:
+    self._logdir, self._driver, self._monitor = context.logdir, driver, driver.runtime.monitor
+    self._trainer, self._p = driver.trainer, context.experiment.task.train
+    self._max_steps = int(self._p.max_steps)
+    executions = int(context.experiment.schedule.train_executions_per_eval)
+    self._eval_interval = self._trainer.steps_per_run * executions
+
+    # The side jobs of this process take their data sets off the schedule.
+    taken = {other.folder for other in context.roles if other.dataset and not other.once}
+    scheduled = driver.ScheduledScorers() if role.kind is roles.Kind.EXECUTOR else []
+    scorers = {scorer.name: scorer for scorer in scheduled if scorer.name not in taken}
+    if fused := self._trainer.decoder:
+      scorers[fused.name] = fused
+    self._recorders = {name: recorder.Recorder(context, scorer) for name, scorer in scorers.items()}
+    for program in [self._trainer, *scorers.values()]:
+      program.source.Size()  # Missing data is reported now, not at the first evaluation.
+    self._plateau = plateau.Plateau(context, driver)
+    self._next_poll = 0.0
+
+    folder = checkpoints.Folder(
+      self._logdir.train, int(self._p.save_max_to_keep), self._p.save_keep_checkpoint_every_n_hours
+    )
+    self._saver = saver.Saver(folder, driver.runtime.state, self._monitor, claim.Check)
+    self._Announce(context)
+    self._saver.last_step = resume.Start(driver, folder)
+    self._step = self._saver.last_step or 0
+    for name in (self._logdir.control, f'{self._logdir.train}/figures'):
+      files.ClearTemporaries(name)
+    analysis = model_analysis.Table(self._trainer.task)
+    self._logdir.RecordParams(context.experiment.params, analysis, self._step)
+    self._logdir.SetFinished(None)
+
+  def Run(self) -> None:
+    self._Compile()
+    loss_name = self._trainer.task.learners[0].loss_name
+    with contextlib.ExitStack() as stack:
+      self._curves = curves.Curves(self._driver, self._logdir.train, self._step)
+      self._progress = progress.Progress(self._step, self._max_steps, loss_name)
+      for part in (self._curves, self._progress, *self._recorders.values()):
+        stack.callback(part.Close)
+      self._monitor.has_work_to_save = True
+      try:
+        early = self._Loop()
+        self._saver.Save(self._step, wait=True)
+      except errors.Interrupted:
+        self._saver.Save(self._step, wait=True)
+        self._progress.Close()
+        log.info('%s', self._monitor.Report())
+        raise errors.Interrupted(
+          f'Stopped and saved at step {self._step:,}. The same command continues.'
+        ) from None
+      except Exception:
+        self._SaveAfterFailure()
+        raise
+    self._logdir.SetFinished(logdir_lib.Finish(self._step, early))
+    self._Conclude()
+
+  def _Loop(self) -> bool:
+    """Returns whether training has stopped ahead of `max_steps`."""
+    resumed = True
+    while True:
+      last = self._step >= self._max_steps
+      if last or self._SaveIsDue():
+        self._saver.Save(self._step, wait=not self._p.async_checkpointing)
+      self._saver.RaiseIfFailed()
+      scored = last or (self._step > 0 and self._step % self._eval_interval == 0)
+      self._Evaluate(scored, only_missing=resumed)
+      if last:
+        return False
+      if self._Decide(scored or resumed or self._AtFusedEnd()):
+        return True
+      self._monitor.RaiseIfStopped()
+      self._Advance()
+      resumed = False
+
+  def _Advance(self) -> None:
+    intervals = [self._trainer.steps_per_run, int(self._p.save_interval_steps or 0)]
+    ends = [driver_lib.NextMultiple(self._step, interval) for interval in intervals if interval]
+    loops = self._trainer.Advance(self._step, min(self._max_steps, *ends))
+    self._step = loops[-1].step
+    for loop in loops:
+      self._curves.Add(loop, is_current=loop is loops[-1])
+      self._progress.Trained(loop.step, loop.means)
+      if loop.decoded and self._trainer.decoder:
+        self._Record(self._recorders[self._trainer.decoder.name], loop.step, loop)
+
+  def _SaveIsDue(self) -> bool:
+    steps = self._p.save_interval_steps
+    if steps and self._step and self._step % steps == 0:
+      return True
+    waited = time.monotonic() - self._saver.last_time
+    return bool(self._step) and waited >= self._p.save_interval_seconds and not self._saver.busy
+
+  def _AtFusedEnd(self) -> bool:
+    return bool(self._trainer.decoder and self._step) and not self._step % self._trainer.epoch_steps
+
+  def _Evaluate(self, due: bool, only_missing: bool) -> None:
+    """Runs the scoring programs; after a restart, those that had not finished with this step."""
+    for one in self._recorders.values():
+      fused = one.program is self._trainer.decoder
+      wanted = only_missing and (due or self._AtFusedEnd()) if fused else due
+      done = only_missing and self._step in one.folder.Steps()
+      if wanted and not done and self._step >= one.program.first_step:
+        self._Record(one, self._step)
+
+  def _Record(
+    self, one: recorder.Recorder, step: int, loop: training.Trained | None = None
+  ) -> None:
+    values = one.Record(step, self._driver.Values, loop.decoded if loop else None)
+    self._progress.Scored(one.program.name, step, values)
+
+  def _Decide(self, has_news: bool) -> bool:
+    """Acts on the scores so far, and returns whether to stop."""
+    follows_others = not self._plateau.jobs <= self._recorders.keys()
+    if not (has_news or (follows_others and time.monotonic() >= self._next_poll)):
+      return False
+    self._next_poll = time.monotonic() + _POLL_SECONDS
+    if self._plateau.ShouldStop(self._step):
+      return True
+    self._plateau.MoveSchedules(self._step)
+    return False
+
+  def _SaveAfterFailure(self) -> None:
+    """Keeps the steps before a failure that left the state alone, such as one of the input."""
+    try:
+      if self._trainer.settled and self._step:
+        self._saver.Save(self._step, wait=False)
+      self._saver.Wait()
+    except Exception:  # The first error is the one to report.
+      log.debug('The last save failed.', exc_info=True)
+
+  def _Compile(self) -> None:
+    """Compiles every program, so that none fails after hours of training."""
+    programs = [one.program for one in self._recorders.values()]
+    programs = [self._trainer, *(x for x in programs if x is not self._trainer.decoder)]
+    # A graph that grows between calls is analysed anew, so all calls are built first.
+    with self._monitor.In(monitor_lib.Phase.COMPILE):
+      all_calls = [call for program in programs for call in program.Calls()]
+    if self._step < self._max_steps:
+      for call in all_calls:
+        call.Compile()
+      progress.LogLoops(program.call for program in programs)
+
+  def _Announce(self, context: context_lib.Context) -> None:
+    runtime = self._driver.runtime
+    log.info(
+      f'{context.experiment.key}: {model_analysis.NumParameters(self._trainer.task):,} parameters, '
+      f'global batch {self._trainer.examples_per_step:,}, on {runtime.device.Describe()}, '
+      f'{runtime.feed.value} feed.'
+    )
+    own = {role.folder for role in context.roles} | self._recorders.keys()
+    for job in sorted(self._plateau.jobs - own):
+      log.info('The scores of %s are watched; they have to come from a job of its own.', job)
+
+  def _Conclude(self) -> None:
+    lines = [f'Finished at step {self._step:,}. Checkpoints are in {self._logdir.train}']
+    for name, one in self._recorders.items():
+      if self._step in one.folder.Steps():
+        lines.append(progress.DescribeScores(name, self._step, one.folder.Read(self._step)))
+    if kept := checkpoints.Folder(self._logdir.best).Steps():
+      lines.append(f'The best checkpoint, of step {kept[-1]:,}, is in {self._logdir.best}')
+    folders = [f'{self._logdir.Folder(name)}/figures' for name in ['train', *self._recorders]]
+    lines += [f'Figures are in {folder}' for folder in folders if files.List(folder)]
+    log.info('%s', self._monitor.Report())
+    print('\n'.join(lines), flush=True)

@@ -1,0 +1,1 @@
+"""Registered experiments: `image/digits.py` gives the keys `image.digits.*`."""

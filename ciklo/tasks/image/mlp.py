@@ -1,0 +1,61 @@
+"""The smallest whole task: one hidden layer and a softmax."""
+
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_model
+from ciklo.core import hyperparams
+from ciklo.core import layers
+from ciklo.core import metrics
+from ciklo.core.nested_map import NestedMap
+
+
+class MlpClassifier(base_model.BaseTask):
+  """Classifies the flattened `image` of a batch."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 64, 'Pixels in an image.')
+    p.Define('hidden_dim', 64, 'Width of the hidden layer.')
+    p.Define('num_classes', 10, 'Number of classes.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    hidden = layers.FCLayer.Params().Set(input_dim=p.input_dim, output_dim=p.hidden_dim)
+    self.CreateChild('hidden', hidden)
+    softmax = layers.SimpleFullSoftmax.Params()
+    self.CreateChild('softmax', softmax.Set(input_dim=p.hidden_dim, num_classes=p.num_classes))
+
+  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    pixels = tf.reshape(input_batch.image, [input_batch.image.shape[0], -1])
+    logits = self.softmax.Logits(theta.softmax, self.hidden.FProp(theta.hidden, pixels))
+    return NestedMap(logits=logits, guess=tf.argmax(logits, -1, output_type=tf.int32))
+
+  def ComputeLoss(
+    self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
+  ) -> tuple[base_model.Metrics, dict[str, Any]]:
+    xent = self.softmax.XentLossFromLogits(
+      theta.softmax, predictions.logits, input_batch.weight, input_batch.label
+    )
+    right = tf.cast(tf.equal(predictions.guess, input_batch.label), tf.float32)
+    accuracy = tf.math.divide_no_nan(tf.reduce_sum(right * input_batch.weight), xent.total_weight)
+    return {
+      'loss': (xent.avg_xent, xent.total_weight),
+      'accuracy': (accuracy, xent.total_weight),
+    }, {}
+
+  def Decode(self, input_batch: NestedMap) -> NestedMap:
+    guess = self.ComputePredictions(self.theta, input_batch).guess
+    return NestedMap(index=input_batch.index, label=input_batch.label, guess=guess)
+
+  def CreateDecoderMetrics(self) -> dict[str, Any]:
+    return {'accuracy': metrics.AverageMetric()}
+
+  def PostProcessDecodeOut(self, out: NestedMap, decoder_metrics: dict[str, Any]) -> list[Any]:
+    decoder_metrics['accuracy'].Update((out.guess == out.label).mean(), len(out.label))
+    return [{name: rows[i] for name, rows in out.items()} for i in range(len(out.label))]

@@ -1,0 +1,1 @@
+"""The `ciklo TOOL` commands."""

@@ -1,0 +1,127 @@
+"""The `ciklo TOOL` commands. `--help` does not import TensorFlow."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import json
+from typing import TYPE_CHECKING, NoReturn
+
+from ciklo.core import errors
+from ciklo.executors import process
+
+if TYPE_CHECKING:
+  from ciklo.core import experiment as experiment_lib
+
+
+class _Parser(argparse.ArgumentParser):
+  def error(self, message: str) -> NoReturn:
+    raise errors.UserError(f'{message}; see `{self.prog} --help`.')
+
+
+def Main() -> None:
+  """The entry point of `ciklo`."""
+
+  def Run() -> None:
+    args = _MakeParser().parse_args()
+    process.ImportTensorFlow()
+    args.tool(args)
+
+  process.Run(Run)
+
+
+def _MakeParser() -> _Parser:
+  parser = _Parser(prog='ciklo', description='Tools around ciklo-trainer, which trains.')
+  tools = parser.add_subparsers(required=True, metavar='TOOL')
+  models, params, diff, preflight = (
+    tools.add_parser(fn.__name__[1:].lower(), help=fn.__doc__, description=fn.__doc__)
+    for fn in (_Models, _Params, _Diff, _Preflight)
+  )
+  models.set_defaults(tool=_Models)
+  models.add_argument('modules', nargs='*', metavar='MODULE', help='your own modules to list too')
+  params.set_defaults(tool=_Params)
+  params.add_argument('model', metavar='KEY')
+  diff.set_defaults(tool=_Diff)
+  for name in ('a', 'b'):
+    diff.add_argument(name, metavar=name.upper(), help='a key, a log directory or a params.txt')
+  preflight.set_defaults(tool=_Preflight)
+  which = preflight.add_mutually_exclusive_group(required=True)
+  which.add_argument('--model', metavar='KEY', help='the experiment')
+  which.add_argument('--all', action='store_true', help='every built-in experiment')
+  preflight.add_argument('--topology', default='v5e:2x2', help='the slice; by default v5e:2x2')
+  preflight.add_argument('--feed', choices=['infeed', 'staged'], default='infeed')
+  preflight.add_argument('--executor_train_steps_per_loop', type=int, metavar='N')
+  preflight.add_argument('--json', action='store_true', help='print JSON, a line an experiment')
+  for tool in (params, preflight):
+    tool.add_argument('--model_params_override', action='append', default=[], metavar='TEXT')
+    tool.add_argument('--model_params_file_override', default='', metavar='FILE')
+    tool.add_argument('--data_dir', default='', metavar='DIR')
+  return parser
+
+
+def _Experiment(key: str, args: argparse.Namespace) -> experiment_lib.Experiment:
+  from ciklo import model_registry
+
+  overrides = '\n'.join(args.model_params_override)
+  return model_registry.GetExperiment(
+    key, overrides, args.model_params_file_override, args.data_dir
+  )
+
+
+def _Models(args: argparse.Namespace) -> None:
+  """Lists the registered experiments."""
+  from ciklo import model_registry
+
+  for module in args.modules:
+    if not model_registry.ImportModule(module.removesuffix('.py')):
+      raise errors.UserError(f"there is no module '{module}' in this folder or on the Python path.")
+  known = model_registry.GetAllRegisteredClasses()
+  for key, cls in known.items():
+    summary = inspect.cleandoc(cls.__doc__ or '').partition('\n')[0]
+    print(f'{key:{max(map(len, known))}}  {summary}'.rstrip())
+
+
+def _Params(args: argparse.Namespace) -> None:
+  """Prints an experiment's params, in the form that an overrides file takes."""
+  print(_Experiment(args.model, args).params.ToText(), end='')
+
+
+def _Diff(args: argparse.Namespace) -> None:
+  """Prints the params that differ: '>' marks those of A, and '<' those of B."""
+  import tensorflow as tf
+
+  from ciklo import model_registry
+  from ciklo.core import files
+  from ciklo.core.config import literals
+  from ciklo.core.config import text
+
+  def Text(name: str) -> str:
+    if not (tf.io.gfile.exists(name) or '/' in name or name.endswith('.txt')):
+      return model_registry.GetExperiment(name).params.ToText()
+    path = f'{name}/control/params.txt' if tf.io.gfile.isdir(name) else name
+    content = files.ReadText(path, literals.MAX_CHARACTERS)
+    list(literals.Entries(content, path))  # So that an error names this file.
+    return content
+
+  print(text.Diff(Text(args.a), Text(args.b)), end='')
+
+
+def _Preflight(args: argparse.Namespace) -> None:
+  """Compiles an experiment for a TPU slice without one, and says whether it fits."""
+  from ciklo import model_registry
+  from ciklo.tools import preflight
+
+  compiler, failures = preflight.Open(args.topology), []
+  for key in model_registry.GetAllRegisteredClasses() if args.all else [args.model]:
+    experiment = _Experiment(key, args)
+    if args.executor_train_steps_per_loop is not None:
+      experiment.Override(f'train.tpu_steps_per_loop : {args.executor_train_steps_per_loop}')
+    report = preflight.Check(experiment, compiler, args.feed)
+    print(json.dumps(report.ToJson()) if args.json else report.ToText(), flush=True)
+    failures += [f'{key}: {problem}' for problem in report.problems[:1]]
+  if failures:
+    raise errors.UserError('\n'.join(failures))
+
+
+if __name__ == '__main__':
+  Main()

@@ -1,0 +1,213 @@
+"""Trains, evaluates and decodes a registered experiment.
+
+  ciklo-trainer --model=KEY --logdir=DIR [--job=ROLE[,ROLE...]] [--model_params_override='a.b:1']
+
+Exit status: 0 finished, 2 a mistake in flags, params or data, 75 stopped by a signal, 1 otherwise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+import functools
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from absl import flags
+from absl import logging
+
+from ciklo.core import errors
+from ciklo.executors import process
+from ciklo.executors.devices import cluster_spec
+from ciklo.executors.jobs import roles
+from ciklo.executors.jobs import supervisor
+
+if TYPE_CHECKING:
+  from ciklo.core import experiment as experiment_lib
+  from ciklo.executors import monitor as monitor_lib
+  from ciklo.executors.devices import device as device_lib
+
+FLAGS = flags.FLAGS
+_INSPECT = ['inspect_model', 'inspect_params', 'inspect_evaler', 'inspect_decoder']
+
+flags.DEFINE_string('model', 'image.digits.ConvNet', 'The experiment, as <module>.<class>.')
+flags.DEFINE_string('logdir', '', 'Where the run keeps its files. A run that is there continues.')
+flags.DEFINE_string(
+  'job',
+  '',
+  'Comma-separated roles: executor (the default), executor_tpu, trainer, trainer_client, '
+  'controller, worker, evaler_<ds>, decoder_<ds>, evaler_once_<ds>[@step] and '
+  'decoder_once_<ds>[@step].',
+)
+flags.DEFINE_string('mode', 'sync', f'sync runs the roles. {", ".join(_INSPECT)} only print.')
+flags.DEFINE_multi_string('model_params_override', [], "Changes to the params, as 'a.b:1;c:2'.")
+flags.DEFINE_string('model_params_file_override', '', 'A file of such changes, applied first.')
+flags.DEFINE_string('data_dir', '', "The folder with the experiment's data.")
+flags.DEFINE_integer(
+  'executor_train_steps_per_loop', None, 'Training steps between evaluations.', 1
+)
+flags.DEFINE_integer('saver_max_to_keep', None, 'Sets train.save_max_to_keep.', 0)
+flags.DEFINE_float(
+  'saver_keep_checkpoint_every_n_hours', None, 'Sets train.save_keep_checkpoint_every_n_hours.', 0
+)
+flags.DEFINE_enum('run_locally', None, ['cpu', 'gpu', 'tpu'], 'By default GPUs, if there are any.')
+flags.DEFINE_integer('num_replicas', None, 'Replicas on each host. By default one a GPU, or 1.', 1)
+flags.DEFINE_integer('worker_gpus', None, 'The GPUs to train on, on each host; 0 is the CPU.', 0)
+flags.DEFINE_string('tpu', '', "The TPU to train on: its name, 'local', or grpc://HOST:PORT.")
+flags.DEFINE_string('cluster_spec', '', 'The workers, as worker=hostA:2222,hostB:2222.')
+flags.DEFINE_integer('task', None, "A worker's place in the cluster spec. By default 0.", 0)
+flags.DEFINE_enum('loop_form', None, ['xla', 'xla_step', 'graph'], 'By default chosen by rule.')
+flags.DEFINE_enum('feed', None, ['staged', 'infeed'], 'By default staged for one replica.')
+flags.DEFINE_float(
+  'stall_timeout_seconds', 600, 'A job fails after this long without progress.', 0.1
+)
+flags.DEFINE_float('trainer_timeout_seconds', 300, 'How long side jobs wait for a dead trainer.', 0)
+flags.DEFINE_float('worker_timeout_seconds', 60, 'How long to wait for a worker or a TPU.', 1)
+
+_FLAG_FIELDS = {
+  'executor_train_steps_per_loop': 'train.tpu_steps_per_loop',
+  'saver_max_to_keep': 'train.save_max_to_keep',
+  'saver_keep_checkpoint_every_n_hours': 'train.save_keep_checkpoint_every_n_hours',
+}
+
+
+def Main() -> None:
+  """The entry point of `ciklo-trainer`."""
+  process.Run(functools.partial(_Run, sys.argv))
+
+
+def _Run(argv: Sequence[str]) -> None:
+  if {'-h', '-help', '--help', '--helpshort', '--helpfull'} & set(argv[1:]):
+    print(__doc__ + FLAGS.module_help(sys.modules[__name__]).replace(f'{argv[0]}:', 'Flags:'))
+    return
+  watcher = supervisor.Supervisor()
+  _ParseFlags(argv)
+  if FLAGS.mode in _INSPECT:
+    experiment = _Experiment()
+    from ciklo.tools import inspection
+
+    print(inspection.Describe(experiment, FLAGS.mode.removeprefix('inspect_')))
+    return
+  if FLAGS.mode != 'sync':
+    raise errors.UserError(
+      f'Ciklo has no --mode={FLAGS.mode}. Training is synchronous: use --mode=sync, which is the '
+      f'default, or one of {", ".join(_INSPECT)}.'
+    )
+  cluster = cluster_spec.Read(FLAGS.cluster_spec, os.environ)
+  is_worker = cluster is not None and cluster.own_task is not None
+  own_roles = roles.Parse(FLAGS.job or ('worker' if is_worker else 'executor'))
+  watcher.Run(_Jobs(own_roles, cluster), FLAGS.stall_timeout_seconds)
+
+
+def _ParseFlags(argv: Sequence[str]) -> None:
+  try:
+    if FLAGS(argv, known_only=True)[1:]:
+      # The model's file may define flags of its own.
+      process.ImportTensorFlow()
+      from ciklo import model_registry
+
+      model_registry.ImportModule(FLAGS.model.rpartition('.')[0])
+      FLAGS.unparse_flags()
+      if stray := FLAGS(argv)[1:]:
+        raise errors.UserError(f'unexpected argument {errors.Excerpt(stray[0])}; see --help.')
+  except flags.Error as error:
+    raise errors.UserError(str(error)) from None
+  # A task's own `tf.logging.info` lines are shown on request, as in Lingvo.
+  logging.use_absl_handler()
+  if (FLAGS.logtostderr or FLAGS.alsologtostderr) and not FLAGS['verbosity'].present:
+    logging.set_verbosity(logging.INFO)
+
+
+def _Experiment() -> experiment_lib.Experiment:
+  process.ImportTensorFlow()
+  from ciklo import model_registry
+
+  experiment = model_registry.GetExperiment(
+    FLAGS.model,
+    '\n'.join(FLAGS.model_params_override),
+    FLAGS.model_params_file_override,
+    FLAGS.data_dir,
+  )
+  for flag, field in _FLAG_FIELDS.items():
+    if FLAGS[flag].value is not None:
+      experiment.Override(f'{field} : {FLAGS[flag].value}')
+  return experiment
+
+
+def _Jobs(
+  own_roles: list[roles.Role], cluster: cluster_spec.ClusterSpec | None
+) -> dict[str, supervisor.Job]:
+  if own_roles[0].kind is roles.Kind.WORKER:
+    if cluster is None:
+      raise errors.UserError('a worker needs --cluster_spec=worker=HOST:PORT,... or TF_CONFIG.')
+    process.ImportTensorFlow()
+    from ciklo.executors.jobs import worker
+
+    task = (cluster.own_task or 0) if FLAGS.task is None else FLAGS.task
+    return {'worker': functools.partial(worker.Serve, cluster.workers, task, *_LocalDevices())}
+  if not FLAGS.logdir:
+    raise errors.UserError('--logdir is needed: the folder for checkpoints, scores and figures.')
+  if FLAGS.task:
+    raise errors.UserError(f'--task={FLAGS.task} is for --job=worker; one process does the rest.')
+  on_tpu = FLAGS.tpu or FLAGS.run_locally == 'tpu' or 'executor_tpu' in [r.text for r in own_roles]
+  clashes = ['num_replicas', 'worker_gpus', 'cluster_spec'] + ['run_locally'] * (
+    FLAGS.run_locally != 'tpu'
+  )
+  if on_tpu and (given := [name for name in clashes if FLAGS[name].present]):
+    raise errors.UserError(f'--{given[0]} does not go with a TPU, whose topology is discovered.')
+  experiment = _Experiment()
+  from ciklo.executors import feeds
+  from ciklo.executors import loop_form
+  from ciklo.executors import runtime
+  from ciklo.executors.jobs import context
+  from ciklo.executors.jobs import launch
+  from ciklo.executors.storage import logdir
+
+  options = runtime.Options(
+    FLAGS.loop_form and loop_form.LoopForm(FLAGS.loop_form), FLAGS.feed and feeds.Feed(FLAGS.feed)
+  )
+  open_device = functools.partial(_OpenDevice, bool(on_tpu), cluster)
+  directory = logdir.LogDir(os.path.expanduser(FLAGS.logdir))
+  return launch.Jobs(
+    context.Context(
+      experiment, directory, own_roles, options, open_device, FLAGS.trainer_timeout_seconds
+    )
+  )
+
+
+def _LocalDevices() -> tuple[str | None, int | None]:
+  """Returns the kind and the number of the devices of one host, where flags give them."""
+  kind = None if FLAGS.run_locally == 'tpu' else FLAGS.run_locally
+  if FLAGS.worker_gpus is None:
+    return kind, FLAGS.num_replicas
+  implied = 'gpu' if FLAGS.worker_gpus else 'cpu'
+  if kind not in (None, implied) or (FLAGS.worker_gpus and FLAGS.num_replicas):
+    raise errors.UserError(
+      f'--worker_gpus={FLAGS.worker_gpus} clashes with --run_locally or --num_replicas.'
+    )
+  return implied, FLAGS.worker_gpus or FLAGS.num_replicas
+
+
+def _OpenDevice(
+  on_tpu: bool,
+  cluster: cluster_spec.ClusterSpec | None,
+  role: roles.Role,
+  monitor: monitor_lib.Monitor,
+) -> device_lib.Device:
+  """Training takes all the devices. Every other role takes one local device."""
+  from ciklo.executors.devices import local
+  from ciklo.executors.devices import tpu_system
+  from ciklo.executors.devices import workers
+
+  kind, count = _LocalDevices()
+  if not role.trains:
+    return local.Open(kind, 1)
+  if on_tpu:
+    return tpu_system.Connect(FLAGS.tpu, FLAGS.worker_timeout_seconds)
+  if cluster:
+    return workers.Connect(cluster.workers, kind, count, FLAGS.worker_timeout_seconds, monitor)
+  return local.Open(kind, count)
+
+
+if __name__ == '__main__':
+  Main()
