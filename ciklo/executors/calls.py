@@ -87,6 +87,11 @@ class Call:
         self._Run([None] * len(self.segments))
     self._compiled = True
 
+  def GraphDef(self) -> Any:
+    """Returns the part of the graph that the call runs."""
+    ends = [getattr(x, 'op', x).name for x in tf.nest.flatten(self._fetches)]
+    return tf.compat.v1.graph_util.extract_sub_graph(self._runtime.graph.as_graph_def(), ends)
+
   def Run(self, stacks: Sequence[batches.Batches | None]) -> list[Result]:
     """Runs each loop over its stack; None runs it for no steps."""
     self.Compile()

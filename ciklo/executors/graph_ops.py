@@ -19,6 +19,7 @@ STATEFUL_RANDOM = frozenset(
     'TruncatedNormal',
   ]
 )
+SHAPED_BY_DATA = frozenset(['DynamicPartition', 'ListDiff', 'Unique', 'UniqueV2', 'Where'])
 
 
 def _Closure(start: Iterable[tf.Operation], neighbours: Callable[[Any], Iterable[Any]]) -> set[Any]:
@@ -52,6 +53,13 @@ def OpTypes(function: Any) -> set[str]:
   """Returns the types of a concrete function's live ops and of all ops in its inner functions."""
   inner = function.graph.as_graph_def().library.function
   return {op.type for op in LiveOps(function)} | {node.op for f in inner for node in f.node_def}
+
+
+def NamesOf(function: Any, op_type: str) -> list[str]:
+  """Returns the names of the ops of one type in a concrete function and its inner functions."""
+  inner = (node for f in function.graph.as_graph_def().library.function for node in f.node_def)
+  own = [op.name for op in LiveOps(function) if op.type == op_type]
+  return own + [node.name for node in inner if node.op == op_type]
 
 
 def Cause(error: tf.errors.OpError) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 import contextlib
+import ctypes
 import logging
 import os
 import platform
@@ -17,6 +18,15 @@ from ciklo.core import errors
 
 log = logging.getLogger('ciklo')
 
+# Without these, libtpu asks a cloud metadata server about its host as soon as it is loaded.
+NO_TPU = {
+  'TPU_SKIP_MDS_QUERY': '1',
+  'TPU_ACCELERATOR_TYPE': 'v5litepod-4',
+  'TPU_WORKER_HOSTNAMES': 'localhost',
+  'TPU_WORKER_ID': '0',
+  'JAX_PLATFORMS': 'cpu',
+}
+
 
 class _AboveProgressBar(logging.Handler):
   def emit(self, record: logging.LogRecord) -> None:
@@ -27,17 +37,20 @@ class _AboveProgressBar(logging.Handler):
       tqdm.tqdm.write(prefix + record.getMessage(), sys.stderr)
 
 
-def ImportTensorFlow() -> None:
+def ImportTensorFlow(on_tpu: bool = False) -> None:
   """Imports TensorFlow quietly, with oneDNN on where it is built in.
 
   oneDNN speeds up uncompiled convolutions and matrix products on every x86 processor, but
   TensorFlow turns it on only for some. Variables that the user has set are left alone.
+  Unless `on_tpu`, libtpu is kept from looking for one.
   """
   if 'tensorflow' in sys.modules:
     return
-  verbose = 'TF_CPP_MIN_LOG_LEVEL' in os.environ
-  os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3')
+  verbose = os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3') in ('0', '1')
   os.environ.setdefault('GRPC_VERBOSITY', 'NONE')
+  for name, value in {} if on_tpu else NO_TPU.items():
+    os.environ.setdefault(name, value)
+  _KeepFreedMemory()
   if platform.machine().lower() in ('x86_64', 'amd64'):
     os.environ.setdefault('TF_ENABLE_ONEDNN_OPTS', '1')
   # TensorFlow imports JAX if it can, for a converter that is of no use here; that takes a second.
@@ -52,6 +65,14 @@ def ImportTensorFlow() -> None:
       del sys.modules['jax']
   if not verbose:
     tf.get_logger().setLevel(logging.ERROR)
+
+
+def _KeepFreedMemory() -> None:
+  """Stops glibc from handing back each large tensor, whose pages the next step would fault in."""
+  if platform.libc_ver()[0] == 'glibc' and not any(x.startswith('MALLOC_') for x in os.environ):
+    trim_threshold, top_pad, mmap_max = -1, -2, -4
+    for option, value in ((trim_threshold, 2**31 - 1), (top_pad, 128 << 20), (mmap_max, 0)):
+      ctypes.CDLL(None).mallopt(option, value)
 
 
 @contextlib.contextmanager

@@ -6,13 +6,23 @@ Session = tf.compat.v1.Session
 Config = tf.compat.v1.ConfigProto
 
 
-def SerialConfig() -> Config:
-  """Returns settings under which ops run one at a time, in the caller's thread, each on all cores.
+def CpuConfig(num_devices: int = 1, serial: bool = True) -> Config:
+  """Returns settings without GPUs. If `serial`, ops run one at a time, each on all cores.
 
   The order of the ops is then fixed. Rounding depends on it, since `AddN` sums into whichever
   input happens to be free.
   """
-  return Config(inter_op_parallelism_threads=-1, device_count={'GPU': 0})
+  config = Config()
+  config.device_count.update(CPU=num_devices, GPU=0)
+  config.inter_op_parallelism_threads = -1 if serial else 0
+  return config
+
+
+def GpuConfig() -> Config:
+  """Returns settings under which ops without a GPU kernel run on the host."""
+  config = Config(allow_soft_placement=True)
+  config.gpu_options.allow_growth = True  # A decoder may share the GPU.
+  return config
 
 
 def Open(graph: tf.Graph, config: Config, target: str = '') -> Session:

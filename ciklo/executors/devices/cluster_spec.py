@@ -60,6 +60,11 @@ def _Workers(jobs: Mapping[str, Any], source: str) -> list[str]:
   listed = jobs.get('worker')
   if not listed or not isinstance(listed, list):
     raise errors.UserError(f"{source} needs a list of addresses for 'worker'.")
+  return Addresses(listed, source)
+
+
+def Addresses(listed: list[Any], source: str) -> list[str]:
+  """Returns distinct `host:port` addresses; an error names `source`."""
   workers = [str(address).strip() for address in listed]
   for i, address in enumerate(workers):
     match = _ADDRESS.fullmatch(address)

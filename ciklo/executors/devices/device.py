@@ -44,6 +44,10 @@ class Device:
     for replica, spec in enumerate(specs):
       host = spec.replace(device_type='CPU', device_index=0).to_string()
       self.hosts.setdefault(host, []).append(replica)
+    # Grappler also rewrites the functions that XLA is to compile, into ops that XLA lacks.
+    may_compile = self.num_replicas == 1 and self.kind != 'TPU'
+    config.graph_options.rewrite_options.disable_meta_optimizer = may_compile
+    config.graph_options.optimizer_options.do_function_inlining = self.kind != 'TPU'
     self.variable_device = self.replica_devices[0]
     self._instance_keys = itertools.count(1)
 

@@ -69,7 +69,7 @@ class _InputGraph:
   @contextlib.contextmanager
   def Session(self) -> Iterator[sessions.Session]:
     """Yields a session in which the input is at its start."""
-    config = sessions.SerialConfig() if self.stack else sessions.Config(device_count={'GPU': 0})
+    config = sessions.CpuConfig(serial=bool(self.stack))
     session = sessions.Open(self.graph, config)
     try:
       session.run(self._setup)

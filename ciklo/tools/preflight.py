@@ -1,0 +1,134 @@
+"""Compiles the calls that `executor_tpu` would make, and reports whether they fit."""
+
+import dataclasses
+import time
+from typing import Any
+
+from ciklo.core import experiment as experiment_lib
+from ciklo.executors import calls
+from ciklo.executors import driver
+from ciklo.executors import feeds
+from ciklo.executors import graph_ops
+from ciklo.executors import runtime
+from ciklo.executors import steps
+from ciklo.executors.devices import tpu
+from ciklo.executors.devices import tpu_compiler
+from ciklo.executors.programs import base
+
+Open = tpu_compiler.Compiler
+
+
+@dataclasses.dataclass
+class Program:
+  """One compiled call. Sizes are those of one replica, and None where compiling failed."""
+
+  name: str
+  infeed_bytes_per_step: int
+  hbm_bytes: int | None = None
+  flops_per_step: float | None = None
+  compile_seconds: float = 0.0
+  problem: str | None = None
+
+
+@dataclasses.dataclass
+class Report:
+  """The result for one experiment on one slice."""
+
+  model: str
+  topology: str
+  replicas: int
+  hosts: int
+  hbm_bytes_available: int
+  programs: list[Program]
+
+  @property
+  def problems(self) -> list[str]:
+    """Why programs cannot run."""
+    return [program.problem for program in self.programs if program.problem]
+
+  def ToJson(self) -> dict[str, Any]:
+    """Returns the fields, with `fits` and the largest `hbm_bytes`."""
+    largest = max((x.hbm_bytes for x in self.programs if x.hbm_bytes), default=None)
+    return {'fits': not self.problems, 'hbm_bytes': largest, **dataclasses.asdict(self)}
+
+  def ToText(self) -> str:
+    """Returns a table."""
+    rows = [('program', 'HBM needed', 'HBM present', 'FLOPs/step', 'infeed/step', 'compile')]
+    rows += [
+      (
+        x.name,
+        _Bytes(x.hbm_bytes),
+        _Bytes(self.hbm_bytes_available),
+        '-' if x.flops_per_step is None else f'{x.flops_per_step:.3g}',
+        _Bytes(x.infeed_bytes_per_step),
+        f'{x.compile_seconds:.1f} s',
+      )
+      for x in self.programs
+    ]
+    width = max(len(row[0]) for row in rows)
+    table = [f'  {name:{width}}' + ''.join(f'{x:>13}' for x in rest) for name, *rest in rows]
+    verdict = 'cannot run' if self.problems else 'fits'
+    title = (
+      f'{self.model} on {self.topology} ({self.replicas} replicas; hosts: {self.hosts}): {verdict}'
+    )
+    return '\n'.join([title, *table])
+
+
+def Check(
+  experiment: experiment_lib.Experiment, compiler: tpu_compiler.Compiler, feed: str
+) -> Report:
+  """Builds the experiment's programs for the compiler's slice, and compiles each of their calls."""
+  device = compiler.Device()
+  with driver.Driver(experiment, device, runtime.Options(feed=feeds.Feed(feed))) as running:
+    programs = [
+      _Compile(call, program, compiler)
+      for program in running.Programs()
+      for call in program.Calls()
+    ]
+  sizes = device.num_replicas, len(device.hosts), compiler.hbm_bytes
+  return Report(experiment.key, compiler.name, *sizes, programs)
+
+
+def _Compile(call: calls.Call, owner: base.Program, compiler: tpu_compiler.Compiler) -> Program:
+  result = Program(call.name, tpu.BytesPerStep(call.segments[0].step.feed))
+  start = time.monotonic()
+  try:
+    compiled = compiler.Compile(call.GraphDef())
+    result.hbm_bytes, result.flops_per_step = compiled.hbm_bytes, compiled.flops
+  except tpu_compiler.CompileError as error:
+    result.hbm_bytes = error.hbm_bytes
+    result.problem = f"the program '{call.name}' does not compile: {_Blame(error, call, owner)}."
+  result.compile_seconds = round(time.monotonic() - start, 2)
+  if (result.hbm_bytes or 0) > compiler.hbm_bytes:
+    result.problem = (
+      f"the program '{call.name}' does not fit: it needs at least {_Bytes(result.hbm_bytes)} of "
+      f'HBM, and a replica has {_Bytes(compiler.hbm_bytes)}. Make the batch or the model smaller.'
+    )
+  return result
+
+
+def _Blame(error: tpu_compiler.CompileError, call: calls.Call, owner: base.Program) -> str:
+  """Names the op at fault and its layer, where they can be told."""
+  functions = [segment.step.function for segment in call.segments]
+  if error.op_type:
+    names = [name for f in functions for name in graph_ops.NamesOf(f, error.op_type)]
+    return f'a TPU cannot run {error.op_type}, in {_Layer(names, owner)}'
+  for op in (op for f in functions for op in graph_ops.LiveOps(f)):
+    if op.type in graph_ops.SHAPED_BY_DATA:
+      return f'the shape of {op.type}, in {_Layer([op.name], owner)}, depends on the data'
+  return str(error)
+
+
+def _Layer(op_names: list[str], owner: base.Program) -> str:
+  """Names the layer whose `FProp` made the first of some ops."""
+  by_scope = {steps.ScopeOf(layer): layer for layer in owner.task.Walk()}
+  scopes = [scope for name in op_names for scope in reversed(name.split('/')) if scope in by_scope]
+  layer = by_scope[scopes[0]] if scopes else owner.task
+  return f'the layer {layer.path} ({type(layer).__name__})'
+
+
+def _Bytes(count: int | None) -> str:
+  if count is None:
+    return '-'
+  power = min(max(count.bit_length() - 1, 0) // 10, 4)
+  return f'{count / 1024**power:.{2 if power else 0}f} {["B", "KiB", "MiB", "GiB", "TiB"][power]}'
