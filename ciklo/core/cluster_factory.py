@@ -13,13 +13,13 @@ class Cluster:
   Attributes:
     do_eval: whether layers are to act as in evaluation, without dropout for instance.
     num_splits_per_client: the number of data-parallel replicas.
-    use_tpu: whether the graph is meant for a TPU.
+    device_kind: what the graph is meant for: 'CPU', 'GPU' or 'TPU'; or '' outside a job.
     logdir: the job's log directory, or '' outside a job.
   """
 
   do_eval: bool = False
   num_splits_per_client: int = 1
-  use_tpu: bool = False
+  device_kind: str = ''
   logdir: str = ''
 
   @contextlib.contextmanager
@@ -47,4 +47,4 @@ def SetEval(mode: bool) -> contextlib.AbstractContextManager[Cluster]:
 
 def UseTpu() -> bool:
   """Whether the graph that is being built is meant for a TPU."""
-  return Current().use_tpu
+  return Current().device_kind == 'TPU'

@@ -41,9 +41,7 @@ class Runtime:
     self.graph.seed = seed
     self.store = variables.Store(self.graph, device.variable_device)
     self.state = state.State(self.store, next(iter(device.hosts)), self.Session)
-    self._cluster = cluster_factory.Cluster(
-      False, device.num_replicas, device.kind == 'TPU', logdir
-    )
+    self._cluster = cluster_factory.Cluster(False, device.num_replicas, device.kind, logdir)
     self._session: sessions.Session | None = None
 
   def Mode(self, do_eval: bool) -> contextlib.AbstractContextManager[cluster_factory.Cluster]:

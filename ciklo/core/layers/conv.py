@@ -12,6 +12,7 @@ from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
+from ciklo.core.tensors import spectral
 
 
 class Conv2DLayer(base_layer.BaseLayer):
@@ -32,6 +33,7 @@ class Conv2DLayer(base_layer.BaseLayer):
     p.Define(
       'weight_norm', False, "Whether to learn each filter's length apart from its direction."
     )
+    p.Define('allow_spectral', True, 'Whether training on a CPU may use a DFT where it is faster.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -107,9 +109,19 @@ class Conv2DLayer(base_layer.BaseLayer):
     if max(p.dilation_rate) > 1:
       # The plain op has no dilated gradient on a CPU.
       x = tf.nn.convolution(x, w, padding=edges, dilations=list(p.dilation_rate))
+    elif self._SpectralPays(x):
+      x = spectral.Conv2D(x, w)
     else:
       x = tf.nn.conv2d(x, w, list(p.filter_stride), edges)
     return tf.nn.bias_add(x, theta.b) if p.bias else x
+
+  def _SpectralPays(self, x: tf.Tensor) -> bool:
+    p = self.params
+    plain = max(p.filter_stride) == 1 and not p.causal_convolution and x.dtype == tf.float32
+    wanted = p.allow_spectral and self.cluster.device_kind == 'CPU' and not self.do_eval
+    return (
+      plain and wanted and x.shape.is_fully_defined() and spectral.IsFaster(x.shape, p.filter_shape)
+    )
 
   def _Activate(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
     p = self.params

@@ -81,16 +81,18 @@ class BatchNormLayer(base_layer.BaseLayer):
     # Whatever the padded positions hold, NaN included, reaches no moment and no gradient.
     clean = x if paddings is None else padding.ApplyPadding(paddings, x)
     mean, variance = (tf.cast(v, x.dtype) for v in (theta.moving_mean, theta.moving_variance))
-    frozen = self.do_eval or p.freeze_bn_stats
-    if not frozen:
-      moments = self._UpdateMoments(clean, paddings)
-      if not p.use_moving_avg_in_training:
-        mean, variance = moments
     if p.use_moving_avg_in_training:
       scale, beta = tf.ones_like(mean), tf.zeros_like(mean)
     else:
       scale, beta = tf.cast(theta.gamma, x.dtype), tf.cast(theta.beta, x.dtype)
       scale += 0 if p.gamma_zero_init or p.gamma_one_init else 1
+    frozen = self.do_eval or p.freeze_bn_stats
+    if not frozen:
+      if paddings is None and not p.use_moving_avg_in_training and self._CanFuse(x):
+        return self._CastToFPropDtype(self._FusedTraining(x, scale, beta))
+      moments = self._UpdateMoments(clean, paddings)
+      if not p.use_moving_avg_in_training:
+        mean, variance = moments
 
     x = clean if p.set_padded_output_to_zero else x
     if frozen and p.use_fused_batch_norm_for_eval:
@@ -105,13 +107,25 @@ class BatchNormLayer(base_layer.BaseLayer):
       out = padding.ApplyPadding(paddings, out)
     return self._CastToFPropDtype(out)
 
+  def _Replicas(self) -> step_context.Replicas:
+    spans = self.params.enable_cross_replica_sum_on_tpu
+    return step_context.CurrentReplicas() if spans else step_context.Replicas()
+
+  def _CanFuse(self, x: tf.Tensor) -> bool:
+    images = x.shape.rank == 4 and x.dtype == tf.float32 and x.shape.is_fully_defined()
+    return images and x.shape[:-1].num_elements() > 1 and self._Replicas().count == 1
+
+  def _FusedTraining(self, x: tf.Tensor, scale: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
+    """Normalises one replica's unpadded images in one kernel, and moves the averages."""
+    out, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
+      x, scale, beta, epsilon=_BATCH_NORM_EPSILON
+    )
+    self._MoveAverages(mean, unbiased * (1 - 1 / x.shape[:-1].num_elements()), 1)
+    return out
+
   def _UpdateMoments(self, x: tf.Tensor, paddings: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the mean and variance of `x`, which is 0 where padded, and moves the averages."""
-    p = self.params
-    replicas = step_context.CurrentReplicas()
-    if not p.enable_cross_replica_sum_on_tpu:
-      replicas = step_context.Replicas()
-    axes = list(range(x.shape.rank - 1))
+    replicas, axes = self._Replicas(), list(range(x.shape.rank - 1))
     present = tf.ones(shapes.GetShape(x)[:-1] + [1], x.dtype)
     if paddings is not None:
       present = padding.ApplyPadding(paddings, present)
@@ -123,12 +137,14 @@ class BatchNormLayer(base_layer.BaseLayer):
     if paddings is not None:
       deviations *= present
     variance = replicas.Sum([tf.reduce_sum(tf.square(deviations), axes)])[0] / divisor
-
-    rate = tf.cast(count > 0, x.dtype) * (1 - p.decay)
-    for variable, moment in ((self.vars.moving_mean, mean), (self.vars.moving_variance, variance)):
-      average = tf.cast(step_context.Read(variable), x.dtype)
-      step_context.Write(variable, average + rate * (tf.stop_gradient(moment) - average))
+    self._MoveAverages(mean, variance, tf.cast(count > 0, x.dtype))
     return mean, variance
+
+  def _MoveAverages(self, mean: tf.Tensor, variance: tf.Tensor, share: tf.Tensor | int) -> None:
+    rate = share * (1 - self.params.decay)
+    for variable, moment in ((self.vars.moving_mean, mean), (self.vars.moving_variance, variance)):
+      average = tf.cast(step_context.Read(variable), moment.dtype)
+      step_context.Write(variable, average + rate * (tf.stop_gradient(moment) - average))
 
 
 class LayerNorm(base_layer.BaseLayer):
