@@ -20,6 +20,8 @@ setuptools.setup(
     'protobuf>=5.28',
     'scikit-learn>=1.4',
     'tensorflow>=2.20,<2.23',
+    'tensorflow-probability>=0.25',
+    'tf-keras>=2.20,<2.23',  # TensorFlow Probability imports it, without saying so.
     'tqdm>=4.66',
     'typing-extensions>=4.6',
   ],

@@ -103,7 +103,7 @@ def _ParseFlags(argv: Sequence[str]) -> None:
   try:
     if FLAGS(argv, known_only=True)[1:]:
       # The model's file may define flags of its own.
-      process.ImportTensorFlow()
+      process.ImportTensorFlow(_OnTpu())
       from ciklo import model_registry
 
       model_registry.ImportModule(FLAGS.model.rpartition('.')[0])
@@ -119,7 +119,7 @@ def _ParseFlags(argv: Sequence[str]) -> None:
 
 
 def _Experiment() -> experiment_lib.Experiment:
-  process.ImportTensorFlow()
+  process.ImportTensorFlow(_OnTpu())
   from ciklo import model_registry
 
   experiment = model_registry.GetExperiment(
@@ -140,7 +140,7 @@ def _Jobs(
   if own_roles[0].kind is roles.Kind.WORKER:
     if cluster is None:
       raise errors.UserError('a worker needs --cluster_spec=worker=HOST:PORT,... or TF_CONFIG.')
-    process.ImportTensorFlow()
+    process.ImportTensorFlow(_OnTpu())
     from ciklo.executors.jobs import worker
 
     task = (cluster.own_task or 0) if FLAGS.task is None else FLAGS.task
@@ -149,11 +149,10 @@ def _Jobs(
     raise errors.UserError('--logdir is needed: the folder for checkpoints, scores and figures.')
   if FLAGS.task:
     raise errors.UserError(f'--task={FLAGS.task} is for --job=worker; one process does the rest.')
-  on_tpu = FLAGS.tpu or FLAGS.run_locally == 'tpu' or 'executor_tpu' in [r.text for r in own_roles]
   clashes = ['num_replicas', 'worker_gpus', 'cluster_spec'] + ['run_locally'] * (
     FLAGS.run_locally != 'tpu'
   )
-  if on_tpu and (given := [name for name in clashes if FLAGS[name].present]):
+  if _OnTpu() and (given := [name for name in clashes if FLAGS[name].present]):
     raise errors.UserError(f'--{given[0]} does not go with a TPU, whose topology is discovered.')
   experiment = _Experiment()
   from ciklo.executors import feeds
@@ -166,13 +165,17 @@ def _Jobs(
   options = runtime.Options(
     FLAGS.loop_form and loop_form.LoopForm(FLAGS.loop_form), FLAGS.feed and feeds.Feed(FLAGS.feed)
   )
-  open_device = functools.partial(_OpenDevice, bool(on_tpu), cluster)
+  open_device = functools.partial(_OpenDevice, cluster)
   directory = logdir.LogDir(os.path.expanduser(FLAGS.logdir))
   return launch.Jobs(
     context.Context(
       experiment, directory, own_roles, options, open_device, FLAGS.trainer_timeout_seconds
     )
   )
+
+
+def _OnTpu() -> bool:
+  return bool(FLAGS.tpu) or FLAGS.run_locally == 'tpu' or 'executor_tpu' in FLAGS.job
 
 
 def _LocalDevices() -> tuple[str | None, int | None]:
@@ -189,7 +192,6 @@ def _LocalDevices() -> tuple[str | None, int | None]:
 
 
 def _OpenDevice(
-  on_tpu: bool,
   cluster: cluster_spec.ClusterSpec | None,
   role: roles.Role,
   monitor: monitor_lib.Monitor,
@@ -202,7 +204,7 @@ def _OpenDevice(
   kind, count = _LocalDevices()
   if not role.trains:
     return local.Open(kind, 1)
-  if on_tpu:
+  if _OnTpu():
     return tpu_system.Connect(FLAGS.tpu, FLAGS.worker_timeout_seconds)
   if cluster:
     return workers.Connect(cluster.workers, kind, count, FLAGS.worker_timeout_seconds, monitor)

@@ -95,22 +95,24 @@ class BaseTask(base_layer.BaseLayer):
 
   @functools.cached_property
   def learners(self) -> list[learner.Learner]:
-    """The learners: those of `train.learner`, or one made from the fields of `train`."""
-    train, defaults = self.params.train, hyperparams.Params()
+    """The learners that `LearnerParams` describes."""
+    return [self._NewChild(p, path, 'loss', False) for path, p in self.LearnerParams().items()]
+
+  def LearnerParams(self) -> dict[str, hyperparams.Params]:
+    """Returns copies of `train.learner`, or one learner from the fields of `train`, by path."""
+    train, defaults = self.params.train.Copy(), hyperparams.Params()
     learner.DefineFields(defaults)
     if train.learner is None:
-      p = learner.Learner.Params().Set(**{name: train.Get(name) for name in defaults.GetKeys()})
-      return [self._NewChild(p, 'train', 'loss', False)]
+      fields = {name: train.Get(name) for name in defaults.GetKeys()}
+      return {'train': learner.Learner.Params().Set(**fields)}
     for name, default in defaults.IterParams():
       if train.Get(name) != default:
         raise errors.UserError(
           f'task.train.{name} has no effect when task.train.learner is set; set it on the learner.'
         )
-    if not isinstance(train.learner, (list, tuple)):
-      return [self._NewChild(train.learner, 'train.learner', 'loss', False)]
-    return [
-      self._NewChild(p, f'train.learner[{i}]', 'loss', False) for i, p in enumerate(train.learner)
-    ]
+    if isinstance(train.learner, (list, tuple)):
+      return {f'train.learner[{i}]': p for i, p in enumerate(train.learner)}
+    return {'train.learner': train.learner}
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> Any:
     """Returns the model's outputs for one replica's batch."""

@@ -23,6 +23,10 @@ class BaseMetric:
     value = self.value
     return tf.compat.v1.Summary() if value is None else CreateScalarSummary(name, value)
 
+  def Files(self) -> dict[str, str]:
+    """Returns texts to publish in the decoder's folder, by file name. Each pass replaces them."""
+    return {}
+
 
 class AverageMetric(BaseMetric):
   """A weighted mean."""

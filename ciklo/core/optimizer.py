@@ -380,7 +380,10 @@ class Accumulator(Base):
     state, ready = [batches, total], []
     for variable, grad in pairs:
       share = tf.cast(weight, variable.dtype) * tf.convert_to_tensor(grad)
-      state.append(step_context.Read(self._slots[variable.ref()][0]) + tf.where(counts, share, 0))
+      state.append(
+        step_context.Read(self._slots[variable.ref()][0])
+        + tf.where(counts, share, tf.zeros([], share.dtype))
+      )
       ready.append(VarGrad(variable, tf.math.divide_no_nan(state[-1], tf.cast(total, share.dtype))))
     targets = self._scalars + [self._slots[variable.ref()][0] for variable, _ in pairs]
     self._writes = [

@@ -64,7 +64,10 @@ def Compute(
   grads, loss = list(found.values()), tf.where(empty, 0.0, loss)
   if replicas.count > 1:
     # A replica without examples may have divided 0 by 0.
-    grads = [sparse.Map(lambda g: tf.where(empty & tf.math.is_nan(g), 0, g), g) for g in grads]
+    grads = [
+      sparse.Map(lambda g: tf.where(empty & tf.math.is_nan(g), tf.zeros([], g.dtype), g), g)
+      for g in grads
+    ]
     loss, *grads = _SumOverReplicas([loss, *grads], replicas)
   if scale:
     grads = [sparse.Scale(grad, 1 / scale.Value()) for grad in grads]
@@ -88,7 +91,7 @@ def _SumOverReplicas(grads: list[Any], replicas: step_context.Replicas) -> list[
 
   def InOwnPlace(x: tf.Tensor) -> tf.Tensor:
     mine = tf.equal(tf.range(replicas.count), replicas.index)
-    spread = tf.where(tf.reshape(mine, [-1] + [1] * x.shape.rank), x[None], 0)
+    spread = tf.where(tf.reshape(mine, [-1] + [1] * x.shape.rank), x[None], tf.zeros([], x.dtype))
     return tf.reshape(spread, [-1, *x.shape[1:]])
 
   parts = [

@@ -35,7 +35,7 @@ def LogLoops(all_calls: Iterable[calls.Call]) -> None:
 
 
 class Progress:
-  """A bar on a terminal. Elsewhere a plain line after the first loop, and then now and again."""
+  """A bar on a terminal. Elsewhere a plain line now and again."""
 
   def __init__(self, step: int, max_steps: int, loss_name: str) -> None:
     self._max_steps, self._loss_name = max_steps, loss_name
@@ -44,7 +44,8 @@ class Progress:
       self._bar = tqdm.tqdm(total=max_steps, initial=step, unit='step', dynamic_ncols=True)
     self._since = step, time.monotonic()
     self._means = results.Means()
-    self._last_said: dict[str, float] = {}
+    # The first steps are slow, so the first line comes after a fifth of the usual wait.
+    self._last_said = {'train': time.monotonic() - 0.8 * _LINE_SECONDS}
 
   def Trained(self, step: int, means: results.Means) -> None:
     """Takes the metrics of the loop that ended at `step`."""

@@ -24,6 +24,7 @@ class Recorder:
   def __init__(self, context: context_lib.Context, program: scoring.ScoringProgram) -> None:
     self.program = program
     self.folder = scores.ScoreFolder(context.logdir.Folder(program.name))
+    self._files: list[str] = []
     self._events = events.EventWriter(self.folder.path)
     train = context.experiment.task.train
     self._history = train.early_stop.metric_history
@@ -47,11 +48,19 @@ class Recorder:
     with self.folder.Records(step) if decodes else contextlib.nullcontext(scoring.Discard) as sink:
       found: results.Scores = self.program.Run(step, sink, loop)
     self._events.Write(step, found.values, found.summaries)
+    for name, text in found.files.items():
+      files.Publish(f'{self.folder.path}/{name}', text)
+    self._files = sorted(found.files)
     if self.keeps_best:
       self.folder.Pick(found.values, self._history.metric)
       self._best.Offer(step, found.values, state)
     self.folder.Write(step, found.values)
     return found.values
+
+  def Pointers(self) -> list[str]:
+    """Returns lines that say where the figures and other files are."""
+    lines = [f'Wrote {self.folder.path}/{name}' for name in self._files]
+    return lines + events.FigurePointer(self.folder.path)
 
   def Close(self) -> None:
     """Closes the event file, and clears what killed runs have left."""

@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 
 from ciklo.core import errors
-from ciklo.core import files
 from ciklo.core import model_analysis
 from ciklo.core import program
 from ciklo.core.state import variables
@@ -34,8 +33,8 @@ def Score(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.M
     with contextlib.ExitStack() as stack:
       stack.callback(job.recorder.Close)
       job.Once() if role.once else job.Follow()
-  if files.List(figures := f'{job.recorder.folder.path}/figures'):
-    print(f'Figures are in {figures}', flush=True)
+  for line in job.recorder.Pointers():
+    print(line, flush=True)
   if not context.trains:
     log.info('%s', monitor.Report())
 

@@ -19,6 +19,7 @@ from ciklo.executors.jobs import roles
 from ciklo.executors.programs import training
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import claim as claim_lib
+from ciklo.executors.storage import events
 from ciklo.executors.storage import logdir as logdir_lib
 from ciklo.executors.storage import saver
 
@@ -207,7 +208,7 @@ class _Training:
         lines.append(progress.DescribeScores(name, self._step, one.folder.Read(self._step)))
     if kept := checkpoints.Folder(self._logdir.best).Steps():
       lines.append(f'The best checkpoint, of step {kept[-1]:,}, is in {self._logdir.best}')
-    folders = [f'{self._logdir.Folder(name)}/figures' for name in ['train', *self._recorders]]
-    lines += [f'Figures are in {folder}' for folder in folders if files.List(folder)]
+    lines += events.FigurePointer(self._logdir.train)
+    lines += [line for one in self._recorders.values() for line in one.Pointers()]
     log.info('%s', self._monitor.Report())
     print('\n'.join(lines), flush=True)

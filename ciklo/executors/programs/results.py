@@ -22,6 +22,7 @@ class Scores(NamedTuple):
 
   values: dict[str, float]
   summaries: list[summary_utils.Summary]
+  files: dict[str, str]
 
 
 class Means:

@@ -86,7 +86,7 @@ class ScoringProgram(base.Program):
     unbounded = self._WantedSamples() is None and self.source.Size() is None
     if unbounded and not self._BatchLimit() and examples == self._Limit() and not self._warned:
       self._WarnOfCut()
-    return results.Scores({**means.Values(), 'total_samples': examples}, [])
+    return results.Scores({**means.Values(), 'total_samples': examples}, [], {})
 
   def _WarnOfCut(self) -> None:
     self._warned = True
@@ -142,6 +142,8 @@ class DecodeProgram(ScoringProgram):
             sink(record)
     scores = self._Scores(means, examples)
     scores.values.update({k: float(m.value) for k, m in metrics.items() if m.value is not None})
+    for metric in metrics.values():
+      scores.files.update(metric.Files())
     with self._runtime.monitor.In(Phase.SUMMARIZE):
       drawn = [metric.Summary(name) for name, metric in metrics.items()]
     return scores._replace(summaries=(summaries or []) + drawn)

@@ -16,6 +16,11 @@ from ciklo.executors import graph_ops
 _Event = tf.compat.v1.Event
 
 
+def FigurePointer(folder: str) -> list[str]:
+  """Returns a line that says where a job's figures are, if it has any."""
+  return [f'Figures are in {folder}/figures'] if files.List(f'{folder}/figures') else []
+
+
 class EventWriter:
   """Writes one job's summaries. The file is made on first use.
 

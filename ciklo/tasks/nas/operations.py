@@ -1,0 +1,68 @@
+"""The candidate operations. Each keeps the shape [batch, height, width, channels]."""
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core import layers
+from ciklo.core.nested_map import NestedMap
+from ciklo.tasks.image import resnet
+
+
+class Operation(base_layer.BaseLayer):
+  """The identity, and the base of all candidates."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('channels', 0, 'Channels in and out. The network fills this in.')
+    return p
+
+  def FProp(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
+    return tf.ensure_shape(x, [None, None, None, self.params.channels])
+
+
+class Convolution(Operation):
+  """A square convolution with batch norm and ReLU."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('size', 3, 'Height and width of the filter.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('conv', resnet.Conv(params.size, params.channels, params.channels))
+
+  def FProp(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
+    return self.conv.FProp(theta.conv, x)[0]
+
+
+class Pooling(Operation):
+  """Pooling over 3x3, at every position."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('pooling_type', 'MAX', "'MAX' or 'AVG'.")
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    pool = layers.PoolingLayer.Params().Set(window_shape=(3, 3), window_stride=(1, 1))
+    self.CreateChild('pool', pool.Set(pooling_type=params.pooling_type))
+
+  def FProp(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
+    return self.pool.FProp(theta.pool, x)
+
+
+def Defaults() -> dict[str, hyperparams.Params]:
+  """Returns the usual candidates, by name."""
+  return {
+    'identity': Operation.Params(),
+    'avg_pool': Pooling.Params().Set(pooling_type='AVG'),
+    'max_pool': Pooling.Params().Set(pooling_type='MAX'),
+    **{f'conv{size}': Convolution.Params().Set(size=size) for size in (1, 3, 5)},
+  }
