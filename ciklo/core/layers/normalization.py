@@ -80,12 +80,12 @@ class BatchNormLayer(base_layer.BaseLayer):
     x = _Widen(shapes.HasShape(inputs, [..., p.dim]))
     # Whatever the padded positions hold, NaN included, reaches no moment and no gradient.
     clean = x if paddings is None else padding.ApplyPadding(paddings, x)
-    mean, variance = (tf.cast(v, x.dtype) for v in (theta.moving_mean, theta.moving_variance))
+    mean, variance = (_Widen(v) for v in (theta.moving_mean, theta.moving_variance))
     if p.use_moving_avg_in_training:
       scale, beta = tf.ones_like(mean), tf.zeros_like(mean)
     else:
       scale, beta = tf.cast(theta.gamma, x.dtype), tf.cast(theta.beta, x.dtype)
-      scale += 0 if p.gamma_zero_init or p.gamma_one_init else 1
+      scale = scale if p.gamma_zero_init or p.gamma_one_init else 1 + scale
     frozen = self.do_eval or p.freeze_bn_stats
     if not frozen:
       if paddings is None and not p.use_moving_avg_in_training and self._CanFuse(x):

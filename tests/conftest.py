@@ -1,0 +1,29 @@
+import os
+
+import hypothesis
+import pytest
+
+from ciklo.executors import process
+
+os.environ['NO_GCE_CHECK'] = 'true'
+os.environ.pop('TF_CONFIG', None)
+process.ImportTensorFlow()
+
+hypothesis.settings.register_profile(
+  'seeded',
+  derandomize=True,
+  deadline=None,
+  database=None,
+  max_examples=60,
+  suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile('seeded')
+
+
+@pytest.fixture
+def cli(tmp_path):
+  """Runs Ciklo's commands as processes, and kills those that a test leaves behind."""
+  from tests.support import commands
+
+  with commands.Commands(tmp_path) as runner:
+    yield runner
