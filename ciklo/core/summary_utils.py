@@ -6,7 +6,7 @@ step, which runs only when it is due, and is rendered on the host.
 
 from collections.abc import Callable, Sequence
 import html
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +15,7 @@ from ciklo.core import host_field
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 
-Summary = tf.compat.v1.Summary
+Summary: TypeAlias = tf.compat.v1.Summary
 _HISTOGRAM_BINS = 30
 
 

@@ -125,7 +125,8 @@ class HostLoops:
 
   def Receive(self, channel: Channel, count: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> Stacks:
     """Adds a loop on each host that dequeues `count` outputs from each of its replicas."""
-    collector, received = _Collector(specs, None), {}
+    collector = _Collector(specs, None)
+    received: dict[int, list[tf.Tensor]] = {}
     for host, replicas in self._hosts.items():
 
       def Body(i: tf.Tensor, carry: Any, replicas: Sequence[int] = replicas) -> tuple[Any, list]:

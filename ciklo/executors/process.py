@@ -98,6 +98,8 @@ def Run(command: Callable[[], None]) -> NoReturn:
   log.addHandler(_AboveProgressBar())
   log.setLevel(logging.INFO)
   log.propagate = False
+  if folder := os.environ.pop('BUILD_WORKING_DIRECTORY', None):
+    os.chdir(folder)  # `bazel run` starts elsewhere, and paths are relative to the user's folder.
   status = 0
   try:
     command()

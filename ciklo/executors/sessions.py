@@ -1,9 +1,11 @@
 """The one place that opens TensorFlow sessions."""
 
+from typing import TypeAlias
+
 import tensorflow as tf
 
-Session = tf.compat.v1.Session
-Config = tf.compat.v1.ConfigProto
+Session: TypeAlias = tf.compat.v1.Session
+Config: TypeAlias = tf.compat.v1.ConfigProto
 
 
 def CpuConfig(num_devices: int = 1, serial: bool = True) -> Config:

@@ -23,7 +23,8 @@ def Learner(name, pattern, **fields):
 
 def Learners(*learners):
   defaults = learner.Learner.Params()
-  return {'learner': list(learners), 'learning_rate': 0.0, 'lr_schedule': defaults.lr_schedule}
+  unset = {name: defaults.Get(name) for name in ('learning_rate', 'lr_schedule', 'optimizer')}
+  return {'learner': list(learners), **unset}
 
 
 def Accumulator(steps):

@@ -43,7 +43,7 @@ def test_plateau_decay_is_lingvos(case):
 def test_uneven_pieces_are_refused():
   p = schedule.PiecewiseConstantSchedule.Params().Set(boundaries=[1, 2], values=[1.0])
   with pytest.raises(errors.UserError, match=r'values is .* a list of 3'):
-    p.Instantiate()
+    p.Instantiate().Value(0)
 
 
 def test_early_stop_waits_out_its_window():

@@ -68,6 +68,11 @@ class Process:
   def output(self):
     return self._output.read_text()
 
+  def Catches(self):
+    """Whether the process has a handler for SIGTERM yet."""
+    status = pathlib.Path(f'/proc/{self._process.pid}/status').read_text()
+    return int(status.partition('SigCgt:')[2].split()[0], 16) >> (signal.SIGTERM - 1) & 1
+
   def Signal(self, number=signal.SIGTERM):
     if self.status is None:
       with contextlib.suppress(ProcessLookupError):

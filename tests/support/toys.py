@@ -10,7 +10,9 @@ from ciklo.core import base_input_generator
 from ciklo.core import base_model
 from ciklo.core import base_model_params
 from ciklo.core import layers
+from ciklo.core import learner
 from ciklo.core import metrics
+from ciklo.core import optimizer
 from ciklo.core import plot
 from ciklo.core import program
 from ciklo.core import py_utils
@@ -175,6 +177,31 @@ class Plateau(Toy):
     # No gain is large enough, so the factor halves every 20 steps after the first score.
     p.train.lr_schedule = schedule.DevBasedSchedule.Params().Set(window=20, tolerance=100.0)
     p.train.lr_schedule.Set(min_factor=0.1, **{'metric_history.metric': 'loss'})
+    return p
+
+
+@model_registry.RegisterSingleTaskModel
+class Everything(Plateau):
+  """Every optimizer and every part of the learner at once."""
+
+  def Task(self):
+    p = super().Task().Set(embed=True, keep_prob=0.9, aux_weight=0.01, check_numerics=True)
+    rules = {
+      'table': optimizer.Adagrad.Params(),
+      'proj/w': optimizer.Adafactor.Params(),
+      'beta': optimizer.RMSProp.Params(),
+      'gamma': optimizer.Momentum.Params(),
+      'softmax': optimizer.Accumulator.Params().Set(optimizer_tpl=optimizer.AdamW.Params()),
+    }
+    common = learner.Learner.Params().Set(loss_name='loss', learning_rate=0.01)
+    common.Set(clip_gradient_norm_to_value=1.0, lr_schedule=p.train.lr_schedule)
+    learners = [
+      common.Copy().Set(name=f'part{i}', bprop_variable_filter=pattern, optimizer=rule)
+      for i, (pattern, rule) in enumerate(rules.items())
+    ]
+    learners[1].Set(l1_regularizer_weight=1e-4, l2_regularizer_weight=1e-3)
+    p.train.Set(learner=learners, learning_rate=0.0, ema_decay=0.9, vn_std=0.01, vn_start_step=0)
+    p.train.lr_schedule = learner.Learner.Params().lr_schedule
     return p
 
 

@@ -42,7 +42,9 @@ def _WriteValue(value: Any, out: Any) -> None:
     value = value.item()
   if value is None:
     out.SetInParent()
-  elif type(value) in _SCALARS and not (type(value) is int and abs(value) >= 2**63):
+  elif type(value) is int and abs(value) >= 2**63:
+    out.long_val = hex(value)
+  elif type(value) in _SCALARS:
     setattr(out, _SCALARS[type(value)], value)
   elif isinstance(value, tree.Tree):
     Write(value, out.param_val)
@@ -92,6 +94,8 @@ def _ReadValue(message: Any, make_tree: MakeTree) -> Any:
       return tuple(ReadAll(value.items))
     case 'dict_val':
       return dict(zip(ReadAll(value.keys), ReadAll(value.values), strict=True))
+    case 'long_val':
+      return int(value, 16)
     case 'type_val':
       return _Find(value)
     case 'dtype_val':

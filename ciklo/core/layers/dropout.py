@@ -6,6 +6,7 @@ from typing_extensions import Self
 from ciklo.core import base_layer
 from ciklo.core import hyperparams
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import randomness
 from ciklo.core.tensors import shapes
 
 
@@ -37,5 +38,5 @@ class DropoutLayer(base_layer.BaseLayer):
     for axis in p.noise_shape_broadcast_dims or []:
       shape[axis] = 1
     # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
-    kept = tf.random.stateless_uniform(shape, self.NextSeed()) < p.keep_prob
+    kept = randomness.Uniform(shape, self.NextSeed()) < p.keep_prob
     return inputs * tf.cast(tf.cast(kept, tf.float32) / p.keep_prob, inputs.dtype)

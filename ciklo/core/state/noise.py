@@ -39,4 +39,4 @@ def Add(vn: hyperparams.Params, value: tf.Tensor, name: str, seed: int | None) -
   step = tf.cast(step_context.GetGlobalStep(), tf.int32)
   key = tf.stack([randomness.Hash((seed if vn.seed is None else vn.seed) or 0, name, 'vn'), step])
   scale = tf.where(step >= vn.start_step, float(vn.scale), 0.0)
-  return value + tf.cast(scale * tf.random.stateless_normal(value.shape, key), value.dtype)
+  return value + tf.cast(scale * randomness.Normal(value.shape, key), value.dtype)

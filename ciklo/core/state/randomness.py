@@ -1,6 +1,7 @@
 """Seeds for stateless random ops, so that a run repeats wherever it is compiled or resumed."""
 
 import hashlib
+from typing import Any
 
 import tensorflow as tf
 
@@ -41,3 +42,18 @@ def NextSeed(random_seed: int | None, path: str, per_replica: bool = True) -> tf
     key = key * 1_103_515_245 + index * 747_796_405
   step = tf.cast(step_context.GetGlobalStep(), tf.int32)
   return tf.bitwise.bitwise_and(tf.stack([key, step]), _MASK)
+
+
+def Uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+  """Returns float32 draws from [0, 1) that are the same with and without XLA.
+
+  Both give the same random bits, but `tf.random.stateless_uniform` makes its floats from the high
+  ones under XLA and from the low ones elsewhere.
+  """
+  bits = tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg='philox')
+  return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
+
+
+def Normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+  """Returns standard normal float32 draws that are the same with and without XLA."""
+  return tf.math.ndtri(Uniform(shape, seed) + 2.0**-24)

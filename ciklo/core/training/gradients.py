@@ -81,7 +81,7 @@ def _Tidy(grad: Any, variable: tf.Variable, num_replicas: int) -> Any:
     if rows is not None and rows * num_replicas < variable.shape[0]:
       values = tf.reshape(grad.values, [rows, *variable.shape[1:]])
       indices = tf.cast(tf.reshape(grad.indices, [rows]), tf.int32)
-      return tf.IndexedSlices(values, indices, tf.constant(variable.shape))
+      return tf.IndexedSlices(values, indices, tf.constant(variable.shape.as_list()))
     grad = tf.math.unsorted_segment_sum(grad.values, grad.indices, variable.shape[0])
   return tf.ensure_shape(grad, variable.shape)
 

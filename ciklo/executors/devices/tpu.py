@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -11,7 +11,7 @@ from ciklo.executors import loop
 from ciklo.executors import sessions
 from ciklo.executors.devices import device as device_lib
 
-Topology = tf.tpu.experimental.Topology
+Topology: TypeAlias = tf.tpu.experimental.Topology
 
 
 class Tpu(device_lib.Device):

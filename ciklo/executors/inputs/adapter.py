@@ -51,7 +51,7 @@ class _InputGraph:
       x.shape.is_fully_defined() for x in leaves
     ):
       return None
-    in_loop = []
+    in_loop: list[str] = []
 
     def One(_: tf.Tensor) -> list[tf.Tensor]:
       batch, ops = self._Batch(), tf.compat.v1.get_default_graph().get_operations()

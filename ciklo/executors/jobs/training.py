@@ -85,8 +85,10 @@ class _Training:
     with contextlib.ExitStack() as stack:
       self._curves = curves.Curves(self._driver, self._logdir.train, self._step)
       self._progress = progress.Progress(self._step, self._max_steps, loss_name)
-      for part in (self._curves, self._progress, *self._recorders.values()):
-        stack.callback(part.Close)
+      stack.callback(self._curves.Close)
+      stack.callback(self._progress.Close)
+      for one in self._recorders.values():
+        stack.callback(one.Close)
       self._monitor.has_work_to_save = True
       try:
         early = self._Loop()
@@ -180,8 +182,8 @@ class _Training:
 
   def _Compile(self) -> None:
     """Compiles every program, so that none fails after hours of training."""
-    programs = [one.program for one in self._recorders.values()]
-    programs = [self._trainer, *(x for x in programs if x is not self._trainer.decoder)]
+    scorers = [one.program for one in self._recorders.values()]
+    programs = [self._trainer, *(x for x in scorers if x is not self._trainer.decoder)]
     # A graph that grows between calls is analysed anew, so all calls are built first.
     with self._monitor.In(monitor_lib.Phase.COMPILE):
       all_calls = [call for program in programs for call in program.Calls()]

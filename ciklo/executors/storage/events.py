@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import time
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -13,7 +14,7 @@ from ciklo.core import files
 from ciklo.core import summary_utils
 from ciklo.executors import graph_ops
 
-_Event = tf.compat.v1.Event
+_Event: TypeAlias = tf.compat.v1.Event
 
 
 def FigurePointer(folder: str) -> list[str]:

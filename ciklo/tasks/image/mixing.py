@@ -6,6 +6,7 @@ from typing_extensions import Self
 from ciklo.core import base_layer
 from ciklo.core import hyperparams
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import randomness
 from ciklo.core.tensors import distributions
 
 
@@ -35,7 +36,7 @@ class MixupCutMix(base_layer.BaseLayer):
     p = self.params
     batch, height, width, _ = images.shape
     share = distributions.Beta(p.alpha, batch, self.NextSeed())[:, None, None]
-    choice, y, x = tf.unstack(tf.random.stateless_uniform([3, batch, 1, 1], self.NextSeed()))
+    choice, y, x = tf.unstack(randomness.Uniform([3, batch, 1, 1], self.NextSeed()))
     rows = (tf.range(height, dtype=tf.float32)[:, None] + 0.5) / height
     columns = (tf.range(width, dtype=tf.float32) + 0.5) / width
     box = tf.maximum(tf.abs(rows - y), tf.abs(columns - x)) < tf.sqrt(share) / 2

@@ -78,7 +78,7 @@ class _Choice(metrics.BaseMetric):
     self._chances, self._chosen = chances, chosen
 
   def Files(self) -> dict[str, str]:
-    edges = [[self._names[i] for i in np.flatnonzero(row)] for row in self._chosen]
+    edges = [[self._names[i] for i in np.flatnonzero(row).tolist()] for row in self._chosen]
     return {'architecture.txt': f'task.encoder.architecture : {edges}\n'}
 
   def Summary(self, name: str) -> summary_utils.Summary:

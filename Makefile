@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+LOGDIR ?= runs/demo
+
+.PHONY: demo test lint build-files proto
+
+demo: $(VENV)/.installed
+	$(BIN)/ciklo-trainer --logdir=$(LOGDIR)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+build-files:
+	$(PYTHON) -m dev.build_files
+
+# Code from protoc 3.21 loads under every protobuf that TensorFlow accepts.
+proto:
+	protoc --python_out=. ciklo/core/config/hyperparams.proto
+
+$(VENV)/.installed: setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --disable-pip-version-check -e .
+	touch $@
+
+$(VENV)/.installed-dev: setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev,preflight]'
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,287 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = ["//ciklo:__init__"],
+)
+
+py_library(
+    name = "base_input_generator",
+    srcs = ["base_input_generator.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "base_layer",
+    srcs = ["base_layer.py"],
+    deps = [
+        "//ciklo/core/config:validation",
+        "//ciklo/core/state:noise",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core:__init__",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "base_model",
+    srcs = ["base_model.py"],
+    deps = [
+        "//ciklo/core/config:validation",
+        "//ciklo/core/state:noise",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:early_stop",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:learner",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "base_model_params",
+    srcs = ["base_model_params.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "cluster_factory",
+    srcs = ["cluster_factory.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "early_stop",
+    srcs = ["early_stop.py"],
+    deps = [
+        "//ciklo/core/config:validation",
+        "//ciklo/core:__init__",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "errors",
+    srcs = ["errors.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "experiment",
+    srcs = ["experiment.py"],
+    deps = [
+        "//ciklo/core/config:literals",
+        "//ciklo/core/config:text",
+        "//ciklo/core/config:tree",
+        "//ciklo/core/config:validation",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:program",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "files",
+    srcs = ["files.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "host_field",
+    srcs = ["host_field.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hyperparams",
+    srcs = ["hyperparams.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams_pb2",
+        "//ciklo/core/config:literals",
+        "//ciklo/core/config:proto",
+        "//ciklo/core/config:text",
+        "//ciklo/core/config:tree",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "learner",
+    srcs = ["learner.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/training:sparse",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:schedule",
+        "//ciklo/core:summary_utils",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "metrics",
+    srcs = ["metrics.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "model_analysis",
+    srcs = ["model_analysis.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "nested_map",
+    srcs = ["nested_map.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "optimizer",
+    srcs = ["optimizer.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/training:sparse",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "plot",
+    srcs = ["plot.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:host_field",
+        "//ciklo/core:summary_utils",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "program",
+    srcs = ["program.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "py_utils",
+    srcs = ["py_utils.py"],
+    deps = [
+        "//ciklo/core/state:noise",
+        "//ciklo/core/state:scan",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:checks",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "schedule",
+    srcs = ["schedule.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:early_stop",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "summary_utils",
+    srcs = ["summary_utils.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core:__init__",
+        "//ciklo/core:host_field",
+        "//ciklo:__init__",
+    ],
+)

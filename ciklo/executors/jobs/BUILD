@@ -1,0 +1,237 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/executors:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "context",
+    srcs = ["context.py"],
+    deps = [
+        "//ciklo/core:experiment",
+        "//ciklo/executors/devices:device",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:roles",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:monitor",
+        "//ciklo/executors:runtime",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "curves",
+    srcs = ["curves.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core/training:bad_steps",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/programs:results",
+        "//ciklo/executors/programs:training",
+        "//ciklo/executors/storage:events",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "launch",
+    srcs = ["launch.py"],
+    deps = [
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:context",
+        "//ciklo/executors/jobs:roles",
+        "//ciklo/executors/jobs:side",
+        "//ciklo/executors/jobs:supervisor",
+        "//ciklo/executors/jobs:training",
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "plateau",
+    srcs = ["plateau.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:early_stop",
+        "//ciklo/core:errors",
+        "//ciklo/core:schedule",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:context",
+        "//ciklo/executors/storage:scores",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "progress",
+    srcs = ["progress.py"],
+    deps = [
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/programs:results",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:calls",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "recorder",
+    srcs = ["recorder.py"],
+    deps = [
+        "//ciklo/core:files",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:context",
+        "//ciklo/executors/programs:results",
+        "//ciklo/executors/programs:scoring",
+        "//ciklo/executors/storage:best",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:events",
+        "//ciklo/executors/storage:scores",
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "resume",
+    srcs = ["resume.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:warm_start",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "roles",
+    srcs = ["roles.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "side",
+    srcs = ["side.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:errors",
+        "//ciklo/core:model_analysis",
+        "//ciklo/core:program",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:context",
+        "//ciklo/executors/jobs:progress",
+        "//ciklo/executors/jobs:recorder",
+        "//ciklo/executors/jobs:roles",
+        "//ciklo/executors/jobs:trainer_watch",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "supervisor",
+    srcs = ["supervisor.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "trainer_watch",
+    srcs = ["trainer_watch.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:context",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:claim",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "training",
+    srcs = ["training.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/core:model_analysis",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:context",
+        "//ciklo/executors/jobs:curves",
+        "//ciklo/executors/jobs:plateau",
+        "//ciklo/executors/jobs:progress",
+        "//ciklo/executors/jobs:recorder",
+        "//ciklo/executors/jobs:resume",
+        "//ciklo/executors/jobs:roles",
+        "//ciklo/executors/programs:training",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:claim",
+        "//ciklo/executors/storage:events",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors/storage:saver",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "worker",
+    srcs = ["worker.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/devices:cluster_spec",
+        "//ciklo/executors/devices:local",
+        "//ciklo/executors/devices:workers",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors:__init__",
+        "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)

@@ -1,0 +1,20 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = ["//ciklo:__init__"],
+)

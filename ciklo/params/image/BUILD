@@ -1,0 +1,76 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "digits",
+    srcs = ["digits.py"],
+    deps = [
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:schedule",
+        "//ciklo/params/image:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/image:classifier",
+        "//ciklo/tasks/image:convnet",
+        "//ciklo/tasks/image:inputs",
+        "//ciklo/tasks/image:mlp",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "fashion_mnist",
+    srcs = ["fashion_mnist.py"],
+    deps = [
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:schedule",
+        "//ciklo/params/image:__init__",
+        "//ciklo/params/image:mnist",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/image:classifier",
+        "//ciklo/tasks/image:mixing",
+        "//ciklo/tasks/image:resnet",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "mnist",
+    srcs = ["mnist.py"],
+    deps = [
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:schedule",
+        "//ciklo/params/image:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/image:classifier",
+        "//ciklo/tasks/image:convnet",
+        "//ciklo/tasks/image:inputs",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)

@@ -1,0 +1,94 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tasks:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "gates",
+    srcs = ["gates.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:distributions",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:schedule",
+        "//ciklo/core:summary_utils",
+        "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "network",
+    srcs = ["network.py"],
+    deps = [
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/image:resnet",
+        "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks/nas:gates",
+        "//ciklo/tasks/nas:operations",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "operations",
+    srcs = ["operations.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/image:resnet",
+        "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "search",
+    srcs = ["search.py"],
+    deps = [
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:learner",
+        "//ciklo/core:metrics",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:plot",
+        "//ciklo/core:schedule",
+        "//ciklo/core:summary_utils",
+        "//ciklo/tasks/image:classifier",
+        "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks/nas:network",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)

@@ -1,0 +1,70 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo/tools:__subpackages__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = ["//ciklo:__init__"],
+)
+
+py_library(
+    name = "cli",
+    srcs = ["cli.py"],
+    deps = [
+        "//ciklo/core/config:literals",
+        "//ciklo/core/config:text",
+        "//ciklo/core:errors",
+        "//ciklo/core:experiment",
+        "//ciklo/core:files",
+        "//ciklo/executors:process",
+        "//ciklo/tools:__init__",
+        "//ciklo/tools:preflight",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "inspection",
+    srcs = ["inspection.py"],
+    deps = [
+        "//ciklo/core:experiment",
+        "//ciklo/core:model_analysis",
+        "//ciklo/executors:driver",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "preflight",
+    srcs = ["preflight.py"],
+    deps = [
+        "//ciklo/core:experiment",
+        "//ciklo/executors/devices:tpu",
+        "//ciklo/executors/devices:tpu_compiler",
+        "//ciklo/executors/programs:base",
+        "//ciklo/executors:calls",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:feeds",
+        "//ciklo/executors:graph_ops",
+        "//ciklo/executors:runtime",
+        "//ciklo/executors:steps",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+exports_files(["cli.py"])

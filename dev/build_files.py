@@ -1,0 +1,131 @@
+"""Writes every BUILD file from the imports: `python -m dev.build_files`."""
+
+import ast
+from collections.abc import Iterator
+import functools
+import pathlib
+
+ROOT = pathlib.Path(__file__).absolute().parents[1]
+_TREES = ('ciklo', 'tests', 'benchmarks', 'dev')
+_HEADER = '# Written by dev/build_files.py from the imports; run `make build-files`.\n'
+_TOP = ['//:__pkg__', '//ciklo:__pkg__', '//ciklo/tools:__pkg__']
+# Who may import a folder, besides itself, tests and benchmarks. Anyone may import `core`.
+_USERS = {
+  'executors': _TOP,
+  'tasks': [*_TOP, '//ciklo/params:__subpackages__'],
+  'params': _TOP,
+  'tools': _TOP,
+}
+_BINARIES = {'trainer': 'ciklo/trainer.py', 'ciklo_tool': 'ciklo/tools/cli.py'}
+_DATA = {'tests/support/vectors.py': ['//tests/vectors'], 'tests/trainer_test.py': ['//docs']}
+# It reads the whole checkout, which a sandbox does not have.
+_NOT_UNDER_BAZEL = {'tests/layout_test.py'}
+
+Path = pathlib.PurePosixPath
+
+
+@functools.cache
+def Sources() -> list[Path]:
+  """Returns all Python files, relative to the root."""
+  found = (path for tree in _TREES for path in (ROOT / tree).rglob('*.py'))
+  return sorted(Path(path.relative_to(ROOT).as_posix()) for path in found)
+
+
+@functools.cache
+def Imports(source: Path) -> set[Path]:
+  """Returns the project's files that a file imports, at any depth of its code."""
+
+  def Names() -> Iterator[list[str]]:
+    for node in ast.walk(ast.parse((ROOT / source).read_text(encoding='utf-8'))):
+      if isinstance(node, ast.Import):
+        yield from ([alias.name] for alias in node.names)
+      elif isinstance(node, ast.ImportFrom):
+        yield from ([f'{node.module}.{alias.name}', str(node.module)] for alias in node.names)
+
+  modules = {'.'.join(x.with_suffix('').parts).removesuffix('.__init__'): x for x in Sources()}
+  found = (next((modules[x] for x in names if x in modules), None) for names in Names())
+  return {path for path in found if path and path != source}
+
+
+def _Label(source: Path) -> str:
+  return f'//{source.parent}:{source.stem}'
+
+
+def _Deps(source: Path) -> list[str]:
+  """Returns the imports, and the `__init__.py` files on the way to the source."""
+  inits = (folder / '__init__.py' for folder in source.parents)
+  # A package that hands on its modules' names depends on them, and not they on it.
+  around = {path for path in inits if path in Sources() and not Imports(path)}
+  return sorted(map(_Label, (Imports(source) | around) - {source}))
+
+
+def _Rule(kind: str, **attributes: str | list[str]) -> str:
+  lines = [f'{kind}(']
+  for name, value in attributes.items():
+    if isinstance(value, str):
+      lines.append(f'    {name} = "{value}",')
+    elif len(value) == 1:
+      lines.append(f'    {name} = ["{value[0]}"],')
+    elif value:
+      lines += [f'    {name} = [', *(f'        "{item}",' for item in value), '    ],']
+  return '\n'.join([*lines, ')\n'])
+
+
+def _File(rules: list[str], visibility: list[str]) -> str:
+  kinds = ', '.join(sorted({f'"{x.partition("(")[0]}"' for x in rules if x.startswith('py_')}))
+  load = [f'load("@rules_python//python:defs.bzl", {kinds})\n'] if kinds else []
+  return '\n'.join([_HEADER, *load, _Rule('package', default_visibility=visibility), *rules])
+
+
+def _Target(source: Path) -> str:
+  data = _DATA.get(str(source), [])
+  if not source.name.endswith('_test.py'):
+    return _Rule('py_library', name=source.stem, srcs=[source.name], data=data, deps=_Deps(source))
+  return _Rule(
+    'py_test',
+    name=source.stem,
+    size='large',
+    srcs=[source.name, '//dev:run_test.py'],
+    args=[str(source)],
+    data=[*data, '//:pyproject.toml'],
+    main='//dev:run_test.py',
+    # Tests also reach code by name: through the registry, and as commands.
+    deps=[*_Deps(source), '//:everything'],
+  )
+
+
+def Contents() -> dict[Path, str]:
+  """Returns the text of each BUILD file."""
+  public, outside = ['//visibility:public'], ['//benchmarks:__pkg__', '//tests:__subpackages__']
+  files = {}
+  for folder in sorted({source.parent for source in Sources()}):
+    own = [x for x in Sources() if x.parent == folder and str(x) not in _NOT_UNDER_BAZEL]
+    rules, visibility = list(map(_Target, own)), public
+    if folder.parts[0] == 'ciklo' and len(folder.parts) > 1 and folder.parts[1] != 'core':
+      inside = f'//ciklo/{folder.parts[1]}:__subpackages__'
+      visibility = sorted({*_USERS[folder.parts[1]], inside, *outside})
+    exported = [x.name for x in own if str(x) in (*_BINARIES.values(), 'dev/run_test.py')]
+    rules += [f'exports_files(["{name}"])\n' for name in exported]
+    files[folder / 'BUILD'] = _File(rules, visibility)
+  for folder, pattern in (('docs', '*.md'), ('tests/vectors', '*.json')):
+    group = f'filegroup(\n    name = "{Path(folder).name}",\n    srcs = glob(["{pattern}"]),\n)\n'
+    files[Path(folder, 'BUILD')] = _File([group], public)
+
+  def Under(*folders: str) -> list[str]:
+    return [_Label(x) for x in Sources() if str(x).startswith(folders)]
+
+  # A user's file may import any of these.
+  library = Under('ciklo/compat', 'ciklo/core/', 'ciklo/params/')
+  root = [_Rule('py_library', name='library', deps=library)]
+  for name, path in _BINARIES.items():
+    main, deps = f'{_Label(Path(path))}.py', [':library', _Label(Path(path))]
+    root.append(_Rule('py_binary', name=name, srcs=[main], main=main, deps=deps))
+  everything = Under('ciklo/tools/cli', 'ciklo/trainer', 'tests/conftest', 'tests/support/')
+  root.append(_Rule('py_library', name='everything', deps=[':library', *everything]))
+  files[Path('BUILD')] = _File([*root, 'exports_files(["pyproject.toml"])\n'], public)
+  return files
+
+
+if __name__ == '__main__':
+  for path, text in Contents().items():
+    (ROOT / path).write_text(text, encoding='utf-8')

@@ -1,0 +1,37 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_library(
+    name = "conftest",
+    srcs = ["conftest.py"],
+    deps = [
+        "//ciklo/executors:process",
+        "//tests/support:commands",
+    ],
+)
+
+py_test(
+    name = "trainer_test",
+    size = "large",
+    srcs = [
+        "trainer_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/trainer_test.py"],
+    data = [
+        "//docs",
+        "//:pyproject.toml",
+    ],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/config:hyperparams_pb2",
+        "//tests/support:commands",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,129 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "hyperparams_test",
+    size = "large",
+    srcs = [
+        "hyperparams_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/hyperparams_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/config:literals",
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/core:hyperparams",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "learner_test",
+    size = "large",
+    srcs = [
+        "learner_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/learner_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:learner",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:schedule",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "nested_map_test",
+    size = "large",
+    srcs = [
+        "nested_map_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/nested_map_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:nested_map",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "optimizer_test",
+    size = "large",
+    srcs = [
+        "optimizer_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/optimizer_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "py_utils_test",
+    size = "large",
+    srcs = [
+        "py_utils_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/py_utils_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:summary_utils",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "schedule_test",
+    size = "large",
+    srcs = [
+        "schedule_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/schedule_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:early_stop",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,64 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "conformance_test",
+    size = "large",
+    srcs = [
+        "conformance_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/layers/conformance_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/tasks/image:convnet",
+        "//ciklo/tasks/image:resnet",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "fast_paths_test",
+    size = "large",
+    srcs = [
+        "fast_paths_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/layers/fast_paths_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/tensors:spectral",
+        "//ciklo/core:cluster_factory",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "vectors_test",
+    size = "large",
+    srcs = [
+        "vectors_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/core/layers/vectors_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:cluster_factory",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,63 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "adapter_test",
+    size = "large",
+    srcs = [
+        "adapter_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/adapter_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:errors",
+        "//ciklo/executors:driver",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "loop_test",
+    size = "large",
+    srcs = [
+        "loop_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/loop_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors:loop_form",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "summaries_test",
+    size = "large",
+    srcs = [
+        "summaries_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/summaries_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//tests/support:commands",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,62 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "cluster_spec_test",
+    size = "large",
+    srcs = [
+        "cluster_spec_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/devices/cluster_spec_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/devices:cluster_spec",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "tpu_test",
+    size = "large",
+    srcs = [
+        "tpu_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/devices/tpu_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/devices:tpu",
+        "//ciklo/executors/devices:tpu_system",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:sessions",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "workers_test",
+    size = "large",
+    srcs = [
+        "workers_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/devices/workers_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//tests/support:commands",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,59 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "resume_test",
+    size = "large",
+    srcs = [
+        "resume_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/jobs/resume_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//tests/support:chaos",
+        "//tests/support:commands",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "roles_test",
+    size = "large",
+    srcs = [
+        "roles_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/jobs/roles_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:roles",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "side_test",
+    size = "large",
+    srcs = [
+        "side_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/executors/jobs/side_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//tests/support:commands",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,94 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_library(
+    name = "chaos",
+    srcs = ["chaos.py"],
+    deps = ["//tests/support:runs"],
+)
+
+py_library(
+    name = "commands",
+    srcs = ["commands.py"],
+)
+
+py_library(
+    name = "faults",
+    srcs = ["faults.py"],
+    deps = [
+        "//ciklo:model_registry",
+        "//tests/support:toys",
+    ],
+)
+
+py_library(
+    name = "images",
+    srcs = ["images.py"],
+)
+
+py_library(
+    name = "preload",
+    srcs = ["preload.py"],
+    deps = ["//ciklo/executors:process"],
+)
+
+py_library(
+    name = "runs",
+    srcs = ["runs.py"],
+)
+
+py_library(
+    name = "stripes",
+    srcs = ["stripes.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:metrics",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:program",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo:compat",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "toys",
+    srcs = ["toys.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:learner",
+        "//ciklo/core:metrics",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:plot",
+        "//ciklo/core:program",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo/core:summary_utils",
+        "//ciklo/executors/devices:local",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:feeds",
+        "//ciklo/executors:loop_form",
+        "//ciklo/executors:runtime",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "vectors",
+    srcs = ["vectors.py"],
+    data = ["//tests/vectors"],
+    deps = ["//ciklo/core:hyperparams"],
+)

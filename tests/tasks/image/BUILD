@@ -1,0 +1,63 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "experiments_test",
+    size = "large",
+    srcs = [
+        "experiments_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/tasks/image/experiments_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/support:images",
+        "//tests/support:runs",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "idx_test",
+    size = "large",
+    srcs = [
+        "idx_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/tasks/image/idx_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/tasks/image:idx",
+        "//ciklo/tasks/image:inputs",
+        "//tests/support:images",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "mixing_test",
+    size = "large",
+    srcs = [
+        "mixing_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/tasks/image/mixing_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/tasks/image:mixing",
+        "//:everything",
+    ],
+)

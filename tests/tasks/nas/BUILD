@@ -1,0 +1,27 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "search_test",
+    size = "large",
+    srcs = [
+        "search_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/tasks/nas/search_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo/core/state:randomness",
+        "//ciklo/executors:driver",
+        "//ciklo/tasks/nas:operations",
+        "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)

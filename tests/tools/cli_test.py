@@ -1,0 +1,25 @@
+from ciklo import model_registry
+from tests.support import runs
+
+
+def test_models_lists_every_experiment_and_the_users_own(cli):
+  keys = [line.split()[0] for line in cli.Tool('models', 'tests.support.toys').splitlines()]
+  assert {'image.digits.ConvNet', 'nas.digits.Search', 'tests.support.toys.Toy'} <= set(keys)
+
+
+def test_printed_params_are_an_overrides_file_that_changes_nothing():
+  for key in model_registry.GetAllRegisteredClasses():
+    text = model_registry.GetExperiment(key).params.ToText()
+    assert model_registry.GetExperiment(key, text).params.ToText() == text
+
+
+def test_diff_shows_only_what_differs(cli):
+  text = cli.Tool('params', 'image.digits.Mlp', '--model_params_override=task.hidden_dim:7')
+  (cli.folder / 'mine.txt').write_text(text)
+  lines = cli.Tool('diff', 'image.digits.Mlp', 'mine.txt').replace(' :', ':').splitlines()
+  assert lines == ['> task.hidden_dim: 64', '< task.hidden_dim: 7']
+
+
+def test_a_wrong_tool_or_key_gets_one_message(cli):
+  runs.AssertOneMessage(cli.Tool('modls', status=2), 'models')
+  runs.AssertOneMessage(cli.Tool('params', 'ConvNet', status=2), 'image.digits.ConvNet')
