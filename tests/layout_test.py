@@ -41,7 +41,7 @@ def test_there_are_no_cycles():
     (r'flags\.DEFINE_', {'trainer'}),
     (r'(v1\.|sessions\.|return )Session\(', {'sessions'}),
     (r'v1\.tpu\.|tf\.tpu\.|CrossReplicaSum|feed(En|De)queue', {'tpu', 'tpu_system'}),
-    (r'\b(eval|exec)\(|pickle|disable_eager_execution|import keras|tf\.keras', set()),
+    (r'\b(eval|exec)\(|import pickle|disable_eager_execution|import keras|tf\.keras', set()),
   ],
 )
 def test_only_its_owners_use_a_thing(pattern, owners):

@@ -37,7 +37,7 @@ def _TrainParams() -> hyperparams.Params:
   p.Define('early_stop', early_stop.EarlyStop.Params(), 'When to stop ahead of max_steps.')
   p.Define('keep_best_checkpoint', False, "Whether best/ keeps the best by early_stop's metric.")
   p.Define('save_interval_steps', None, 'If set, saves at each multiple of this.')
-  p.Define('save_interval_seconds', 600, 'Saves when this long has passed since the last save.')
+  p.Define('save_interval_seconds', 600.0, 'Saves when this long has passed since the last save.')
   p.Define('save_max_to_keep', 100, 'Number of recent checkpoints to keep; 0 keeps all.')
   p.Define('save_keep_checkpoint_every_n_hours', 0.5, 'Keeps older ones this far apart; 0 none.')
   p.Define('async_checkpointing', True, 'Whether training goes on while a checkpoint is written.')

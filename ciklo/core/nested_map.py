@@ -98,7 +98,7 @@ class NestedMap(dict[str, Any]):
       if isinstance(part, int) and part >= len(node):
         if part > len(node):
           raise ValueError(f'Cannot set {path!r}: the list has only {len(node)} items.')
-        node.append(fresh)
+        node[part:] = [fresh]
       elif following is None or (isinstance(part, str) and part not in node):
         node[part] = fresh
       node = node[part]

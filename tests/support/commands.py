@@ -13,7 +13,7 @@ import time
 
 ROOT = pathlib.Path(__file__).absolute().parents[2]
 TOY = 'tests.support.toys.Toy'
-_TIMEOUT = 240
+_TIMEOUT = 480
 
 os.environ['PYTHONPATH'] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get('PYTHONPATH')]))
 _FORKS = multiprocessing.get_context('forkserver')

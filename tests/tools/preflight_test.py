@@ -74,7 +74,7 @@ def test_a_model_that_is_too_large_names_its_program(cli):
   'expression, op',
   [
     ('x * tf.reshape(tf.numpy_function(lambda: 1.0, [], tf.float32), [])', 'PyFunc'),
-    ('x * tf.strings.to_number(tf.as_string(tf.stop_gradient(x)))', 'String'),
+    ('x * tf.strings.to_number(tf.as_string(self.NextSeed()[1]))', 'String'),
   ],
 )
 def test_an_op_that_a_tpu_lacks_names_its_layer(cli, expression, op):

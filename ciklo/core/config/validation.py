@@ -82,7 +82,8 @@ class Validator:
 
 
 def _IsFinite(value: Any) -> bool:
-  return isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e308
+  is_number: bool = isinstance(value, numbers.Real) and not isinstance(value, bool)
+  return is_number and abs(value) < 1e308
 
 
 def _IsWhole(value: Any) -> bool:

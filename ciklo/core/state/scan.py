@@ -80,7 +80,7 @@ def _Probe(
 ) -> tuple[Any, dict[step_context.Key, tf.Tensor]]:
   """Traces one iteration aside. Returns its y, and each effect's value ahead of the loop."""
   before = outer.effects if outer else {}
-  found = []
+  found: list[Any] = []
 
   def Once() -> None:
     x = tf.nest.map_structure(lambda x: x[0], xs)

@@ -30,7 +30,8 @@ _NO_FORM = 'it has no TPU form'
 _BRIDGE = 'tf-replicated-clustering-bridge-v2'
 _LEGALIZE = ','.join(
   [
-    'inline,tf-shape-inference,canonicalize',
+    'inline,tf-shape-inference,canonicalize,tf-tensor-list-ops-decomposition',
+    'tf-shape-inference,canonicalize',
     'xla-legalize-tf{device-type=XLA_CPU_JIT use-tf2xla-fallback=true}',
     'inline,canonicalize,symbol-dce,hlo-legalize-to-stablehlo',
   ]
@@ -79,7 +80,8 @@ class Compiler:
       raise errors.UserError(f'{name} is too large; the limit is {_MAX_CHIPS:,} chips.')
     os.environ.update(process.NO_TPU, ALLOW_MULTIPLE_LIBTPU_LOAD='1')
     try:
-      from jax.experimental import topologies
+      with process.HeldBackStderr():
+        from jax.experimental import topologies
 
       importlib.metadata.version('libtpu')
     except ImportError:

@@ -18,15 +18,19 @@ _WAY_OUT = 'Without one, --job=executor runs the same loop, and `ciklo preflight
 def Connect(name: str, timeout: float) -> tpu.Tpu:
   """Returns the TPU `name`: 'local' or '' on a TPU VM, grpc://HOST:PORT[,...], or a Cloud name."""
   target, config = '', sessions.Config(allow_soft_placement=True, isolate_session_state=True)
-  if name not in ('', 'local'):
-    hosts = _Addresses(name)
-    if silent := probe.Await(hosts, timeout):
-      raise errors.UserError(
-        f'no TPU answers at {silent[0]} after {timeout:g} s (--worker_timeout_seconds). {_WAY_OUT}'
-      )
-    target = f'grpc://{hosts[0]}'
-    config.cluster_def.CopyFrom(tf.train.ClusterSpec({'worker': hosts}).as_cluster_def())
+  hosts = [] if name in ('', 'local') else _Addresses(name)
+  if silent := probe.Await(hosts, timeout):
+    raise errors.UserError(
+      f'no TPU answers at {silent[0]} after {timeout:g} s (--worker_timeout_seconds). {_WAY_OUT}'
+    )
   try:
+    if hosts:
+      target = f'grpc://{hosts[0]}'
+      # Servers that were started as the job `worker` know each other, and refuse to be told.
+      with sessions.Open(tf.Graph(), config, target) as session:
+        joined = any('/job:worker/' in device.name for device in session.list_devices())
+      if not joined:
+        config.cluster_def.CopyFrom(tf.train.ClusterSpec({'worker': hosts}).as_cluster_def())
     with tf.Graph().as_default() as graph, sessions.Open(graph, config, target) as session:
       return _Initialize(session, name or 'local', config, target)
   except tf.errors.OpError as error:

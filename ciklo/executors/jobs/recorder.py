@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 import contextlib
+import math
 
 from ciklo.core import files
 from ciklo.executors.jobs import context as context_lib
@@ -25,6 +26,7 @@ class Recorder:
     self.program = program
     self.folder = scores.ScoreFolder(context.logdir.Folder(program.name))
     self._files: list[str] = []
+    self._last_step = math.inf
     self._events = events.EventWriter(self.folder.path)
     train = context.experiment.task.train
     self._history = train.early_stop.metric_history
@@ -47,7 +49,9 @@ class Recorder:
     decodes = isinstance(self.program, scoring.DecodeProgram)
     with self.folder.Records(step) if decodes else contextlib.nullcontext(scoring.Discard) as sink:
       found: results.Scores = self.program.Run(step, sink, loop)
+    self.RestoreCurves(before=step)
     self._events.Write(step, found.values, found.summaries)
+    self._last_step = step
     for name, text in found.files.items():
       files.Publish(f'{self.folder.path}/{name}', text)
     self._files = sorted(found.files)
@@ -56,6 +60,13 @@ class Recorder:
       self._best.Offer(step, found.values, state)
     self.folder.Write(step, found.values)
     return found.values
+
+  def RestoreCurves(self, before: float = math.inf) -> None:
+    """Writes later steps' scores again, which TensorBoard drops when an earlier step is scored."""
+    for step in self.folder.Steps():
+      if self._last_step < step < before:
+        self._events.Write(step, self.folder.Read(step))
+        self._last_step = step
 
   def Pointers(self) -> list[str]:
     """Returns lines that say where the figures and other files are."""

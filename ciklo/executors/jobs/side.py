@@ -98,6 +98,7 @@ class _Scoring:
           unreadable[step] = stamp
           if stamp is not None and stamp == self._Stamp(step):  # Else it was deleted or replaced.
             log.warning('%s: %s; going on without it.', self._role.text, error)
+      self.recorder.RestoreCurves()
       if not pending:
         if (last := self._watch.LastStep()) is not None:
           if last not in done and last >= self._program.first_step:
@@ -117,7 +118,8 @@ class _Scoring:
       awaits_end = wanted is None and self._context.trains and self._watch.LastStep() is None
       if not awaits_end and (wanted in steps if wanted is not None else steps):
         try:
-          return self._ScoreStep(steps[-1] if wanted is None else wanted)
+          self._ScoreStep(steps[-1] if wanted is None else wanted)
+          return self.recorder.RestoreCurves()
         except checkpoints.DamagedError:
           if self._checkpoints.Steps() == steps:
             raise

@@ -23,6 +23,8 @@ Values = dict[str, np.ndarray]
 _DATA = '.data-00000-of-00001'
 _INDEX = re.compile(r'ckpt-(\d{8,})\.index')
 _LEFTOVER = re.compile(rf'(ckpt-\d{{8,}}|checkpoint){files.TEMPORARY_MARK}[0-9a-f]{{8}}(\..*)?')
+# Not `tf.train.load_checkpoint`: some file systems call any prefix of a name a folder.
+_Reader = tf.compat.v1.train.NewCheckpointReader
 
 
 class DamagedError(errors.UserError):
@@ -51,13 +53,13 @@ def _Reading(prefix: str) -> Iterator[None]:
 def Shapes(prefix: str) -> dict[str, list[int]]:
   """Returns the shape of each variable of a checkpoint."""
   with _Reading(prefix):
-    return tf.train.load_checkpoint(prefix).get_variable_to_shape_map()
+    return _Reader(prefix).get_variable_to_shape_map()
 
 
 def Read(prefix: str, names: Collection[str] | None = None) -> Values:
   """Returns a checkpoint's variables, or those among `names`, after checking their checksums."""
   with _Reading(prefix):
-    reader = tf.train.load_checkpoint(prefix)
+    reader = _Reader(prefix)
     present = reader.get_variable_to_shape_map()
     return {name: reader.get_tensor(name) for name in present if names is None or name in names}
 

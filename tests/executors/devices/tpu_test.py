@@ -110,14 +110,15 @@ def test_a_name_is_resolved_and_the_topology_discovered(monkeypatch):
 
   class Session(tf.compat.v1.Session):
     def list_devices(self):
-      return [types.SimpleNamespace(name='/job:worker/task:0/device:TPU:0', device_type='TPU')]
+      job = 'worker' if opened[-1][1] else 'tpu_worker'
+      return [types.SimpleNamespace(name=f'/job:{job}/task:0/device:TPU:0', device_type='TPU')]
 
     def run(self, fetches):
       assert 'ConfigureDistributedTPU' in {op.type for op in self.graph.get_operations()}
       return Topology(2).serialized()
 
   def Open(graph, config, target):
-    opened.append((target, dict(config.cluster_def.job[0].tasks)))
+    opened.append((target, [dict(job.tasks) for job in config.cluster_def.job]))
     return Session(graph=graph)
 
   def Resolver(name):
@@ -128,7 +129,7 @@ def test_a_name_is_resolved_and_the_topology_discovered(monkeypatch):
   monkeypatch.setattr(tpu_system.probe, 'Await', lambda *unused: [])
   monkeypatch.setattr(sessions, 'Open', Open)
   device = tpu_system.Connect('pod', 1)
-  assert opened == [('grpc://pod-0:8470', {0: 'pod-0:8470', 1: 'pod-1:8470'})]
+  assert opened[-1] == ('grpc://pod-0:8470', [{0: 'pod-0:8470', 1: 'pod-1:8470'}])
   assert list(device.hosts.values()) == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 

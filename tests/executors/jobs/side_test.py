@@ -96,7 +96,7 @@ def test_a_plateau_schedule_halves_to_its_floor_and_resumes_exactly(cli):
   options = {'model': 'tests.support.toys.Plateau'}
   cli.Train('train.max_steps : 160', GRAPH, logdir=cli.folder / 'calm', **options)
   rates = runs.Events(cli.folder / 'calm/train').Scalars('learning_rate/loss')
-  expected = [1] * 4 + [0.5] * 3 + [0.25] * 3 + [0.125] * 3 + [0.1] * 3
+  expected = [1] * 3 + [0.5] * 2 + [0.25] * 2 + [0.125] * 2 + [0.1] * 7
   assert [point.value / 0.02 for point in rates] == pytest.approx(expected)
   for steps in (40, 90, 160):
     cli.Train(f'train.max_steps : {steps}', GRAPH, **options)

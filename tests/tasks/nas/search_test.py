@@ -16,10 +16,10 @@ class Noise(operations.Operation):
     return 3 * randomness.Normal(x.shape, self.NextSeed())
 
 
-def Search(overrides=''):
+def Search(overrides='', **candidates):
   experiment = model_registry.GetExperiment(KEY, SMALL + overrides)
   # Noise sorts first, so it would win a tie.
-  experiment.task.encoder.candidates = {
+  experiment.task.encoder.candidates = candidates or {
     'a_noise': Noise.Params(),
     'conv': operations.Convolution.Params(),
   }
@@ -54,7 +54,9 @@ def test_one_backward_pass_serves_both_and_only_the_weights_are_clipped():
 
 def test_the_architecture_loss_pushes_gates_to_0_or_1():
   def Undecided(weight):
-    with Search(f'task.encoder.gates.binary_loss_weight : {weight}') as running:
+    twins = {name: operations.Operation.Params() for name in 'ab'}  # The task prefers neither.
+    overrides = 'task.encoder.gates.distribution : bernoulli; task.encoder.gates.binary_loss_weight'
+    with Search(f'{overrides} : {weight}', **twins) as running:
       running.Train(120)
       return running.Train(1)['gates/undecided']
 

@@ -1,0 +1,78 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_library(
+    name = "chaos",
+    srcs = ["chaos.py"],
+    deps = [
+        "//tests/support:chaos",
+        "//tests/support:commands",
+        "//tests/support:runs",
+    ],
+)
+
+py_library(
+    name = "checkpoints",
+    srcs = ["checkpoints.py"],
+    deps = [
+        "//benchmarks:timing",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:saver",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "memory",
+    srcs = ["memory.py"],
+    deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "quality",
+    srcs = ["quality.py"],
+    deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "speed",
+    srcs = ["speed.py"],
+    deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "timing",
+    srcs = ["timing.py"],
+)
+
+py_library(
+    name = "workers",
+    srcs = ["workers.py"],
+    deps = [
+        "//benchmarks:timing",
+        "//tests/support:commands",
+    ],
+)
+
+py_library(
+    name = "workloads",
+    srcs = ["workloads.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo:compat",
+        "//ciklo:model_registry",
+    ],
+)
