@@ -55,7 +55,9 @@ def Compute(
     loss *= tf.math.divide_no_nan(weight, total)
   scaled = loss * scale.Value() if scale else loss
 
-  raw = tf.gradients(scaled, [context.ValueOf(variable) for variable in weights])
+  # Sums are taken two at a time. The order within a longer one depends on which buffers are free.
+  pairwise = tf.AggregationMethod.EXPERIMENTAL_TREE
+  raw = tf.gradients(scaled, list(map(context.ValueOf, weights)), aggregation_method=pairwise)
   found = {
     variable.ref(): _Tidy(grad, variable, replicas.count)
     for variable, grad in zip(weights, raw, strict=True)
@@ -64,14 +66,17 @@ def Compute(
   grads, loss = list(found.values()), tf.where(empty, 0.0, loss)
   if replicas.count > 1:
     # A replica without examples may have divided 0 by 0.
-    grads = [
-      sparse.Map(lambda g: tf.where(empty & tf.math.is_nan(g), tf.zeros([], g.dtype), g), g)
-      for g in grads
-    ]
+    values = list(map(sparse.Values, grads))
+    cleaned = tf.cond(empty, lambda: list(map(_WithoutNan, values)), lambda: values)
+    grads = list(map(sparse.WithValues, grads, tf.nest.flatten(cleaned)))
     loss, *grads = _SumOverReplicas([loss, *grads], replicas)
   if scale:
     grads = [sparse.Scale(grad, 1 / scale.Value()) for grad in grads]
   return Gradients(loss, total, dict(zip(found, map(sparse.Merge, grads), strict=True)))
+
+
+def _WithoutNan(x: tf.Tensor) -> tf.Tensor:
+  return tf.where(tf.math.is_nan(x), tf.zeros([], x.dtype), x)
 
 
 def _Tidy(grad: Any, variable: tf.Variable, num_replicas: int) -> Any:

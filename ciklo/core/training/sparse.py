@@ -1,6 +1,5 @@
 """Arithmetic on gradients that are either dense or `tf.IndexedSlices`, in static shapes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -16,16 +15,14 @@ def Values(grad: Any) -> tf.Tensor:
   return grad.values if IsSparse(grad) else grad
 
 
-def Map(fn: Callable[[tf.Tensor], tf.Tensor], grad: Any) -> Any:
-  """Applies a function that keeps 0 at 0."""
-  if IsSparse(grad):
-    return tf.IndexedSlices(fn(grad.values), grad.indices, grad.dense_shape)
-  return fn(grad)
+def WithValues(grad: Any, values: tf.Tensor) -> Any:
+  """Returns a gradient of the same rows that holds other numbers."""
+  return tf.IndexedSlices(values, grad.indices, grad.dense_shape) if IsSparse(grad) else values
 
 
 def Scale(grad: Any, factor: Any) -> Any:
   """Returns `grad * factor`."""
-  return Map(lambda values: values * tf.cast(factor, values.dtype), grad)
+  return WithValues(grad, Values(grad) * tf.cast(factor, grad.dtype))
 
 
 def SquaredNorm(grad: Any) -> tf.Tensor:

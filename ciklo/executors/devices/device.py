@@ -47,6 +47,8 @@ class Device:
     # Grappler also rewrites the functions that XLA is to compile, into ops that XLA lacks.
     may_compile = self.num_replicas == 1 and self.kind != 'TPU'
     config.graph_options.rewrite_options.disable_meta_optimizer = may_compile
+    # It would merge sums of two into longer ones, whose order of addition varies.
+    config.graph_options.rewrite_options.arithmetic_optimization = 'OFF'
     config.graph_options.optimizer_options.do_function_inlining = self.kind != 'TPU'
     self.variable_device = self.replica_devices[0]
     self._instance_keys = itertools.count(1)

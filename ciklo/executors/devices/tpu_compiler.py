@@ -86,7 +86,8 @@ class Compiler:
       importlib.metadata.version('libtpu')
     except ImportError:
       raise errors.UserError(
-        'preflight needs Linux on x86-64 and the extra `preflight`: pip install ".[preflight]"'
+        'preflight needs Linux on x86-64, Python 3.11 or later, and the extra `preflight`: '
+        'pip install ".[preflight]"'
       ) from None
     # A v4 or v5p chip has two cores, which run one replica together.
     options = {'chip_config_name': 'megacore'} if axes == 3 else {}

@@ -17,6 +17,8 @@ from ciklo.executors.devices import workers
 
 log = logging.getLogger('ciklo')
 
+_SPARE_THREADS = 1
+
 
 def Serve(
   addresses: list[str],
@@ -31,6 +33,9 @@ def Serve(
   _CheckPort(addresses[task])
   device = local.Open(kind, num_replicas)
   device.config.experimental.collective_group_leader = workers.LEADER
+  # One pool runs both the ops and the answers to other workers, which must not queue behind them.
+  device.config.inter_op_parallelism_threads = (os.cpu_count() or 1) + _SPARE_THREADS
+  device.config.experimental.disable_thread_spinning = True
   server = tf.distribute.Server({'worker': addresses}, 'worker', task, 'grpc', device.config)
   reach = 'this machine only' if _KeepToLoopback(addresses[task]) else 'anyone who can reach it'
   log.info(f'Worker {task} has {device.Describe()}, and serves {reach} at {addresses[task]}.')

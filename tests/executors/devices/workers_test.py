@@ -33,6 +33,9 @@ def test_two_workers_equal_one_replica_though_one_dies_on_the_way(cli):
   assert 'Resuming' in cli.Train(HALVES + 'train.max_steps : 50', spec)
   runs.AssertClose(runs.Checkpoint(cli.logdir), runs.Checkpoint(cli.folder / 'alone'))
   assert [x['id'] for x in runs.Records(cli.logdir / 'decoder_dev', 50)] == list(range(10))
+
+  cli.Train(HALVES + 'train.max_steps : 50', spec, logdir=cli.folder / 'calm')
+  runs.AssertIdentical(runs.Checkpoint(cli.logdir), runs.Checkpoint(cli.folder / 'calm'))
   first.Signal().Wait(75)
 
 
