@@ -141,7 +141,7 @@ class PolynomialSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('power', 1, 'The exponent.')
+    p.Define('power', 1.0, 'The exponent.')
     p.Define('start', (0, 1.0), '(step, factor) of the first point.')
     p.Define('limit', (1, 1.0), '(step, factor) of the last point.')
     p.Define('origin', 'start', "The point at which the curve is flat: 'start' or 'limit'.")

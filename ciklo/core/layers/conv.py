@@ -112,8 +112,19 @@ class Conv2DLayer(base_layer.BaseLayer):
     elif self._SpectralPays(x):
       x = spectral.Conv2D(x, w)
     else:
+      if edges == 'SAME' and (margins := self._MarginsOfSmallImage(x)):
+        x, edges = tf.pad(x, margins), 'VALID'
       x = tf.nn.conv2d(x, w, list(p.filter_stride), edges)
     return tf.nn.bias_add(x, theta.b) if p.bias else x
+
+  def _MarginsOfSmallImage(self, x: tf.Tensor) -> list[list[int]] | None:
+    """Returns the padding of 'SAME' if the filter is the larger, which oneDNN is very slow at."""
+    p = self.params
+    axes = list(zip(x.shape[1:3], p.filter_shape, p.filter_stride, strict=False))
+    if not x.shape[1:3].is_fully_defined() or all(size >= window for size, window, _ in axes):
+      return None
+    totals = [max(window - (size - 1) % stride - 1, 0) for size, window, stride in axes]
+    return [[0, 0], *([total // 2, total - total // 2] for total in totals), [0, 0]]
 
   def _SpectralPays(self, x: tf.Tensor) -> bool:
     p = self.params

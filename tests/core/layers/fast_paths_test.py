@@ -3,6 +3,7 @@
 import hypothesis
 from hypothesis import strategies as st
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from ciklo.core import cluster_factory
@@ -58,3 +59,13 @@ def test_fused_batch_norm_equals_the_padded_form():
   fused, plain = p.Instantiate(), p.Instantiate()
   AssertSameWithGradients(fused, lambda x: plain(x, tf.zeros([2, 2, 2, 1])), 3 + Random(2, 2, 2, 3))
   np.testing.assert_allclose(fused.vars.Flatten(), plain.vars.Flatten(), rtol=1e-5)
+
+
+@pytest.mark.parametrize('stride', [(1, 1), (2, 3)])
+@pytest.mark.parametrize('window', [(5, 5), (4, 2), (1, 6)])
+def test_a_filter_larger_than_the_image_pads_as_tensorflow_does(window, stride):
+  p = layers.Conv2DLayer.Params().Set(name='conv', batch_norm=False, activation='NONE')
+  layer = p.Set(filter_shape=(*window, 2, 3), filter_stride=stride).Instantiate()
+  x = tf.random.stateless_normal([2, 3, 4, 2], [1, 2])
+  expected = tf.nn.conv2d(x, layer.theta.w, stride, 'SAME')
+  np.testing.assert_allclose(layer.FProp(layer.theta, x)[0], expected, atol=1e-5)
