@@ -4,6 +4,8 @@ import pathlib
 
 import setuptools
 
+_HAS_LIBTPU = 'sys_platform == "linux" and platform_machine == "x86_64" and python_version > "3.10"'
+
 setuptools.setup(
   name='ciklo',
   version='0.1.0',
@@ -27,10 +29,7 @@ setuptools.setup(
   ],
   extras_require={
     # Preflight calls into JAX's compiler client, so the pair is pinned.
-    'preflight': [
-      'jax==0.10.2; sys_platform == "linux" and platform_machine == "x86_64"',
-      'libtpu==0.0.55; sys_platform == "linux" and platform_machine == "x86_64"',
-    ],
+    'preflight': [f'jax==0.10.2; {_HAS_LIBTPU}', f'libtpu==0.0.55; {_HAS_LIBTPU}'],
     'dev': ['hypothesis', 'mypy==2.5.*', 'pytest', 'pytest-xdist', 'ruff==0.17.*', 'tensorboard'],
   },
   entry_points={

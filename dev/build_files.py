@@ -17,7 +17,11 @@ _USERS = {
   'tools': _TOP,
 }
 _BINARIES = {'trainer': 'ciklo/trainer.py', 'ciklo_tool': 'ciklo/tools/cli.py'}
-_DATA = {'tests/support/vectors.py': ['//tests/vectors'], 'tests/trainer_test.py': ['//docs']}
+_DATA = {
+  'tests/stored_test.py': ['//tests/stored'],
+  'tests/support/vectors.py': ['//tests/vectors'],
+  'tests/trainer_test.py': ['//docs'],
+}
 # It reads the whole checkout, which a sandbox does not have.
 _NOT_UNDER_BAZEL = {'tests/layout_test.py'}
 
@@ -107,7 +111,7 @@ def Contents() -> dict[Path, str]:
     exported = [x.name for x in own if str(x) in (*_BINARIES.values(), 'dev/run_test.py')]
     rules += [f'exports_files(["{name}"])\n' for name in exported]
     files[folder / 'BUILD'] = _File(rules, visibility)
-  for folder, pattern in (('docs', '*.md'), ('tests/vectors', '*.json')):
+  for folder, pattern in (('docs', '*.md'), ('tests/stored', '*/**'), ('tests/vectors', '*.json')):
     group = f'filegroup(\n    name = "{Path(folder).name}",\n    srcs = glob(["{pattern}"]),\n)\n'
     files[Path(folder, 'BUILD')] = _File([group], public)
 

@@ -16,6 +16,26 @@ py_library(
 )
 
 py_test(
+    name = "stored_test",
+    size = "large",
+    srcs = [
+        "stored_test.py",
+        "//dev:run_test.py",
+    ],
+    args = ["tests/stored_test.py"],
+    data = [
+        "//tests/stored",
+        "//:pyproject.toml",
+    ],
+    main = "//dev:run_test.py",
+    deps = [
+        "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "trainer_test",
     size = "large",
     srcs = [

@@ -1,0 +1,10 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+filegroup(
+    name = "stored",
+    srcs = glob(["*/**"]),
+)

@@ -1,0 +1,36 @@
+"""What a release has stored still opens, and no default changes unseen."""
+
+import pathlib
+import shutil
+
+import pytest
+
+from ciklo import model_registry
+from tests.support import runs
+
+STORED = pathlib.Path(__file__).parent / 'stored'
+BUILT_IN = [
+  key
+  for key, cls in model_registry.GetAllRegisteredClasses().items()
+  if cls.__module__.startswith('ciklo.')
+]
+
+
+@pytest.mark.parametrize('key', BUILT_IN)
+def test_an_experiment_has_its_stored_params(key):
+  stored = (STORED / f'params/{key}.txt').read_text()
+  assert model_registry.GetExperiment(key).params.ToText() == stored
+
+
+def test_a_log_directory_of_format_1_is_scored_as_it_was_and_resumes(cli):
+  shutil.copytree(STORED / 'format_1', cli.logdir, copy_function=shutil.copyfile)
+  scores = runs.Scores(cli.logdir / 'eval_test')[200]
+  shutil.rmtree(cli.logdir / 'eval_test')
+  flag, options = (
+    '--model_params_file_override=run/control/params.txt',
+    {'model': 'image.digits.Mlp'},
+  )
+  cli.Train('', flag, '--job=evaler_once_test', **options)
+  assert runs.Scores(cli.logdir / 'eval_test')[200] == pytest.approx(scores, 1e-5)
+  assert 'at step 200' in cli.Train('train.max_steps : 400', flag, **options)
+  assert runs.Scores(cli.logdir / 'eval_test')[400]['loss'] < scores['loss']
