@@ -1,6 +1,6 @@
 # Written by dev/build_files.py from the imports; run `make build-files`.
 
-load("@rules_python//python:defs.bzl", "py_library", "py_test")
+load("@rules_python//python:defs.bzl", "py_library")
 
 package(
     default_visibility = ["//visibility:public"],
@@ -11,17 +11,9 @@ py_library(
     srcs = ["build_files.py"],
 )
 
-py_test(
-    name = "run_test",
-    size = "large",
-    srcs = [
-        "run_test.py",
-        "//dev:run_test.py",
-    ],
-    args = ["dev/run_test.py"],
-    data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
-    deps = ["//:everything"],
+py_library(
+    name = "pytest_main",
+    srcs = ["pytest_main.py"],
 )
 
-exports_files(["run_test.py"])
+exports_files(["pytest_main.py"])

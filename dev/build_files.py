@@ -89,10 +89,10 @@ def _Target(source: Path) -> str:
     'py_test',
     name=source.stem,
     size='large',
-    srcs=[source.name, '//dev:run_test.py'],
+    srcs=[source.name, '//dev:pytest_main.py'],
     args=[str(source)],
     data=[*data, '//:pyproject.toml'],
-    main='//dev:run_test.py',
+    main='//dev:pytest_main.py',
     # Tests also reach code by name: through the registry, and as commands.
     deps=[*_Deps(source), '//:everything'],
   )
@@ -108,7 +108,7 @@ def Contents() -> dict[Path, str]:
     if folder.parts[0] == 'ciklo' and len(folder.parts) > 1 and folder.parts[1] != 'core':
       inside = f'//ciklo/{folder.parts[1]}:__subpackages__'
       visibility = sorted({*_USERS[folder.parts[1]], inside, *outside})
-    exported = [x.name for x in own if str(x) in (*_BINARIES.values(), 'dev/run_test.py')]
+    exported = [x.name for x in own if str(x) in (*_BINARIES.values(), 'dev/pytest_main.py')]
     rules += [f'exports_files(["{name}"])\n' for name in exported]
     files[folder / 'BUILD'] = _File(rules, visibility)
   for folder, pattern in (('docs', '*.md'), ('tests/stored', '*/**'), ('tests/vectors', '*.json')):

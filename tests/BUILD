@@ -20,14 +20,14 @@ py_test(
     size = "large",
     srcs = [
         "stored_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/stored_test.py"],
     data = [
         "//tests/stored",
         "//:pyproject.toml",
     ],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo:model_registry",
         "//tests/support:runs",
@@ -40,14 +40,14 @@ py_test(
     size = "large",
     srcs = [
         "trainer_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/trainer_test.py"],
     data = [
         "//docs",
         "//:pyproject.toml",
     ],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/config:hyperparams_pb2",
         "//tests/support:commands",

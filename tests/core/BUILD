@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "hyperparams_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/hyperparams_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/config:literals",
         "//ciklo/core/layers:__init__",
@@ -32,11 +32,11 @@ py_test(
     size = "large",
     srcs = [
         "learner_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/learner_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/core:learner",
@@ -53,11 +53,11 @@ py_test(
     size = "large",
     srcs = [
         "nested_map_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/nested_map_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:nested_map",
         "//tests/support:vectors",
@@ -70,11 +70,11 @@ py_test(
     size = "large",
     srcs = [
         "optimizer_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/optimizer_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/state:variables",
         "//ciklo/core:optimizer",
@@ -91,11 +91,11 @@ py_test(
     size = "large",
     srcs = [
         "py_utils_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/py_utils_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/layers:__init__",
         "//ciklo/core/state:step_context",
@@ -113,11 +113,11 @@ py_test(
     size = "large",
     srcs = [
         "schedule_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/schedule_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:early_stop",
         "//ciklo/core:errors",

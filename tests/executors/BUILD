@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "adapter_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/adapter_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:base_input_generator",
         "//ciklo/core:errors",
@@ -30,11 +30,11 @@ py_test(
     size = "large",
     srcs = [
         "loop_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/loop_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/executors:loop_form",
@@ -49,11 +49,11 @@ py_test(
     size = "large",
     srcs = [
         "summaries_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/summaries_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//tests/support:commands",
         "//tests/support:runs",

@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "cli_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/tools/cli_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo:model_registry",
         "//tests/support:runs",
@@ -28,11 +28,11 @@ py_test(
     size = "large",
     srcs = [
         "preflight_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/tools/preflight_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo:model_registry",
         "//tests/support:commands",

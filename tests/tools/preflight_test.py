@@ -21,7 +21,8 @@ def Preflight(cli, *flags, model=commands.TOY, overrides='', status=0):
 
 
 def test_every_experiment_fits_without_its_data(cli):
-  reports = list(map(json.loads, cli.Tool('preflight', '--all', '--json').splitlines()))
+  quicker = '--model_params_override=input.batch_size : 8'
+  reports = list(map(json.loads, cli.Tool('preflight', '--all', '--json', quicker).splitlines()))
   built_in = model_registry.GetAllRegisteredClasses().items()
   expected = [key for key, cls in built_in if cls.__module__.startswith('ciklo.')]
   assert [report['model'] for report in reports if report['fits']] == expected

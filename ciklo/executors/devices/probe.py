@@ -19,6 +19,15 @@ def Answers(address: str, timeout: float = 1.0) -> bool:
     return False
 
 
+def Refuses(address: str) -> bool:
+  """Whether the host is there and says that nothing listens at the port."""
+  try:
+    socket.create_connection(cluster_spec.Split(address), 1.0).close()
+  except OSError as error:
+    return isinstance(error, ConnectionRefusedError)
+  return False
+
+
 def Await(addresses: list[str], seconds: float) -> list[str]:
   """Returns as soon as all servers answer, or after `seconds` those that do not."""
   deadline = time.monotonic() + seconds

@@ -85,7 +85,12 @@ class Workers(device_lib.Device):
     )
 
   def _Watch(self, task: int) -> None:
-    while not probe.Await([self._addresses[task]], self._timeout):
+    address, heard = self._addresses[task], time.monotonic()
+    while True:
+      if probe.Answers(address):
+        heard = time.monotonic()
+      elif probe.Refuses(address) or time.monotonic() - heard > self._timeout:
+        break
       time.sleep(1)
     self._lost = task
 

@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "conformance_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/layers/conformance_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/layers:__init__",
         "//ciklo/core:base_layer",
@@ -33,11 +33,11 @@ py_test(
     size = "large",
     srcs = [
         "fast_paths_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/layers/fast_paths_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/layers:__init__",
         "//ciklo/core/tensors:spectral",
@@ -51,11 +51,11 @@ py_test(
     size = "large",
     srcs = [
         "vectors_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/core/layers/vectors_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:cluster_factory",
         "//tests/support:vectors",

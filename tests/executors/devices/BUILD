@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "cluster_spec_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/devices/cluster_spec_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/executors/devices:cluster_spec",
@@ -28,11 +28,11 @@ py_test(
     size = "large",
     srcs = [
         "tpu_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/devices/tpu_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/executors/devices:tpu",
@@ -49,11 +49,11 @@ py_test(
     size = "large",
     srcs = [
         "workers_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/devices/workers_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//tests/support:commands",
         "//tests/support:runs",

@@ -39,6 +39,15 @@ def test_two_workers_equal_one_replica_though_one_dies_on_the_way(cli):
   first.Signal().Wait(75)
 
 
+def test_a_frozen_worker_ends_the_client_by_the_deadline(cli):
+  [address] = commands.FreeAddresses(1)
+  worker = Worker(cli, [address], 0).Until('serves')
+  flags = f'--cluster_spec=worker={address}', '--worker_timeout_seconds=5', '--loop_form=graph'
+  client = cli.Start('train.max_steps : 1e9', *flags).Until('Loop of train')
+  worker.Signal(signal.SIGSTOP)
+  assert f'worker 0 ({address}) has died or does not answer' in client.Wait(1)
+
+
 def test_a_worker_that_never_comes_is_named(cli):
   [address] = commands.FreeAddresses(1)
   output = cli.Train('', f'--cluster_spec=worker={address}', '--worker_timeout_seconds=1', status=1)

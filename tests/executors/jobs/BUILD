@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "resume_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/jobs/resume_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//tests/support:chaos",
         "//tests/support:commands",
@@ -29,11 +29,11 @@ py_test(
     size = "large",
     srcs = [
         "roles_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/jobs/roles_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/executors/jobs:roles",
@@ -46,11 +46,11 @@ py_test(
     size = "large",
     srcs = [
         "side_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/jobs/side_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//tests/support:commands",
         "//tests/support:runs",

@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "checkpoints_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/storage/checkpoints_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/executors/jobs:context",
@@ -39,11 +39,11 @@ py_test(
     size = "large",
     srcs = [
         "warm_start_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/executors/storage/warm_start_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/executors/storage:warm_start",

@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "experiments_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/tasks/image/experiments_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/executors:driver",
         "//ciklo:model_registry",
@@ -31,11 +31,11 @@ py_test(
     size = "large",
     srcs = [
         "idx_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/tasks/image/idx_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
         "//ciklo/tasks/image:idx",
@@ -51,11 +51,11 @@ py_test(
     size = "large",
     srcs = [
         "mixing_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/tasks/image/mixing_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/tasks/image:mixing",
         "//:everything",

@@ -11,11 +11,11 @@ py_test(
     size = "large",
     srcs = [
         "search_test.py",
-        "//dev:run_test.py",
+        "//dev:pytest_main.py",
     ],
     args = ["tests/tasks/nas/search_test.py"],
     data = ["//:pyproject.toml"],
-    main = "//dev:run_test.py",
+    main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/state:randomness",
         "//ciklo/executors:driver",
