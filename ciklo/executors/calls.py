@@ -21,6 +21,13 @@ from ciklo.executors.inputs import batches
 log = logging.getLogger('ciklo')
 LoopForm = loop_form.LoopForm
 
+# The last comes from builds without XLA for the CPU, such as tensorflow-tpu.
+_COMPILE_ERRORS = (
+  tf.errors.InvalidArgumentError,
+  tf.errors.UnimplementedError,
+  tf.errors.NotFoundError,
+)
+
 
 class Segment(NamedTuple):
   """One loop of a call."""
@@ -74,7 +81,7 @@ class Call:
       runtime.state.Start()
       try:
         self._Run([None] * len(self.segments))
-      except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+      except _COMPILE_ERRORS as error:
         if all(form is LoopForm.GRAPH for form, _ in self.choices):
           raise
         if runtime.form or runtime.device.kind == 'TPU':

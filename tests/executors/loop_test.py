@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from ciklo.core import errors
 from ciklo.executors import loop_form
@@ -178,3 +179,12 @@ def test_predict_equals_decoding_those_examples():
     arrays = running.experiment.Input('Dev').Instantiate().LoadArrays()
     predicted = running.Predict({'x': arrays.x, 'padding': arrays.padding})
     np.testing.assert_allclose(predicted.logits, Decoded(running)[1]['logits'], atol=1e-6)
+
+
+def test_a_step_that_xla_cannot_compile_runs_uncompiled(monkeypatch, caplog):
+  def Factor(self, theta, x):  # XLA has no kernel for this on a CPU.
+    return x * tf.abs(tf.linalg.logm(tf.cast([[self.NextSeed()[1] + 3]], tf.complex64)))
+
+  monkeypatch.setattr(toys.layers.DropoutLayer, 'FProp', Factor)
+  runs.AssertIdentical(toys.Trained(2, form=None), toys.Trained(2))
+  assert 'XLA cannot compile train' in caplog.text
