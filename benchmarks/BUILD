@@ -10,6 +10,7 @@ py_library(
     name = "chaos",
     srcs = ["chaos.py"],
     deps = [
+        "//ciklo/executors:process",
         "//tests/support:chaos",
         "//tests/support:commands",
         "//tests/support:runs",

@@ -3,9 +3,8 @@
 import pathlib
 import tempfile
 
-from tests.support import chaos
+from ciklo.executors import process
 from tests.support import commands
-from tests.support import runs
 
 _OPTIONS = {'model': 'image.digits.ConvNet'}
 _OVERRIDES = (
@@ -14,6 +13,10 @@ _OVERRIDES = (
 
 
 def Main() -> None:
+  process.ImportTensorFlow()
+  from tests.support import chaos
+  from tests.support import runs
+
   with tempfile.TemporaryDirectory() as folder, commands.Commands(pathlib.Path(folder)) as cli:
     ended_by = chaos.Run(cli, _OVERRIDES, kills=50, seed=0, longest_wait=2.0, **_OPTIONS)
     reached = runs.Steps(cli.logdir / 'train')[-1]

@@ -70,6 +70,7 @@ def test_a_fused_schedule_writes_what_the_plain_one_does(cli):
     ('--model_params_override=input.shuffle:Flase', ['input.shuffle', 'Flase']),
     ('--model_params_override=input.batch_size:0', ['batch_size', '0']),
     ('--model_params_override=train.max_steps:1.5', ['max_steps', '1.5']),
+    ('--model_params_override=task.name:my task', ["'my task/hidden/w/var'"]),
     ('--model_params_file_override=gone.txt', ['gone.txt does not exist']),
     ('--model=image.mnist.LeNet5', ['--data_dir']),
     ('--data_dir=anywhere', ['reads no files']),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 import contextvars
 import dataclasses
+import re
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
@@ -205,6 +206,11 @@ class BaseLayer:
     p = self.params
     self._CheckUnused(name)
     full_name = f'{self._scope}/{name}/var'
+    if not re.fullmatch(r'[A-Za-z0-9.][\w./>-]*', full_name, re.ASCII):
+      raise errors.UserError(
+        f'{self._path} cannot name a variable {full_name!r}. A name has ASCII letters, digits and '
+        '_.-, and starts with a letter or digit.'
+      )
     if (owner := self._variable_owners.setdefault(full_name, self._path)) != self._path:
       raise errors.UserError(
         f'{owner} and {self._path} both make the variable {full_name}; give them different names.'

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 import contextlib
 import ctypes
+import io
 import logging
 import os
 import platform
@@ -98,6 +99,8 @@ def Run(command: Callable[[], None]) -> NoReturn:
   log.addHandler(_AboveProgressBar())
   log.setLevel(logging.INFO)
   log.propagate = False
+  if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors='backslashreplace')
   if folder := os.environ.pop('BUILD_WORKING_DIRECTORY', None):
     os.chdir(folder)  # `bazel run` starts elsewhere, and paths are relative to the user's folder.
   status = 0

@@ -23,3 +23,8 @@ def test_diff_shows_only_what_differs(cli):
 def test_a_wrong_tool_or_key_gets_one_message(cli):
   runs.AssertOneMessage(cli.Tool('modls', status=2), 'models')
   runs.AssertOneMessage(cli.Tool('params', 'ConvNet', status=2), 'image.digits.ConvNet')
+
+
+def test_params_print_on_an_ascii_terminal(cli):
+  args = 'params', 'image.digits.ConvNet', "--model_params_override=task.class_names:['ü']"
+  assert r"['\xfc']" in cli.Tool(*args, env={'PYTHONIOENCODING': 'ascii'}, fresh=True)

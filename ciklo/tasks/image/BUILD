@@ -28,6 +28,7 @@ py_library(
     srcs = ["classifier.py"],
     deps = [
         "//ciklo/core/layers:__init__",
+        "//ciklo/core/tensors:checks",
         "//ciklo/core:base_model",
         "//ciklo/core:hyperparams",
         "//ciklo/core:metrics",

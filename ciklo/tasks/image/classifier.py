@@ -12,6 +12,7 @@ from ciklo.core import layers
 from ciklo.core import metrics
 from ciklo.core import summary_utils
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.tensors import checks
 from ciklo.tasks.image import figures
 
 
@@ -44,6 +45,11 @@ class Classifier(base_model.BaseTask):
     p = self.params
     images = tf.image.convert_image_dtype(input_batch.image, tf.float32)
     targets = tf.one_hot(input_batch.label, len(p.class_names))
+    known = checks.Check(
+      (tf.reduce_sum(targets, -1) > 0) | tf.equal(input_batch.weight, 0),
+      f'a label is not among the {len(p.class_names)} of task.class_names.',
+    )
+    targets = checks.with_dependencies([known], targets)
     if not self.do_eval:
       for transform, own in zip(self.batch_transforms, theta.batch_transforms, strict=True):
         images, targets = transform.FProp(own, images, targets)

@@ -17,6 +17,7 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core:errors",
         "//ciklo/executors:driver",
         "//ciklo:model_registry",
         "//tests/support:images",

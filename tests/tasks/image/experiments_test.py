@@ -1,6 +1,7 @@
 import pytest
 
 from ciklo import model_registry
+from ciklo.core import errors
 from ciklo.executors import driver
 from tests.support import images
 from tests.support import runs
@@ -22,6 +23,13 @@ def test_an_experiment_learns_from_idx_files_and_resumes_exactly(tmp_path, key):
     one.Train(8)
     runs.AssertIdentical(one.Values(), ended)
     assert one.Decode('Dev')['total_samples'] == 20
+
+
+def test_a_label_without_a_class_fails_the_first_step():
+  experiment = model_registry.GetExperiment('image.digits.ConvNet', "task.class_names : ['0', '1']")
+  with driver.Driver(experiment) as running:
+    with pytest.raises(errors.CikloError, match='step 1: a label is not among the 2'):
+      running.Train(1)
 
 
 def test_lenet5_has_the_variables_of_lingvos():
