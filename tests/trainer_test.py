@@ -1,9 +1,11 @@
 """The trainer as a user meets it."""
 
+import contextlib
 import fcntl
 import os
 import pty
 import re
+import runpy
 import struct
 import subprocess
 import sys
@@ -94,6 +96,15 @@ def test_the_task_of_the_manual_trains_from_the_users_folder(cli):
   assert runs.Scores(cli.logdir / 'decoder_test')[2000]['accuracy'] > 0.95
 
 
+def test_the_own_loop_of_the_manual_runs(tmp_path, monkeypatch, capsys):
+  page = (commands.ROOT / 'docs/writing-a-task.md').read_text()
+  monkeypatch.chdir(tmp_path)
+  (tmp_path / 'own.py').write_text(re.findall(r'```python\n(.*?)```', page, re.S)[1])
+  runpy.run_path('own.py')
+  assert re.search(r'^\[\d\]$', capsys.readouterr().out, re.M)
+  assert runs.Steps(tmp_path / 'runs/own') == [2000]
+
+
 @pytest.mark.parametrize(
   'body, error',
   [
@@ -135,6 +146,10 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
   ours, theirs = pty.openpty()
   command = [sys.executable, '-m', 'ciklo.trainer', f'--model={MLP}', f'--logdir={tmp_path}']
   fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack('4H', 24, 120, 0, 0))
-  subprocess.run(command, stderr=theirs, check=True, timeout=240)
-  shown = os.read(ours, 1 << 16).decode(errors='replace')
+  shown = ''
+  with subprocess.Popen(command, stderr=theirs) as process, contextlib.suppress(OSError):
+    os.close(theirs)
+    while chunk := os.read(ours, 4096):  # Linux ends it with an error.
+      shown += chunk.decode(errors='replace')
+  assert process.returncode == 0
   assert re.search(r'\d+/2000 \[\d\d:\d\d<\d\d:\d\d, +[\d.]+step/s, loss [\d.]+\]', shown), shown

@@ -177,7 +177,7 @@ def test_predict_equals_decoding_those_examples():
   with toys.Driver() as running:
     running.Train(3)
     arrays = running.experiment.Input('Dev').Instantiate().LoadArrays()
-    predicted = running.Predict({'x': arrays.x, 'padding': arrays.padding})
+    predicted = running.Predict({'x': arrays.x.tolist(), 'padding': arrays.padding})
     np.testing.assert_allclose(predicted.logits, Decoded(running)[1]['logits'], atol=1e-6)
 
 

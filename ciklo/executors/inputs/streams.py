@@ -79,6 +79,10 @@ def _Assemble(
 
 def Given(source: source_lib.Source, replicas: int, examples: NestedMap) -> Stream:
   """Yields arrays [examples, ...] as steps. Weights that they lack are 1, and other fields 0."""
+  examples = NestedMap(examples)
+  for name, value in examples.items():
+    if isinstance(source.spec.get(name), tf.TensorSpec):
+      examples[name] = np.asarray(value)  # A list here is the field's rows, not a nest.
   given = dict(examples.Transform(np.asarray).FlattenItems())
   if (unknown := sorted(given.keys() - set(source.spec.Keys()))) or not given:
     raise errors.UserError(f'a batch has the fields {source.spec.Keys()}, not {unknown}.')

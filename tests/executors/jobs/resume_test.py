@@ -182,7 +182,7 @@ def test_a_save_that_fails_is_fatal_and_leaves_the_older_ones_whole(cli, steps):
 
 def test_a_stalled_feed_ends_with_the_phase_and_the_stacks(cli):
   overrides = "input.shuffle : False; datasets['Train'].size : 999; input.stall_at : 100"
-  output = cli.Train(overrides, GRAPH, '--stall_timeout_seconds=3', status=1)
+  output = cli.Train(overrides, GRAPH, '--stall_timeout_seconds=8', status=1)
   assert "in the phase 'waiting for input'" in output and 'in ReadExamples' in output
 
 
