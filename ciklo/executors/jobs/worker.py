@@ -18,6 +18,7 @@ from ciklo.executors.devices import workers
 log = logging.getLogger('ciklo')
 
 _SPARE_THREADS = 1
+_CHUNK_BYTES = 4 << 20  # Gradients would cross in pieces of 4 KiB.
 
 
 def Serve(
@@ -36,6 +37,7 @@ def Serve(
   # One pool runs both the ops and the answers to other workers, which must not queue behind them.
   device.config.inter_op_parallelism_threads = (os.cpu_count() or 1) + _SPARE_THREADS
   device.config.experimental.disable_thread_spinning = True
+  device.config.experimental.recv_buf_max_chunk = _CHUNK_BYTES
   server = tf.distribute.Server({'worker': addresses}, 'worker', task, 'grpc', device.config)
   reach = 'this machine only' if _KeepToLoopback(addresses[task]) else 'anyone who can reach it'
   log.info(f'Worker {task} has {device.Describe()}, and serves {reach} at {addresses[task]}.')
