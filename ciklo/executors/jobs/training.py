@@ -150,7 +150,7 @@ class _Training:
     for one in self._recorders.values():
       fused = one.program is self._trainer.decoder
       wanted = only_missing and (due or self._AtFusedEnd()) if fused else due
-      done = only_missing and self._step in one.folder.Steps()
+      done = only_missing and one.folder.IsCurrent(self._step)
       if wanted and not done and self._step >= one.program.first_step:
         self._Record(one, self._step)
 

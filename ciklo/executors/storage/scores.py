@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from ciklo.core import early_stop
 from ciklo.core import errors
@@ -31,6 +32,12 @@ class ScoreFolder:
   def Steps(self) -> list[int]:
     """Returns the steps that are scored, in rising order."""
     return sorted(int(m[1]) for m in map(_SCORE_FILE.fullmatch, files.List(self.path)) if m)
+
+  def IsCurrent(self, step: int) -> bool:
+    """Whether a step is scored, and not by a run that was since repeated from before it."""
+    steps = [one for one in self.Steps() if one <= step][-2:]
+    times = [tf.io.gfile.stat(self._ScorePath(one)).mtime_nsec for one in steps]
+    return step in steps and times == sorted(times)
 
   def Read(self, step: int) -> dict[str, float]:
     """Returns the scores of a step."""

@@ -120,6 +120,15 @@ def test_a_damaged_checkpoint_falls_back_naming_both(cli, finished, half, suffix
   assert [x.step for x in runs.Events(half / 'train').Scalars('loss')] == [10, 20, 30, 40]
 
 
+def test_a_score_that_a_repeated_run_has_dropped_from_its_curve_is_taken_again(cli, half):
+  shutil.move(half / 'train', cli.folder / 'aside')  # As if killed before any save.
+  cli.Train(NOISY + 'train.max_steps : 10', GRAPH)
+  for path in (cli.folder / 'aside').glob('ckpt-00000020*'):  # As if killed just after this one.
+    shutil.copy(path, half / 'train')
+  cli.Train(NOISY, GRAPH)
+  assert [x.step for x in runs.Events(half / 'eval_dev').Scalars('loss')] == [10, 20, 30, 40]
+
+
 def test_with_every_checkpoint_damaged_nothing_is_overwritten(cli, half):
   for path in half.glob('train/*.data-*'):
     path.write_bytes(b'')
