@@ -20,7 +20,9 @@ setuptools.setup(
     'matplotlib>=3.8',
     'numpy>=1.26',
     'protobuf>=5.28',
+    'sacrebleu>=2.4',
     'scikit-learn>=1.4',
+    'sentencepiece>=0.2',
     'tensorflow>=2.20,<2.23',
     'tensorflow-probability>=0.25',
     'tf-keras>=2.20,<2.23',  # TensorFlow Probability imports it, without saying so.
@@ -30,6 +32,7 @@ setuptools.setup(
   extras_require={
     # Preflight calls into JAX's compiler client, so the pair is pinned.
     'preflight': [f'jax==0.10.2; {_HAS_LIBTPU}', f'libtpu==0.0.55; {_HAS_LIBTPU}'],
+    'hub': ['huggingface-hub>=0.24', 'safetensors>=0.4', 'tokenizers>=0.19'],
     'dev': ['hypothesis', 'mypy==2.5.*', 'pytest', 'pytest-xdist', 'ruff==0.17.*', 'tensorboard'],
   },
   entry_points={

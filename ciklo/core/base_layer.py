@@ -49,6 +49,9 @@ class BaseLayer:
   children and holds the variables' values, so `FProp` is a function of its arguments.
   """
 
+  # If False, variables under this layer are named as if its parent had made its children.
+  NAMES_ITS_VARIABLES = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     """Returns the layer's fields with their defaults."""
@@ -88,7 +91,8 @@ class BaseLayer:
       self._parent: BaseLayer | None = placement.parent
       self._path, self._scope = placement.path, placement.scope
     else:
-      self._parent, self._path, self._scope = None, params.name, params.name
+      self._parent, self._path = None, params.name
+      self._scope = f'{params.name}/' if self.NAMES_ITS_VARIABLES else ''
     self._children = NestedMap()
     self._own_vars = NestedMap()
     self._variables_made = False
@@ -205,7 +209,7 @@ class BaseLayer:
     """
     p = self.params
     self._CheckUnused(name)
-    full_name = f'{self._scope}/{name}/var'
+    full_name = f'{self._scope}{name}/var'
     if not re.fullmatch(r'[A-Za-z0-9.][\w./>-]*', full_name, re.ASCII):
       raise errors.UserError(
         f'{self._path} cannot name a variable {full_name!r}. A name has ASCII letters, digits and '
@@ -214,6 +218,12 @@ class BaseLayer:
     if (owner := self._variable_owners.setdefault(full_name, self._path)) != self._path:
       raise errors.UserError(
         f'{owner} and {self._path} both make the variable {full_name}; give them different names.'
+      )
+    if kind is variables.Kind.PER_REPLICA and (
+      trainable or not var_params.shape or var_params.init != weight_init.WeightInit.Constant(0.0)
+    ):
+      raise errors.UserError(
+        f'{full_name} is per replica, so it needs trainable=False, an axis and Constant(0.0).'
       )
     spared = p.skip_lp_regularization or variables.SKIP_LP_REGULARIZATION in var_params.collections
     spec = variables.Spec(full_name, variables.Kind.WEIGHT if trainable else kind, not spared)
@@ -269,7 +279,7 @@ class BaseLayer:
       raise errors.UserError(f"{path} needs a layer's Params, not {params!r}.")
     p = self.CopyBaseParams(self.params, params.MutableCopy())
     p.name = p.name or default_name
-    scope = self._scope if share_scope else f'{self._scope}/{p.name}'
+    scope = self._scope if share_scope or not p.cls.NAMES_ITS_VARIABLES else f'{self._scope}{p.name}/'
     token = _PLACEMENT.set(_Placement(p, self, path, scope))
     try:
       return p.Instantiate()

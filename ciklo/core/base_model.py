@@ -83,6 +83,10 @@ class BaseTask(base_layer.BaseLayer):
       )
     super().__init__(params)
 
+  @classmethod
+  def ConfigureInput(cls, params: hyperparams.Params, input_params: hyperparams.Params) -> None:
+    """Sets those fields of a data set's params that follow from the task's; by default none."""
+
   @functools.cached_property
   def input_generator(self) -> Any:
     """An instance of `params.input`, for its sizes and vocabularies. Batches come from the feed."""
@@ -131,6 +135,14 @@ class BaseTask(base_layer.BaseLayer):
   def FProp(self, theta: NestedMap, input_batch: NestedMap) -> tuple[Metrics, dict[str, Any]]:
     """The forward pass of a train or eval step."""
     return self.FPropTower(theta, input_batch)
+
+  def DeriveScores(self, means: dict[str, float]) -> dict[str, float]:
+    """Returns further scores, such as a perplexity, from the means over a whole evaluation."""
+    return {}
+
+  def PretrainedValues(self) -> dict[Any, Any]:
+    """Returns arrays that replace initial weights, by `variable.ref()`. Only a new run asks."""
+    return {}
 
   def FilterPerExampleTensors(self, per_example: dict[str, Any]) -> dict[str, Any]:
     """Returns those per-example tensors that `ProcessFPropResults` is to get; by default none."""

@@ -64,7 +64,11 @@ class Experiment:
 
   def Input(self, dataset: str) -> Any:
     """Returns a copy of a data set's params, with the task's seed unless it has its own."""
-    p = self.datasets[self.DatasetName(dataset)].Copy()
+    name = self.DatasetName(dataset)
+    p = self.datasets[name].Copy()
+    self.task.cls.ConfigureInput(self.task, p)
+    if 'train_input' in p and p.train_input is None and name != self._train_name:
+      p.train_input = self.Input(self._train_name)
     return p.Set(random_seed=self.task.random_seed if p.random_seed is None else p.random_seed)
 
   def Task(self, dataset: str) -> Any:

@@ -36,12 +36,16 @@ def ReadBytes(path: str, max_bytes: int) -> bytes:
     raise errors.UserError(f'cannot read {path}: {error.message}') from None
 
 
+def EncodingOf(start: bytes) -> str:
+  """Returns the codec for a file that starts so: UTF-8, unless a byte-order mark names another."""
+  return next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), 'utf-8-sig')
+
+
 def ReadText(path: str, max_bytes: int) -> str:
   """Returns a UTF-8, UTF-16 or UTF-32 file as text whose lines end in a line feed."""
   data = ReadBytes(path, max_bytes)
-  encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), 'utf-8-sig')
   try:
-    text = data.decode(encoding)
+    text = data.decode(EncodingOf(data))
   except UnicodeDecodeError as error:
     line = data.count(b'\n', 0, error.start) + 1
     raise errors.UserError(f'{path}:{line}: not valid text. Save the file as UTF-8.') from None

@@ -33,3 +33,4 @@ from ciklo.core.tensors.shapes import HasRank
 from ciklo.core.tensors.shapes import HasShape
 from ciklo.core.tensors.shapes import PadOrTrimTo
 from ciklo.core.tensors.shapes import PadSequenceDimension
+from ciklo.core.text.patterns import ShardedFilePatternToGlob

@@ -80,6 +80,20 @@ class Validator:
       self.Fail(field, 'one of ' + ', '.join(map(repr, options)))
     return value
 
+  def Filled(self, field: str, **values: Any) -> Any:
+    """Returns a copy of a template with those of `values` that are not None.
+
+    A template that was given another value of its own is refused, since that would be lost.
+    """
+    template = self._params.Get(field)
+    if not hasattr(template, 'cls'):
+      self.Fail(field, "a layer's Params")
+    given, defaults = {k: v for k, v in values.items() if v is not None}, template.cls.Params()
+    for name, value in given.items():
+      if template.Get(name) not in (value, defaults.Get(name)):
+        self.Fail(f'{field}.{name}', f'left alone; {self._owner} sets it to {value!r}')
+    return template.Copy().Set(**given)
+
 
 def _IsFinite(value: Any) -> bool:
   is_number: bool = isinstance(value, numbers.Real) and not isinstance(value, bool)

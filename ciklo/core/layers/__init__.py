@@ -11,3 +11,8 @@ from ciklo.core.layers.normalization import BatchNormLayer
 from ciklo.core.layers.normalization import LayerNorm
 from ciklo.core.layers.pooling import PoolingLayer
 from ciklo.core.layers.softmax import SimpleFullSoftmax
+from ciklo.core.layers.softmax import SharedSoftmaxLayer
+from ciklo.core.layers.embedding import EmbeddingLayer
+from ciklo.core.layers.embedding import SimpleEmbeddingLayer
+from ciklo.core.layers.embedding import PositionalEmbeddingLayer
+from ciklo.core.layers.memory import SegmentMemory

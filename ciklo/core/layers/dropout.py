@@ -5,6 +5,7 @@ from typing_extensions import Self
 
 from ciklo.core import base_layer
 from ciklo.core import hyperparams
+from ciklo.core.config import validation
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import randomness
 from ciklo.core.tensors import shapes
@@ -40,3 +41,11 @@ class DropoutLayer(base_layer.BaseLayer):
     # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
     kept = randomness.Uniform(shape, self.NextSeed()) < p.keep_prob
     return inputs * tf.cast(tf.cast(kept, tf.float32) / p.keep_prob, inputs.dtype)
+
+
+def WithChance(
+  check: validation.Validator, field: str, template: hyperparams.Params | None = None
+) -> hyperparams.Params:
+  """Returns the params of a dropout whose chance to drop a value is in another layer's `field`."""
+  p = (template or DropoutLayer.Params()).Copy()
+  return p.Set(keep_prob=p.keep_prob * (1 - check.Number(field, 0, 1, '[)')))

@@ -16,13 +16,15 @@ from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
 
-def Affine(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None = None) -> tf.Tensor:
-  """Maps [..., m] by an [m, n] matrix and an [n] bias to [..., n], in one matrix product."""
-  leading = shapes.GetShape(x)[:-1]
-  out = tf.matmul(x if len(leading) == 1 else tf.reshape(x, [-1, w.shape[0]]), w)
+def Affine(
+  x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None = None, transposed: bool = False
+) -> tf.Tensor:
+  """Maps [..., m] to [..., n] by a matrix [m, n], or [n, m] if `transposed`, and a bias [n]."""
+  leading, (m, n) = shapes.GetShape(x)[:-1], w.shape[::-1] if transposed else w.shape
+  out = tf.matmul(x if len(leading) == 1 else tf.reshape(x, [-1, m]), w, transpose_b=transposed)
   if b is not None:
     out = tf.nn.bias_add(out, b)
-  return out if len(leading) == 1 else tf.reshape(out, leading + [w.shape[1]])
+  return out if len(leading) == 1 else tf.reshape(out, leading + [n])
 
 
 def NormalizeWeights(w: tf.Tensor, g: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """The output layer of a classifier."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -7,6 +8,7 @@ from typing_extensions import Self
 
 from ciklo.core import base_layer
 from ciklo.core import hyperparams
+from ciklo.core.layers import embedding
 from ciklo.core.layers import linear
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import weight_init
@@ -26,6 +28,8 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
     p.Define('logits_soft_max', 0.0, 'If above 0, logits are squashed by tanh to this magnitude.')
     p.Define('use_bias', True, 'Whether the logits have a bias.')
     p.Define('bias_init', 0.0, 'Initial value of the bias.')
+    p.Define('use_num_classes_major_weight', False, 'Whether weights have a row for each class.')
+    p.Define('label_smoothing', 0.0, 'Share of a training label that is spread over all classes.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -33,28 +37,33 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
     self.check.Integer('input_dim')
     self.check.Number('logits_abs_max', ends='(]', optional=True)
     self.check.Number('logits_soft_max')
+    self.check.Number('label_smoothing', 0, 1, '[)')
     if self.check.Integer('num_classes') % self.check.Integer('num_shards'):
       self.check.Fail('num_shards', 'a divisor of num_classes')
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
     weight, classes = weight_init.WeightParams, p.num_classes // p.num_shards
+    shape = [classes, p.input_dim] if p.use_num_classes_major_weight else [p.input_dim, classes]
     for i in range(p.num_shards):
-      self.CreateVariable(f'weight_{i}', weight([p.input_dim, classes], p.params_init, p.dtype))
+      self.CreateVariable(f'weight_{i}', weight(shape, p.params_init, p.dtype))
       if p.use_bias:
         init = weight_init.WeightInit.Constant(p.bias_init)
         self.CreateVariable(f'bias_{i}', weight([classes], init, p.dtype))
+
+  def Weights(self, theta: NestedMap) -> tf.Tensor:
+    """Returns the shards of the weights, joined."""
+    p = self.params
+    shards = [theta[f'weight_{i}'] for i in range(p.num_shards)]
+    return tf.concat(shards, 0 if p.use_num_classes_major_weight else 1)
 
   def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
     """Maps [..., input_dim], or a list of tensors that join to it, to [..., num_classes]."""
     p = self.params
     x = tf.concat(inputs, -1) if isinstance(inputs, list) else inputs
     x = self._CastToFPropDtype(shapes.HasShape(x, [..., p.input_dim]))
-
-    def Joined(name: str) -> tf.Tensor:
-      return tf.concat([theta[f'{name}_{i}'] for i in range(p.num_shards)], -1)
-
-    logits = linear.Affine(x, Joined('weight'), Joined('bias') if p.use_bias else None)
+    bias = tf.concat([theta[f'bias_{i}'] for i in range(p.num_shards)], 0) if p.use_bias else None
+    logits = linear.Affine(x, self.Weights(theta), bias, p.use_num_classes_major_weight)
     if logits.dtype.size < 4:
       logits = tf.cast(logits, tf.float32)
     if p.logits_abs_max is not None:
@@ -95,6 +104,7 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
     Returns:
       `logits`; `log_probs` [positions, num_classes]; `per_example_xent`, `per_example_weight` and
       `per_example_argmax`, each [...]; and the scalars `total_xent`, `total_weight`, `avg_xent`.
+      `avg_nll` is the last without label smoothing.
     """
     classes = self.params.num_classes
     leading = shapes.GetShape(logits)[:-1]
@@ -111,6 +121,14 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
       xent = tf.where(tf.equal(ids, safe_ids) | tf.equal(weights, 0), xent, float('nan'))
     else:
       raise ValueError(f'{self.path} needs class_ids or class_probabilities.')
+    total_nll = tf.reduce_sum(xent * weights)
+    if self.params.label_smoothing and not self.do_eval:
+      if class_probabilities is None:
+        wanted = tf.gather(rows, safe_ids, batch_dims=1)
+      else:
+        wanted = tf.reduce_sum(targets * rows, -1)
+      # The normaliser is the same for the label and for the uniform distribution, and cancels.
+      xent += self.params.label_smoothing * (wanted - tf.reduce_mean(rows, -1))
     total_xent, total_weight = tf.reduce_sum(xent * weights), tf.reduce_sum(weights)
     return NestedMap(
       logits=logits,
@@ -121,4 +139,50 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
       total_xent=total_xent,
       total_weight=total_weight,
       avg_xent=tf.math.divide_no_nan(total_xent, total_weight),
+      avg_nll=tf.math.divide_no_nan(total_nll, total_weight),
     )
+
+
+class SharedSoftmaxLayer(base_layer.BaseLayer):
+  """A softmax whose weights are also the embeddings of its classes (Press and Wolf, 2017)."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Channels of an embedding.')
+    p.Define('num_classes', 0, 'Number of ids.')
+    p.Define('embedding_dim', 0, 'Another name for input_dim.')
+    p.Define('vocab_size', 0, 'Another name for num_classes.')
+    p.Define('scale_sqrt_depth', False, 'Whether embeddings are multiplied by the root of that.')
+    p.Define('softmax', SimpleFullSoftmax.Params(), 'Template of the softmax.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    p.Set(input_dim=p.input_dim or p.embedding_dim, num_classes=p.num_classes or p.vocab_size)
+    self.check.Choice('embedding_dim', [0, p.input_dim])
+    self.check.Choice('vocab_size', [0, p.num_classes])
+    softmax = self.check.Filled('softmax', input_dim=p.input_dim, num_classes=p.num_classes)
+    self.CreateChild('softmax', softmax, share_scope=True)
+
+  def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
+    """Maps [...] to [..., input_dim]."""
+    p, weights = self.params, self.softmax.Weights(theta.softmax)
+    # Either op makes the gradient dense, so that it is added to the softmax's in a fixed order.
+    by_class = p.softmax.use_num_classes_major_weight
+    table = tf.reshape(weights, weights.shape) if by_class else tf.transpose(weights)
+    rows = tf.gather(table, embedding.CheckedIds(ids, p.num_classes, self.path))
+    return rows * math.sqrt(p.input_dim) if p.scale_sqrt_depth else rows
+
+  def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
+    """Is `SimpleFullSoftmax.Logits`."""
+    return self.softmax.Logits(theta.softmax, inputs)
+
+  def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> NestedMap:
+    """Is `SimpleFullSoftmax.FProp`."""
+    return self.softmax.FProp(theta.softmax, *args, **kwargs)
+
+  def XentLossFromLogits(self, theta: NestedMap, *args: Any, **kwargs: Any) -> NestedMap:
+    """Is `SimpleFullSoftmax.XentLossFromLogits`."""
+    return self.softmax.XentLossFromLogits(theta.softmax, *args, **kwargs)

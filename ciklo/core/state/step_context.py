@@ -22,6 +22,7 @@ from ciklo.core.state import variables
 
 # Outside a step, a graph's state updates are gathered in this collection.
 STATE_UPDATES = 'batch_norm_updates'
+_BY_LAYERS = (variables.Kind.AVERAGED, variables.Kind.PER_REPLICA)
 
 
 class Replicas:
@@ -162,7 +163,7 @@ def Read(variable: tf.Variable) -> tf.Tensor:
 
 
 def Write(variable: tf.Variable, value: tf.Tensor) -> tf.Operation | None:
-  """Gives `variable` its next value. Eval and decode steps discard it.
+  """Gives `variable` its next value. Eval and decode steps discard it, unless it is per replica.
 
   Returns:
     Outside a step and in graph mode, the op that assigns it; otherwise None.
@@ -172,7 +173,7 @@ def Write(variable: tf.Variable, value: tf.Tensor) -> tf.Operation | None:
     context.Record(Effect.WRITE, variable.ref(), value)
     return None
   update = variable.assign(value, read_value=False)
-  if not tf.executing_eagerly() and variables.SpecOf(variable).kind is variables.Kind.AVERAGED:
+  if not tf.executing_eagerly() and variables.SpecOf(variable).kind in _BY_LAYERS:
     tf.compat.v1.add_to_collection(STATE_UPDATES, update)
   return update
 

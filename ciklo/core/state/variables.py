@@ -8,6 +8,7 @@ import enum
 
 import tensorflow as tf
 
+from ciklo.core import cluster_factory
 from ciklo.core import errors
 
 GLOBAL_STEP = 'global_step'
@@ -23,6 +24,7 @@ class Kind(enum.Enum):
   SUMMED = 'summed'  # By increments, summed over replicas.
   COMMON = 'common'  # Like TRAINER, but read by every program.
   HOST = 'host'  # By the host, between loops.
+  PER_REPLICA = 'per_replica'  # By its layer; each replica and each program keeps its own.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +67,8 @@ def Create(
 ) -> tf.Variable:
   """Returns the variable `spec.name` from the current store, or a new one."""
   store = _STORE.get()
-  if store is None:
+  # An evaluation's own state only gives the shape of the replicas' copies, and is never saved.
+  if store is None or (spec.kind is Kind.PER_REPLICA and cluster_factory.Current().do_eval):
     with tf.init_scope():
       return _New(spec, initial_value)
   if spec.name not in store.by_name:

@@ -115,7 +115,9 @@ class EvalProgram(ScoringProgram):
       means += self._Process(stack, result, global_step)
       examples += int(stack.examples.sum())
       summaries = self.Summaries(stack) if summaries is None else summaries
-    return self._Scores(means, examples)._replace(summaries=summaries or [])
+    scores = self._Scores(means, examples)
+    scores.values.update(self.task.DeriveScores(dict(scores.values)))
+    return scores._replace(summaries=summaries or [])
 
 
 class DecodeProgram(ScoringProgram):

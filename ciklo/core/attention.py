@@ -1,0 +1,3 @@
+"""Time-major attention layers. Each lives in the module it is imported from."""
+
+from ciklo.core.layers.attention.additive import AdditiveAttention

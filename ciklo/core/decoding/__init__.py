@@ -1,0 +1,1 @@
+"""Searches for the output of any decoder, on the device and in fixed shapes."""

@@ -1,0 +1,74 @@
+"""What a decoder gives a search, and what it gets back."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+# Maps (the last ids [rows], the step, a nest of [rows, ...]) to logits [rows, classes] and the next
+# nest, of the same shapes. Row i belongs to the example i % batch.
+StepFn = Callable[[tf.Tensor, tf.Tensor, Any], tuple[tf.Tensor, Any]]
+
+# The log-probability of what cannot happen. Thousands of them still add up to a finite number.
+IMPOSSIBLE = -1e30
+
+
+class Problem(NamedTuple):
+  """A batch to decode.
+
+  Attributes:
+    step: the decoder.
+    state: its state before the first step, as a nest of [batch, ...].
+    start_ids: [batch], its first input.
+    eos_id: the id that ends an output, or -1 if none does.
+    prompts: [batch, any length], ids that the outputs have to start with; -1 leaves the choice free.
+  """
+
+  step: StepFn
+  state: Any
+  start_ids: tf.Tensor
+  eos_id: int
+  prompts: tf.Tensor | None = None
+
+  def LogProbs(self, ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+    """Takes a step, and returns float32 log-probabilities. A prompt's id is certain."""
+    logits, state = self.step(ids, time, state)
+    log_probs = tf.nn.log_softmax(tf.cast(logits, tf.float32))
+    if self.prompts is not None:
+      given = tf.pad(self.prompts, [[0, 0], [0, 1]], constant_values=-1)
+      forced = tf.gather(given, tf.minimum(time, tf.shape(given)[1] - 1), axis=1)
+      forced = tf.tile(forced, [tf.shape(ids)[0] // tf.shape(forced)[0]])
+      only = tf.one_hot(forced, log_probs.shape[-1], 0.0, IMPOSSIBLE)
+      log_probs = tf.where(forced[:, None] >= 0, only, log_probs)
+    return tf.maximum(log_probs, IMPOSSIBLE), state
+
+
+class Hypotheses(NamedTuple):
+  """The outputs for each example, the best first.
+
+  Attributes:
+    ids: [batch, hypotheses, max_length], with zeros after the end.
+    lengths: [batch, hypotheses], the closing `eos_id` included. One that was cut off has none.
+    scores: [batch, hypotheses], log-probabilities, which beam search normalises by length.
+  """
+
+  ids: tf.Tensor
+  lengths: tf.Tensor
+  scores: tf.Tensor
+
+
+def Loop(go_on: Callable[[Any], tf.Tensor], body: Callable[[Any], Any], first: Any) -> Any:
+  """Runs `value = body(value)` while `go_on(value)`, in fixed shapes and without gradients."""
+
+  def Body(*flat: tf.Tensor) -> list[tf.Tensor]:
+    new = tf.nest.flatten(body(tf.nest.pack_sequence_as(first, flat)))
+    return [tf.ensure_shape(x, old.shape) for x, old in zip(new, flat, strict=True)]
+
+  last = tf.compat.v1.while_loop(
+    lambda *flat: go_on(tf.nest.pack_sequence_as(first, flat)),
+    Body,
+    [tf.stop_gradient(x) for x in tf.nest.flatten(first)],
+    parallel_iterations=1,
+    back_prop=False,
+  )
+  return tf.nest.pack_sequence_as(first, last)

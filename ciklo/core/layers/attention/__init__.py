@@ -1,0 +1,1 @@
+"""Attention and the Transformer layers that are built on it."""

@@ -1,0 +1,269 @@
+"""Dot-product attention with several heads, on [batch, time, channels]."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core.layers import dropout
+from ciklo.core.layers import embedding
+from ciklo.core.layers import linear
+from ciklo.core.layers.attention import masks
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import weight_init
+from ciklo.core.tensors import padding
+from ciklo.core.tensors import shapes
+
+_ZEROS = weight_init.WeightInit.Constant(0.0)
+
+
+class MultiHeadedProjectionLayer(base_layer.BaseLayer):
+  """An affine map between [..., input_dim] and [..., num_heads, dim_per_head]."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Channels on the side without heads.')
+    p.Define('num_heads', 0, 'Number of heads.')
+    p.Define('dim_per_head', 0, 'Channels of a head.')
+    p.Define('is_output_projection', False, 'Whether to map from the heads rather than to them.')
+    p.Define('use_bias', True, 'Whether to add a bias.')
+    return p
+
+  def _CreateLayerVariables(self) -> None:
+    p = self.params
+    shape = list(map(self.check.Integer, ['input_dim', 'num_heads', 'dim_per_head']))
+    self.CreateVariable('w', weight_init.WeightParams(shape, p.params_init, p.dtype))
+    if p.use_bias:
+      outputs = shape[:1] if p.is_output_projection else shape[1:]
+      self.CreateVariable('b', weight_init.WeightParams(outputs, _ZEROS, p.dtype))
+
+  def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Returns the projected `inputs`."""
+    p = self.params
+    x, w = self._CastToFPropDtype(inputs), tf.reshape(theta.w, [p.input_dim, -1])
+    b = tf.reshape(theta.b, [-1]) if p.use_bias else None
+    if p.is_output_projection:
+      joined = tf.reshape(x, [*shapes.GetShape(x)[:-2], w.shape[1]])
+      return linear.Affine(joined, w, b, transposed=True)
+    y = linear.Affine(shapes.HasShape(x, [..., p.input_dim]), w, b)
+    return tf.reshape(y, [*shapes.GetShape(x)[:-1], p.num_heads, p.dim_per_head])
+
+
+class PerDimScaleLayer(base_layer.BaseLayer):
+  """A learned positive factor for each channel, which starts at 1 / sqrt(dim)."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('dim', 0, 'Number of channels.')
+    return p
+
+  def _CreateLayerVariables(self) -> None:
+    shape = [self.check.Integer('dim')]
+    self.CreateVariable('per_dim_scale', weight_init.WeightParams(shape, _ZEROS, self.params.dtype))
+
+  def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Maps [..., dim] to [..., dim]."""
+    return inputs * (tf.nn.softplus(theta.per_dim_scale) / (math.log(2) * self.params.dim**0.5))
+
+
+class MultiHeadedAttention(base_layer.BaseLayer):
+  """Scaled dot-product attention (Vaswani et al., 2017).
+
+  Projected keys and values, cached ones included, are [batch, heads, time, dim_per_head].
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, "Channels in, or a dict of those of 'query', 'key' and 'value'.")
+    p.Define('hidden_dim', 0, 'Channels of all heads together.')
+    p.Define('output_dim', None, "Channels out, if not the query's.")
+    p.Define('num_heads', 1, 'Number of heads.')
+    p.Define('dim_per_head', None, 'Channels of a head, if not hidden_dim / num_heads.')
+    p.Define('enable_query_scale', True, 'Whether queries are scaled.')
+    p.Define('enable_per_dim_scale', True, 'Whether that scale is learned for each channel.')
+    p.Define('use_bias', True, 'Whether the projections have biases.')
+    p.Define('atten_logit_cap', 0.0, 'If above 0, logits are squashed by tanh to this magnitude.')
+    p.Define('atten_dropout_prob', 0.0, 'Chance that a weight is dropped in training.')
+    p.Define('packed_input', False, 'Whether `FProp` needs a `segment_mask`.')
+    p.Define('proj_tpl', MultiHeadedProjectionLayer.Params(), 'Template of the projections.')
+    p.Define('dropout_tpl', dropout.DropoutLayer.Params(), 'Template of the dropout.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, integer = self.params, self.check.Integer
+    self.check.Number('atten_logit_cap')
+    if not integer('dim_per_head', optional=True) and integer('hidden_dim') % integer('num_heads'):
+      self.check.Fail('num_heads', f'a divisor of hidden_dim, {p.hidden_dim}')
+    self.dim_per_head = p.dim_per_head or p.hidden_dim // p.num_heads
+    names = ['key', 'query', 'value']
+    dims = p.input_dim if isinstance(p.input_dim, dict) else dict.fromkeys(names, p.input_dim)
+    if sorted(dims) != names:
+      self.check.Fail('input_dim', f'a number or a dict with the keys {names}')
+    for name, dim in {**dims, 'post': p.output_dim or dims['query']}.items():
+      self.CreateChild(name, self._Projection(dim).Set(is_output_projection=name == 'post'))
+    if p.enable_query_scale and p.enable_per_dim_scale:
+      self.CreateChild('per_dim_scale', PerDimScaleLayer.Params().Set(dim=self.dim_per_head))
+    self.CreateChild(
+      'atten_dropout', dropout.WithChance(self.check, 'atten_dropout_prob', p.dropout_tpl)
+    )
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    key_vec: tf.Tensor,
+    value_vec: tf.Tensor,
+    paddings: tf.Tensor | None,
+    segment_mask: tf.Tensor | None = None,
+    per_step_padding: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the outputs [batch, queries, output_dim] and weights [batch, heads, queries, keys].
+
+    Args:
+      theta: the layer's weights.
+      query_vec: [batch, queries, channels].
+      key_vec: [batch, keys, channels].
+      value_vec: [batch, keys, channels].
+      paddings: [batch, keys], or None.
+      segment_mask: [batch, 1, queries, keys], from `SegmentMask`.
+      per_step_padding: [batch or 1, queries, keys], which is 1 for more keys to leave out.
+    """
+    if segment_mask is None:
+      self.check.Choice('packed_input', [False])
+    keys = _WithoutPadding(paddings, key_vec)
+    values = keys if value_vec is key_vec else _WithoutPadding(paddings, value_vec)
+    hidden = masks.Hidden(paddings, segment_mask, per_step_padding)
+    query_vec = keys if query_vec is key_vec else query_vec
+    return self.Attend(theta, query_vec, self.ProjectSource(theta, keys, values), hidden)
+
+  def ProjectSource(self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor) -> NestedMap:
+    """Returns the projected `key` and `value`."""
+    return NestedMap(
+      key=_SwapTimeAndHeads(self.key.FProp(theta.key, key_vec)),
+      value=_SwapTimeAndHeads(self.value.FProp(theta.value, value_vec)),
+    )
+
+  def Attend(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source: NestedMap,
+    hidden: tf.Tensor | None,
+    first_position: Any = None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Is `FProp` from `ProjectSource` and `masks.Hidden`.
+
+    `first_position` is the place of the first query among the keys. By default the last query is
+    at the last key.
+    """
+    p = self.params
+    query = _SwapTimeAndHeads(self.query.FProp(theta.query, query_vec))
+    if p.enable_query_scale and p.enable_per_dim_scale:
+      query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
+    elif p.enable_query_scale:
+      query *= self.dim_per_head**-0.5
+    logits = self._Logits(theta, query, source.key, first_position)
+    if p.atten_logit_cap:
+      logits = p.atten_logit_cap * tf.tanh(logits / p.atten_logit_cap)
+    probs = self.atten_dropout.FProp(theta.atten_dropout, masks.Softmax(logits, hidden))
+    return self.post.FProp(theta.post, _SwapTimeAndHeads(tf.matmul(probs, source.value))), probs
+
+  def InitStates(
+    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any
+  ) -> NestedMap:
+    """Returns an empty cache for `ExtendStep`."""
+    shape = [target_batch_size, self.params.num_heads, target_max_length, self.dim_per_head]
+    zeros = tf.zeros(shape, base_layer.FPropDtype(self.params))
+    return NestedMap(key=zeros, value=zeros)
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    cached_states: NestedMap,
+    paddings: tf.Tensor | None,
+    segment_mask: tf.Tensor | None,
+    per_step_padding: tf.Tensor | None,
+    time_step: Any,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Adds [batch, 1, channels] to the cache, and attends from it to all up to `time_step`.
+
+    Returns:
+      The output [batch, 1, output_dim] and the next cache.
+    """
+    new = self.ProjectSource(theta, query_vec, query_vec)
+    times = tf.range(shapes.GetShape(cached_states.key)[2])
+    here = tf.equal(times, time_step)[:, None]
+    cache = NestedMap({name: tf.where(here, x, cached_states[name]) for name, x in new.items()})
+    given, later = masks.Hidden(paddings, segment_mask, per_step_padding), times > time_step
+    hidden = later if given is None else later | given
+    return self.Attend(theta, query_vec, cache, hidden, time_step)[0], cache
+
+  def _Projection(self, dim: int) -> hyperparams.Params:
+    p = self.params
+    return p.proj_tpl.Copy().Set(
+      input_dim=dim, num_heads=p.num_heads, dim_per_head=self.dim_per_head, use_bias=p.use_bias
+    )
+
+  def _Logits(
+    self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor, first_position: Any
+  ) -> tf.Tensor:
+    return tf.matmul(query, key, transpose_b=True)
+
+
+class MultiHeadedAttentionXL(MultiHeadedAttention):
+  """Attention that also scores the distance from key to query (Dai et al., 2019, section 3.3)."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('rel_pos_emb_dim', None, 'Channels of the sinusoids of a distance; an even number.')
+    p.Define('skip_term_b', False, 'Whether the score of a distance ignores the query.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    if (dim := self.check.Integer('rel_pos_emb_dim')) % 2:
+      self.check.Fail('rel_pos_emb_dim', 'even')
+    self.CreateChild('pos_proj', self._Projection(dim).Set(use_bias=False))
+
+  def _CreateLayerVariables(self) -> None:
+    shape = [self.params.num_heads, self.dim_per_head]
+    for name in 'uv':
+      self.CreateVariable(name, weight_init.WeightParams(shape, _ZEROS, self.params.dtype))
+
+  def _Logits(
+    self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor, first_position: Any
+  ) -> tf.Tensor:
+    p = self.params
+    (_, heads, queries, _), keys = shapes.GetShape(query), shapes.GetShape(key)[2]
+    last = keys - 1 if first_position is None else first_position + queries - 1
+    # Every distance that occurs, from the longest down, and one more to make the shift below work.
+    count = queries + keys
+    waves = embedding.Sinusoids(last - tf.range(count), p.rel_pos_emb_dim)
+    distances = tf.transpose(self.pos_proj.FProp(theta.pos_proj, waves), [1, 0, 2])
+    asking = theta.v[:, None] + (tf.zeros_like(query[:1]) if p.skip_term_b else query)
+    scores = tf.reshape(tf.matmul(asking, distances, transpose_b=True), [-1, heads, queries * count])
+    # Rows that are cut one shorter start one column further left each.
+    shifted = scores[..., queries - 1 : queries * count - 1]
+    by_key = tf.reshape(shifted, [-1, heads, queries, count - 1])[..., :keys]
+    return tf.matmul(query + theta.u[:, None], key, transpose_b=True) + by_key
+
+
+def _SwapTimeAndHeads(x: tf.Tensor) -> tf.Tensor:
+  return tf.transpose(x, [0, 2, 1, 3])
+
+
+def _WithoutPadding(paddings: tf.Tensor | None, x: tf.Tensor) -> tf.Tensor:
+  """Zeroes the padded vectors. A row of nothing else keeps its numbers, to average them."""
+  if paddings is None:
+    return x
+  has_data = tf.reduce_any(paddings <= 0, 1)[:, None, None]
+  return padding.ApplyPadding((paddings[..., None] > 0) & (has_data | ~tf.math.is_finite(x)), x)

@@ -1,0 +1,241 @@
+"""Transformer layers and stacks, on [batch, time, channels]."""
+
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import hyperparams
+from ciklo.core.layers import normalization
+from ciklo.core.layers.attention import sublayers
+from ciklo.core.nested_map import NestedMap
+
+
+class TransformerLayer(base_layer.BaseLayer):
+  """Self-attention, optionally attention to a second sequence (`aux`), and a feed-forward block."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Channels in.')
+    p.Define('output_dim', 0, 'Channels out: 0 or input_dim.')
+    p.Define('num_heads', None, "If set, replaces the attention templates' own.")
+    p.Define('has_aux_atten', False, 'Whether to attend to a second sequence.')
+    p.Define('aux_atten_input_dim', None, 'Its channels, if not input_dim.')
+    p.Define('mask_self_atten', False, 'Whether a position is kept from seeing later ones.')
+    p.Define('packed_input', False, 'Whether `FProp` needs segment masks.')
+    p.Define('tr_atten_tpl', sublayers.TransformerAttentionLayer.Params(), 'Attention template.')
+    p.Define('tr_self_atten_tpl', None, 'If set, replaces that for the self-attention.')
+    p.Define('tr_fflayer_tpl', sublayers.TransformerFeedForwardLayer.Params(), 'The last block.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, dim = self.params, self.check.Integer('input_dim')
+    self.check.Choice('output_dim', [0, dim])
+
+    def Attention(field: str, name: str, **fields: Any) -> hyperparams.Params:
+      block = self.check.Filled(field, **fields).Set(name=name)
+      block.num_heads = p.num_heads or block.num_heads
+      block.atten_tpl.packed_input = p.packed_input
+      return block
+
+    own = 'tr_self_atten_tpl' if p.tr_self_atten_tpl else 'tr_atten_tpl'
+    self.CreateChild(
+      'self_atten',
+      Attention(own, 'multihead_self_atten', input_dim=dim, is_masked=p.mask_self_atten),
+    )
+    if p.has_aux_atten:
+      aux = p.aux_atten_input_dim or dim
+      dims = {'query': dim, 'key': aux, 'value': aux}
+      cross = Attention('tr_atten_tpl', 'multihead_cross_atten', input_dim=dims, is_masked=False)
+      self.CreateChild('cross_atten', cross)
+    else:
+      self.check.Choice('aux_atten_input_dim', [None])
+    dense = self.check.Filled('tr_fflayer_tpl', input_dim=dim)
+    self.CreateChild('fflayer', dense.Set(name='tr_fflayer'))
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None,
+    aux_vec: tf.Tensor | None = None,
+    aux_paddings: tf.Tensor | None = None,
+    per_step_padding_override: tf.Tensor | None = None,
+    aux_per_step_padding_override: tf.Tensor | None = None,
+    segment_mask: tf.Tensor | None = None,
+    aux_segment_mask: tf.Tensor | None = None,
+    context_vecs: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Returns the outputs, and the weights of `self_atten` and `aux_atten`.
+
+    `TransformerAttentionLayer.FProp` describes the arguments. Those with `aux` in their names are
+    for the second sequence.
+    """
+    self.check.Choice('has_aux_atten', [aux_vec is not None])
+    probs = NestedMap()
+    x, probs.self_atten = self.self_atten.FProp(
+      theta.self_atten,
+      query_vec,
+      None,
+      paddings,
+      per_step_padding_override,
+      segment_mask,
+      **({} if context_vecs is None else {'context_vecs': context_vecs}),
+    )
+    if aux_vec is not None:
+      x, probs.aux_atten = self.cross_atten.FProp(
+        theta.cross_atten, x, aux_vec, aux_paddings, aux_per_step_padding_override, aux_segment_mask
+      )
+    return self.fflayer.FProp(theta.fflayer, x, None), probs
+
+  def InitStates(self, theta: NestedMap, *args: Any, **kwargs: Any) -> NestedMap:
+    """Returns an empty cache, given `target_batch_size` and `target_max_length`."""
+    return self.self_atten.InitStates(theta.self_atten, *args, **kwargs)
+
+  def ProjectAux(self, theta: NestedMap, aux_vec: tf.Tensor, aux_paddings: tf.Tensor) -> NestedMap:
+    """Returns what `ExtendStep` takes in place of `aux_vec`, so as not to project it each time."""
+    return self.cross_atten.ProjectSource(theta.cross_atten, aux_vec, aux_paddings)
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    aux_vec: Any,
+    aux_paddings: tf.Tensor | None,
+    cached_states: NestedMap,
+    time_step: Any,
+    per_step_padding: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, tf.Tensor | None, NestedMap]:
+    """Takes one step [rows, 1, input_dim], of which row i has the second sequence i % batch.
+
+    Returns:
+      The output, the weights on the second sequence or None, and the next cache.
+    """
+    self.check.Choice('has_aux_atten', [aux_vec is not None])
+    x, cache = self.self_atten.ExtendStep(
+      theta.self_atten, query_vec, cached_states, time_step, per_step_padding
+    )
+    probs = None
+    if aux_vec is not None:
+      aux = aux_vec if isinstance(aux_vec, dict) else self.ProjectAux(theta, aux_vec, aux_paddings)
+      x, probs = self.cross_atten.AttendStep(theta.cross_atten, x, aux, aux_paddings)
+    return self.fflayer.FProp(theta.fflayer, x, None), probs, cache
+
+
+class TransformerDecoderLayer(TransformerLayer):
+  """A masked layer with attention to the encoder."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(has_aux_atten=True, mask_self_atten=True)
+
+
+class StackedTransformerLayers(base_layer.BaseLayer):
+  """An encoder or a decoder. Its layers are `x_layers`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('num_layers', 0, 'Number of layers.')
+    p.Define('mdl_dim', None, 'Channels in and out.')
+    p.Define('hidden_dim', None, 'Channels within the feed-forward blocks.')
+    p.Define('num_atten_heads', None, 'Number of heads.')
+    p.Define('dropout_prob', None, "If set, replaces every chance of dropout in the layers' own.")
+    p.Define('has_aux_atten', False, 'Whether to attend to a second sequence.')
+    p.Define('mask_self_atten', False, 'Whether a position is kept from seeing later ones.')
+    p.Define('add_unnormalized_input', True, 'Whether skip connections avoid the attention norm.')
+    p.Define('packed_input', False, 'Whether `FProp` needs segment masks.')
+    p.Define('final_layer_norm', False, 'Whether the output is normalised.')
+    p.Define('layernorm_tpl', normalization.LayerNorm.Params(), 'Template of that norm.')
+    p.Define('transformer_layer_params_tpl', TransformerLayer.Params(), 'Template of the layers.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    layer = self.check.Filled(
+      'transformer_layer_params_tpl',
+      input_dim=p.mdl_dim,
+      num_heads=p.num_atten_heads,
+      has_aux_atten=p.has_aux_atten,
+      mask_self_atten=p.mask_self_atten,
+      packed_input=p.packed_input,
+    )
+    dense, chance = layer.tr_fflayer_tpl, self.check.Number('dropout_prob', 0, 1, '[)', True)
+    dense.hidden_dim = p.hidden_dim or dense.hidden_dim
+    for block in filter(None, [layer.tr_atten_tpl, layer.tr_self_atten_tpl]):
+      block.add_unnormalized_input &= p.add_unnormalized_input
+      if chance is not None:
+        block.Set(atten_dropout_prob=chance, residual_dropout_prob=chance)
+        dense.Set(relu_dropout_prob=chance, residual_dropout_prob=chance)
+    count = self.check.Integer('num_layers')
+    self.CreateChildren('x_layers', [layer.Copy().Set(name=f'layer_{i}') for i in range(count)])
+    if p.final_layer_norm:
+      self.CreateChild('final_ln', self.check.Filled('layernorm_tpl', input_dim=layer.input_dim))
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None = None,
+    *args: Any,
+    **kwargs: Any,
+  ) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """Takes the arguments of `FPropWithWeights`, and returns the outputs and `paddings`."""
+    return self.FPropWithWeights(theta, query_vec, paddings, *args, **kwargs)[0], paddings
+
+  def FPropWithWeights(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None = None,
+    aux_vec: tf.Tensor | None = None,
+    aux_paddings: tf.Tensor | None = None,
+    per_step_padding_override: tf.Tensor | None = None,
+    segment_mask: tf.Tensor | None = None,
+    aux_segment_mask: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, list[NestedMap]]:
+    """Is `TransformerLayer.FProp`, with a list of each layer's attention weights."""
+    x, weights = query_vec, []
+    shared = paddings, aux_vec, aux_paddings, per_step_padding_override, None
+    for layer, own in zip(self.x_layers, theta.x_layers, strict=True):
+      x, probs = layer.FProp(own, x, *shared, segment_mask, aux_segment_mask)
+      weights.append(probs)
+    return self.Finish(theta, x), weights
+
+  def Finish(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
+    """Maps the last layer's output to the stack's."""
+    return self.final_ln.FProp(theta.final_ln, x) if self.params.final_layer_norm else x
+
+  def InitStates(self, theta: NestedMap, *args: Any, **kwargs: Any) -> NestedMap:
+    """Returns an empty cache, given `target_batch_size` and `target_max_length`."""
+    pairs = zip(self.x_layers, theta.x_layers, strict=True)
+    return NestedMap(x_layers=[layer.InitStates(own, *args, **kwargs) for layer, own in pairs])
+
+  def ProjectAux(self, theta: NestedMap, aux_vec: tf.Tensor, aux_paddings: tf.Tensor) -> list[Any]:
+    """Returns what `ExtendStep` takes in place of `aux_vec`, so as not to project it each time."""
+    pairs = zip(self.x_layers, theta.x_layers, strict=True)
+    return [layer.ProjectAux(own, aux_vec, aux_paddings) for layer, own in pairs]
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    aux_vec: Any,
+    aux_paddings: tf.Tensor | None,
+    cached_states: NestedMap,
+    time_step: Any,
+    per_step_padding: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Is `TransformerLayer.ExtendStep`, and returns the output and the next cache."""
+    x, caches = query_vec, []
+    for i, (layer, own) in enumerate(zip(self.x_layers, theta.x_layers, strict=True)):
+      aux = aux_vec[i] if isinstance(aux_vec, list) else aux_vec
+      x, _, cache = layer.ExtendStep(
+        own, x, aux, aux_paddings, cached_states.x_layers[i], time_step, per_step_padding
+      )
+      caches.append(cache)
+    return self.Finish(theta, x), NestedMap(x_layers=caches)

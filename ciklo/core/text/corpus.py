@@ -1,0 +1,89 @@
+"""Tokenised text on disk, of which any part can be read without holding the rest."""
+
+from collections.abc import Callable, Mapping
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+import threading
+from typing import Any
+import weakref
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo.core import files
+
+FOLDER = 'corpus'
+# Adds values to the end of the named array.
+Append = Callable[[str, Any], None]
+
+
+class Corpus:
+  """Flat arrays in a folder, one file each, and `facts.json`, which is written last.
+
+  Attributes:
+    facts: what the builder returned.
+  """
+
+  def __init__(
+    self, folder: str, dtypes: Mapping[str, Any], build: Callable[[Append], dict[str, Any]]
+  ) -> None:
+    """Opens `folder` after building what it lacks. '' stands for a temporary one."""
+    self._dtypes = {name: np.dtype(dtype).newbyteorder('<') for name, dtype in dtypes.items()}
+    self._lock = threading.Lock()
+    cleanup = contextlib.ExitStack()
+    weakref.finalize(self, cleanup.close)
+    folder = folder or cleanup.enter_context(tempfile.TemporaryDirectory())
+    self.facts = self._Stored(folder) or self._Build(folder, build)
+    self._files = {name: cleanup.enter_context(_Local(f'{folder}/{name}')) for name in dtypes}
+
+  def Length(self, name: str) -> int:
+    """Returns the number of values in an array."""
+    return self.facts['bytes'][name] // self._dtypes[name].itemsize
+
+  def Read(self, name: str, start: int, stop: int) -> np.ndarray:
+    """Returns a slice of an array."""
+    dtype, file = self._dtypes[name], self._files[name]
+    with self._lock:
+      file.seek(int(start) * dtype.itemsize)
+      return np.frombuffer(file.read(int(stop - start) * dtype.itemsize), dtype)
+
+  def _Stored(self, folder: str) -> dict[str, Any] | None:
+    try:
+      facts = json.loads(files.ReadIfPresent(f'{folder}/facts.json') or '')
+      sizes = {name: tf.io.gfile.stat(f'{folder}/{name}').length for name in self._dtypes}
+      return facts if facts['bytes'] == sizes else None
+    except (ValueError, KeyError, TypeError, tf.errors.NotFoundError):
+      return None
+
+  def _Build(self, folder: str, build: Callable[[Append], dict[str, Any]]) -> dict[str, Any]:
+    sizes = dict.fromkeys(self._dtypes, 0)
+    with contextlib.ExitStack() as stack:
+      write = {name: stack.enter_context(files.Publishing(f'{folder}/{name}')) for name in sizes}
+
+      def Add(name: str, values: Any) -> None:
+        data = np.asarray(values, self._dtypes[name]).tobytes()
+        sizes[name] += len(data)
+        write[name](data)
+
+      facts = build(Add) | {'bytes': sizes}
+    files.Publish(f'{folder}/facts.json', json.dumps(facts) + '\n')
+    files.ClearTemporaries(folder, superseded_only=True)
+    return facts
+
+
+def IdType(count: int) -> np.dtype:
+  """Returns the smallest type for the numbers below `count`."""
+  return np.min_scalar_type(count - 1)
+
+
+def _Local(path: str) -> Any:
+  """Opens a file. One in an object store, where seeking is slow, is copied to this machine."""
+  if os.path.exists(path):
+    return open(path, 'rb', buffering=0)
+  copy = tempfile.TemporaryFile()  # noqa: SIM115  The caller closes it.
+  with tf.io.gfile.GFile(path, 'rb') as file:
+    shutil.copyfileobj(file, copy)
+  return copy

@@ -1,0 +1,89 @@
+"""Streams the lines of a text file, however it was saved."""
+
+import codecs
+from collections.abc import Iterator
+import contextlib
+import gzip
+import itertools
+from typing import Any
+import zlib
+
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core import files
+
+MAX_LINE_CHARACTERS = 1 << 27
+_CHUNK_BYTES = 1 << 20
+_OTHER_ARCHIVES = {b'PK\x03\x04': 'zip', b'\xfd7zXZ': 'xz', b'BZh91AY': 'bzip2', b'(\xb5/\xfd': 'zstd'}
+
+
+@contextlib.contextmanager
+def Open(path: str) -> Iterator[Any]:
+  """Yields a binary file with the content of `path`, unzipped if it is gzipped."""
+  try:
+    with tf.io.gfile.GFile(path, 'rb') as file:
+      start = file.read(8)
+      for magic, kind in _OTHER_ARCHIVES.items():
+        if start.startswith(magic):
+          raise errors.UserError(f'{path} is a {kind} archive. Unpack it; only gzip is read.')
+      file.seek(0)
+      yield gzip.GzipFile(fileobj=file, mode='rb') if start.startswith(b'\x1f\x8b\x08') else file
+  except tf.errors.OpError as error:
+    raise errors.UserError(f'cannot read {path}: {error.message}') from None
+
+
+def Read(path: str) -> Iterator[str]:
+  """Yields each line without its end.
+
+  A line ends at a line feed, with any carriage returns before it. Another carriage return counts
+  as a space, unless the file starts with no line feeds at all. Nothing else, U+2028 say, ends one.
+  """
+  done, pending, size, end = 0, list[str](), 0, ''
+  try:
+    for text in _Decoded(path):
+      end = end or ('\n' if '\n' in text else '\r' if '\r' in text[:-1] else '')
+      if '\0' in text:
+        line = done + text.count(end or '\n', 0, text.index('\0')) + 1
+        raise errors.UserError(
+          f'{path}:{line}: holds NUL bytes, as a binary file or UTF-16 without a byte-order mark '
+          'does. Save it as UTF-8.'
+        )
+      *whole, rest = text.split(end or '\n')
+      if whole:
+        whole[0], pending, size = ''.join([*pending, whole[0]]), [], 0
+        done += len(whole)
+        yield from (_Tidy(line) if '\r' in line or '\ufeff' in line else line for line in whole)
+      pending.append(rest)
+      if (size := size + len(rest)) > MAX_LINE_CHARACTERS:
+        raise errors.UserError(
+          f'{path}:{done + 1}: the line has more than {MAX_LINE_CHARACTERS:,} characters.'
+        )
+  except UnicodeDecodeError as error:
+    raise errors.UserError(
+      f'{path}:{done + 1}: not valid {error.encoding.upper()} text. Save the file as UTF-8.'
+    ) from None
+  except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    raise errors.UserError(f'{path}:{done + 1}: the gzip data is damaged ({error}).') from None
+  if last := _Tidy(''.join(pending)):
+    yield last
+
+
+def _Tidy(line: str) -> str:
+  # Joined files have byte-order marks at the starts of later lines.
+  return line.removeprefix('\ufeff').rstrip('\r').replace('\r', ' ')
+
+
+def _Decoded(path: str) -> Iterator[str]:
+  """Yields the text in pieces. That before a bad byte comes ahead of the error."""
+  with Open(path) as file:
+    first = file.read(_CHUNK_BYTES)
+    decoder = codecs.getincrementaldecoder(files.EncodingOf(first))()
+    for chunk in itertools.chain([first], iter(lambda: file.read(_CHUNK_BYTES), b''), [b'']):
+      before = decoder.getstate()
+      try:
+        yield decoder.decode(chunk, final=not chunk)
+      except UnicodeDecodeError:
+        decoder.setstate(before)
+        yield from (decoder.decode(chunk[i : i + 1]) for i in range(len(chunk)))
+        raise

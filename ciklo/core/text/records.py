@@ -1,0 +1,151 @@
+"""Reads the wanted columns of each record, in any of the formats of `patterns`."""
+
+from collections.abc import Iterator, Sequence
+import dataclasses
+import itertools
+import json
+import logging
+from typing import Any, NamedTuple
+
+from google.protobuf import message
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core.text import lines
+from ciklo.core.text import tables
+
+log = logging.getLogger('ciklo')
+
+Value = str | list[int]  # A text, or the ids of one that is already tokenised.
+
+
+class Record(NamedTuple):
+  """One example as the file has it. `line` counts from 1, and in a TFRecord file counts records."""
+
+  path: str
+  line: int
+  values: Sequence[Value]
+
+  def Error(self, problem: str) -> errors.UserError:
+    """Returns an error that says where the record is."""
+    return errors.UserError(f'{self.path}:{self.line}: {problem}')
+
+
+@dataclasses.dataclass(frozen=True)
+class Files:
+  """The files of a data set.
+
+  Attributes:
+    format: one of `patterns.FORMATS`.
+    paths: for text, a list of files for each column; otherwise one list.
+    columns: the names or numbers of the wanted columns, in the formats that have any.
+  """
+
+  format: str
+  paths: Sequence[Sequence[str]]
+  columns: Sequence[str | int]
+
+  def Read(self) -> Iterator[Record]:
+    """Yields the records in order. Only a lone text file has blank ones."""
+    for paths in zip(*self.paths, strict=True):
+      path = paths[0]
+      if self.format == 'text' and len(paths) > 1:
+        rows: Any = _Parallel(paths)
+      elif self.format == 'text':
+        rows = enumerate(zip(lines.Read(path)), 1)
+      elif self.format in ('tsv', 'csv'):
+        rows = tables.Read(path, self.format, self.columns)
+      else:
+        rows = (_JsonLines if self.format == 'jsonl' else _Examples)(path, self.columns)
+      for line, values in rows:
+        yield Record(path, line, values)
+
+
+def _Parallel(paths: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
+  lengths, one_sided = [0] * len(paths), list[int]()
+  for number, row in enumerate(itertools.zip_longest(*map(lines.Read, paths)), 1):
+    filled = [bool(text and not text.isspace()) for text in row]
+    lengths = [number if full else n for full, n in zip(filled, lengths, strict=True)]
+    if any(filled) and None in row:
+      counts = [sum(1 for _ in lines.Read(path)) for path in paths]
+      short, long = counts.index(min(counts)), counts.index(max(counts))
+      raise errors.UserError(
+        f'{paths[long]}:{number}: {paths[long]} has {counts[long]:,} lines and {paths[short]} has '
+        f'{counts[short]:,}; a parallel corpus needs the same number in both.'
+        + (f' Line {one_sided[0]:,} is blank in only one.' if one_sided else '')
+      )
+    if any(filled):
+      one_sided += [] if all(filled) or one_sided else [number]
+      yield number, row
+  if len(set(lengths)) > 1 and one_sided[0] <= min(lengths):
+    raise errors.UserError(
+      f'{paths[0]}:{one_sided[0]}: the line is blank in only one of {" and ".join(paths)}, and '
+      'their last texts are on different lines, so they seem to be out of step.'
+    )
+  if one_sided:
+    log.warning(f'line {one_sided[0]:,} is blank in only one of %s.', ' and '.join(paths))
+
+
+def _JsonLines(path: str, columns: Sequence[str | int]) -> Iterator[tuple[int, list[Value]]]:
+  for number, line in enumerate(lines.Read(path), 1):
+    if line.strip():
+      where = f'{path}:{number}'
+      try:
+        record = json.loads(line)
+      except (ValueError, RecursionError) as error:
+        cause = getattr(error, 'msg', 'too deeply nested, or too long a number')
+        raise errors.UserError(f'{where}: not one whole JSON value ({cause}).') from None
+      yield number, [_JsonValue(record, column, where) for column in columns]
+
+
+def _JsonValue(node: Any, column: str | int, where: str) -> Value:
+  """Looks up a key, a path such as `translation.en`, or a place in a list."""
+  whole = not isinstance(column, str) or (isinstance(node, dict) and column in node)
+  for key in [column] if whole else str(column).split('.'):
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
+    if key not in keys:
+      raise tables.MissingColumn(where, column, keys)
+    node = node[key]
+  if isinstance(node, str):
+    try:
+      node.encode()
+    except UnicodeEncodeError:
+      raise errors.UserError(f'{where}: {column!r} holds half of a surrogate pair.') from None
+    return node
+  if isinstance(node, list) and all(type(x) is int for x in node):
+    return node
+  if isinstance(node, (int, float)):
+    return json.dumps(node)
+  raise errors.UserError(f'{where}: {column!r} has to be a text or a list of ids.')
+
+
+def _Examples(path: str, columns: Sequence[str | int]) -> Iterator[tuple[int, list[Value]]]:
+  with lines.Open(path) as file:
+    options = '' if isinstance(file, tf.io.gfile.GFile) else 'GZIP'
+  records = tf.compat.v1.io.tf_record_iterator(path, options)
+  for number in itertools.count(1):
+    where = f'{path}:{number}'
+    try:
+      if (record := next(records, None)) is None:
+        return
+      features = tf.train.Example.FromString(record).features.feature
+    except tf.errors.OpError as error:
+      raise errors.UserError(f'{where}: the record is corrupt ({error.message}).') from None
+    except message.DecodeError:
+      features = None
+    if not features:
+      raise errors.UserError(f'{where}: the record is no tf.Example.')
+    yield number, [_Feature(features, column, where) for column in columns]
+
+
+def _Feature(features: Any, column: str | int, where: str) -> Value:
+  if not isinstance(column, str) or column not in features:
+    raise tables.MissingColumn(where, column, sorted(features))
+  feature = features[column]
+  if feature.HasField('int64_list'):
+    return list(feature.int64_list.value)
+  try:
+    [data] = feature.bytes_list.value
+    return data.decode()
+  except ValueError:
+    raise errors.UserError(f'{where}: {column!r} has to be one UTF-8 text or int64 ids.') from None

@@ -1,0 +1,81 @@
+"""Scores and figures of decoded text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ciklo.core import metrics
+from ciklo.core import plot
+from ciklo.core import summary_utils
+
+
+class _CorpusScore(metrics.BaseMetric):
+  """A score of sacreBLEU (Post, 2018) over all pairs, from 0 to 100."""
+
+  def __init__(self, scorer: Any) -> None:
+    self._scorer = scorer
+    self._references: list[str] = []
+    self._hypotheses: list[str] = []
+
+  def Update(self, ref_str: str | bytes, hyp_str: str | bytes) -> None:
+    """Adds a reference and a hypothesis, both as people write them."""
+    self._references.append(plot.ToUnicode(ref_str))
+    self._hypotheses.append(plot.ToUnicode(hyp_str))
+
+  @property
+  def value(self) -> float | None:
+    if not self._references:
+      return None
+    return self._scorer.corpus_score(self._hypotheses, [self._references]).score
+
+
+class Bleu(_CorpusScore):
+  """Cased BLEU. `tokenize` names one of sacreBLEU's tokenizers, such as 'zh' or 'char'."""
+
+  def __init__(self, tokenize: str = '13a') -> None:
+    import sacrebleu
+
+    super().__init__(sacrebleu.BLEU(tokenize=tokenize, force=True))
+
+
+class ChrF(_CorpusScore):
+  """The F-score of character n-grams (Popović, 2015)."""
+
+  def __init__(self) -> None:
+    import sacrebleu
+
+    super().__init__(sacrebleu.CHRF())
+
+
+class AttentionMaps(metrics.BaseMetric):
+  """Draws where the decoder looked, for the first examples."""
+
+  def __init__(self, count: int = 3) -> None:
+    self._count = count
+    self._maps: list[Any] = []
+
+  @property
+  def full(self) -> bool:
+    """Whether further examples would not be drawn."""
+    return len(self._maps) >= self._count
+
+  def Update(self, weights: np.ndarray, sources: Sequence[str], outputs: Sequence[str]) -> None:
+    """Adds weights of at least [len(outputs), len(sources)], with the labels of both axes."""
+    if not self.full and sources and outputs:
+      self._maps.append((weights[: len(outputs), : len(sources)], sources, outputs))
+
+  def Summary(self, name: str) -> summary_utils.Summary:
+    if not self._maps:
+      return summary_utils.Summary()
+    rows, columns = np.max([weights.shape for weights, _, _ in self._maps], 0)
+    size = len(self._maps) * min(1.6 + 0.17 * columns, 9), min(1.6 + 0.17 * rows, 9)
+    with plot.NewFigure(size) as fig:
+      for i, (weights, sources, outputs) in enumerate(self._maps, 1):
+        axes = fig.add_subplot(1, len(self._maps), i, xlabel='source', ylabel='output')
+        axes.imshow(weights, 'Blues', vmin=0, aspect='auto')
+        # Past some length, labels would overlap and take long to draw.
+        if len(sources) <= 50 and len(outputs) <= 50:
+          axes.set_xticks(range(len(sources)), sources, rotation=90, size='small')
+          axes.set_yticks(range(len(outputs)), outputs, size='small')
+      return plot.FigureToSummary(name, fig)

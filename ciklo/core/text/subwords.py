@@ -1,0 +1,145 @@
+"""Tokenizers that cut words into pieces. SentencePiece learns the vocabularies of both."""
+
+from collections.abc import Iterable, Sequence
+import functools
+import io
+import itertools
+import random
+import re
+from typing import Any
+
+import sentencepiece
+from typing_extensions import Self
+
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core.text import tokenizer
+from ciklo.core.text import word_lists
+
+_SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 200_000, 500
+_WORD_START = '\u2581'
+# A word is cut after this many characters, since joining its pieces takes quadratic time.
+_LONGEST_WORD = 100
+
+
+class SentencePieceTokenizer(tokenizer.BaseTokenizer):
+  """SentencePiece (Kudo and Richardson, 2018)."""
+
+  FILE = 'sentencepiece.model'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('spm_model', None, "SentencePiece's model file, if one is not to be learned.")
+    p.Define('model_type', 'bpe', "What to learn otherwise: 'bpe' or 'unigram'.")
+    return p
+
+  def Encode(self, texts: Sequence[str]) -> list[Any]:
+    return self._processor.encode(list(texts))
+
+  def Decode(self, ids: Iterable[int]) -> str:
+    return self._processor.decode([int(i) for i in ids if i < len(self._processor)])
+
+  def _Settings(self) -> dict[str, Any]:
+    kinds = ['bpe'] if self.params.spm_model else ['bpe', 'unigram']
+    return super()._Settings() | {'model_type': self.check.Choice('model_type', kinds)}
+
+  def _GivenPath(self) -> str | None:
+    return self.params.spm_model
+
+  def _Learn(self, texts: Iterable[str]) -> bytes:
+    ids = {'unk_id': self.unk_id, 'bos_id': self.sos_id, 'eos_id': self.eos_id}
+    return _Train(self, texts, model_type=self.params.model_type, **ids)
+
+  def _Load(self, data: bytes, path: str) -> int:
+    try:
+      self._processor = model = sentencepiece.SentencePieceProcessor(model_proto=data or b'?')
+    except (RuntimeError, OSError, ValueError):
+      raise errors.UserError(f'{path} is no SentencePiece model.') from None
+    for name, own in (('unk', model.unk_id()), ('sos', model.bos_id()), ('eos', model.eos_id())):
+      if own not in (-1, self.params.Get(f'target_{name}_id')):
+        self.check.Fail(f'target_{name}_id', f'{own}, as in {path}')
+    return len(model)
+
+
+class WpmTokenizer(word_lists.ListTokenizer):
+  """Word pieces (Schuster and Nakajima, 2012), from either kind of list.
+
+  In Lingvo's, and in a learned one, U+2581 marks the start of a word, and the two neighbours that
+  make the earliest entry are joined first. In BERT's, `##` marks the later pieces of a word, the
+  longest entry is taken first, and each punctuation mark is a word.
+  """
+
+  def Encode(self, texts: Sequence[str]) -> list[Any]:
+    return [[i for word in self._words(text) for i in self._encode_word(word)] for text in texts]
+
+  def Decode(self, ids: Iterable[int]) -> str:
+    if self._marks_starts:
+      return ''.join(self._Entries(ids)).replace(_WORD_START, ' ').strip()
+    return ''.join(x[2:] if x.startswith('##') else f' {x}' for x in self._Entries(ids)).strip()
+
+  def _Learn(self, texts: Iterable[str]) -> bytes:
+    data = _Train(self, texts, model_type='bpe', normalization_rule_name='identity')
+    model = sentencepiece.SentencePieceProcessor(model_proto=data)
+    return self._Listed(map(model.id_to_piece, range(len(model))))
+
+  def _Load(self, data: bytes, path: str) -> int:
+    size = super()._Load(data, path)
+    self._marks_starts = any(entry.startswith(_WORD_START) for entry in self._entries)
+    cut = self._Joined if self._marks_starts else self._Longest
+    self._encode_word = functools.lru_cache(maxsize=1 << 17)(cut)
+    word = rf'\S{{1,{_LONGEST_WORD}}}' if self._marks_starts else rf'[^\W_]{{1,{_LONGEST_WORD}}}|\S'
+    self._words = re.compile(word).findall
+    return size
+
+  def _Joined(self, word: str) -> list[int]:
+    pieces, none = [_WORD_START, *word], len(self._entries)
+    while len(pieces) > 1:
+      ranks = [self._ids.get(a + b, none) for a, b in itertools.pairwise(pieces)]
+      if (best := min(ranks)) == none:
+        break
+      at = ranks.index(best)
+      pieces[at : at + 2] = [self._entries[best]]
+    return [self._ids.get(piece, self.unk_id) for piece in pieces]
+
+  def _Longest(self, word: str) -> list[int]:
+    ids: list[int] = []
+    while word:
+      mark = '##' * bool(ids)
+      length = next((n for n in range(len(word), 0, -1) if mark + word[:n] in self._ids), 0)
+      if not length:
+        return [self.unk_id]
+      ids.append(self._ids[mark + word[:length]])
+      word = word[length:]
+    return ids
+
+
+def _Train(owner: tokenizer.BaseTokenizer, texts: Iterable[str], **options: Any) -> bytes:
+  """Returns a SentencePiece model that is learned from an even sample of `texts`."""
+  sample, rng = list[str](), random.Random(0)
+  step = _SAMPLED_CHARACTERS
+  parts = (text[i : i + step] for text in texts for i in range(0, len(text), step))
+  for seen, part in enumerate(parts):
+    if seen < _SAMPLED_TEXTS:
+      sample.append(part)
+    elif (place := int(rng.random() * (seen + 1))) < _SAMPLED_TEXTS:
+      sample[place] = part
+  # A script with thousands of characters has to leave room for pieces.
+  many = len(set().union(*sample)) > owner.vocab_size // 4
+  model = io.BytesIO()
+  try:
+    sentencepiece.SentencePieceTrainer.train(
+      sentence_iterator=(' '.join(part.split()) for part in sample),
+      model_writer=model,
+      vocab_size=owner.vocab_size,
+      hard_vocab_limit=False,
+      character_coverage=0.9995 if many else 1.0,
+      num_threads=1,  # With more, the result depends on their number.
+      minloglevel=2,
+      **options,
+    )
+  except (RuntimeError, OSError, ValueError) as error:
+    if found := re.search(r'smaller than required_chars. \d+ vs (\d+)', str(error)):
+      owner.check.Fail('vocab_size', f'above {found[1]}, for the characters of the training text')
+    raise errors.UserError(f'SentencePiece cannot learn a vocabulary: {error}') from None
+  return model.getvalue()

@@ -1,0 +1,168 @@
+"""The base of the inputs that read text: files, then a vocabulary, then a corpus on disk."""
+
+from collections.abc import Iterator, Mapping, Sequence
+import functools
+import hashlib
+import logging
+import sys
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tqdm
+from typing_extensions import Self
+
+from ciklo.core import base_input_generator
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core.text import corpus
+from ciklo.core.text import patterns
+from ciklo.core.text import records
+from ciklo.core.text import subwords
+from ciklo.core.text import tokenizer
+
+log = logging.getLogger('ciklo')
+
+# Records are tokenised in groups of this many, or of this many characters.
+_GROUP_RECORDS, _GROUP_SIZE = 20_000, 4 << 20
+# Changes whenever the same files and params would give another corpus.
+_CORPUS_VERSION = 1
+_ANNOUNCED_BYTES = 20 << 20
+
+
+class TextInput(base_input_generator.IndexedInputGenerator):
+  """On first use it learns the vocabulary and tokenises its files, both into the log directory."""
+
+  # The columns that a subclass reads, by their default names.
+  COLUMNS: Sequence[str] = ('text',)
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('data_dir', '', 'The folder in which relative patterns are looked for.')
+    p.Define(
+      'file_pattern',
+      '',
+      "'[format:]glob[,glob]', or for parallel text a list with one for each column. The formats "
+      'are text, tsv, csv, jsonl and tfrecord.',
+    )
+    p.Define('split', '', 'Takes the place of {split} in file_pattern.')
+    p.Define('columns', None, f'Names or numbers of the columns, if not {list(cls.COLUMNS)}.')
+    p.Define('tokenizer', subwords.SentencePieceTokenizer.Params(), 'The tokenizer.')
+    p.Define('train_input', None, 'The input to learn a vocabulary from. The executor sets it.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('tokenizer', self.params.tokenizer)
+    # The data are read later, and in another thread.
+    self._logdir, self.training = self.cluster.logdir, not self.do_eval
+
+  @functools.cached_property
+  def prepared_tokenizer(self) -> tokenizer.BaseTokenizer:
+    """`tokenizer`, with its vocabulary."""
+    other = self.params.train_input
+    source = other.Instantiate() if other and issubclass(other.cls, TextInput) else self
+    self.tokenizer.Prepare(self._logdir, source.VocabularyTexts)
+    return self.tokenizer
+
+  @functools.cached_property
+  def files(self) -> records.Files:
+    """The files that `file_pattern` matches."""
+    p, count = self.params, len(self.COLUMNS)
+    listed = isinstance(p.file_pattern, (list, tuple))
+    texts = list(p.file_pattern) if listed else [p.file_pattern]
+    if len(texts) not in (1, count) or not all(isinstance(x, str) and x for x in texts):
+      self.check.Fail('file_pattern', f'a pattern, or one for each of {list(self.COLUMNS)}')
+    matches = [patterns.Match(x.replace('{split}', p.split), p.data_dir) for x in texts]
+    (kind, *other_kinds), paths = zip(*matches, strict=True)
+    if kind == 'text' and len(paths) < count:
+      self.check.Fail(
+        'file_pattern',
+        f'a list with a pattern for each of {list(self.COLUMNS)}, or start with a format such as '
+        "'tsv:', since it names plain text",
+      )
+    if other_kinds and {kind, *other_kinds} != {'text'}:
+      self.check.Fail('file_pattern', 'one pattern, unless it names plain text')
+    if len(set(map(len, paths))) > 1:
+      self.check.Fail('file_pattern', f'patterns that match as many files each, not {list(paths)}')
+    columns = self.COLUMNS if p.columns is None else p.columns
+    if kind == 'text' and p.columns is not None:
+      self.check.Fail('columns', 'None for plain text')
+    if not isinstance(columns, (list, tuple)) or [type(x) in (str, int) for x in columns] != (
+      [True] * count
+    ):
+      self.check.Fail('columns', f'a list with a name or number for each of {list(self.COLUMNS)}')
+    return records.Files(kind, paths, tuple(columns))
+
+  def VocabularyTexts(self) -> Iterator[str]:
+    """Yields the texts from which to learn a vocabulary."""
+    empty = True
+    for record in self._Records('vocabulary'):
+      for value in self._Tokenised(record):
+        if not isinstance(value, str):
+          raise record.Error(
+            'no vocabulary can be learned from ids. Give the tokenizer its file, or use an '
+            'IdTokenizer.'
+          )
+        empty = empty and not value.strip()
+        yield value
+    if empty:
+      raise self._Empty()
+
+  def _Tokenised(self, record: records.Record) -> Sequence[records.Value]:
+    """Returns those of a record's values that go through the tokenizer."""
+    return record.values
+
+  def _Records(self, purpose: str) -> Iterator[records.Record]:
+    first = self.files.paths[0][0]
+    if sum(size for _, size, _ in self._Stamps()) < _ANNOUNCED_BYTES:
+      return self.files.Read()
+    log.info('Reading %s for the %s; a later start need not.', first, purpose)
+    bar = {'unit': ' records', 'unit_scale': True, 'disable': not sys.stderr.isatty()}
+    return iter(tqdm.tqdm(self.files.Read(), leave=False, **bar))
+
+  def _Groups(self) -> Iterator[list[records.Record]]:
+    group, size = [], 0
+    for record in self._Records('ids'):
+      group.append(record)
+      size += sum(map(len, record.values))
+      if len(group) == _GROUP_RECORDS or size >= _GROUP_SIZE:
+        yield group
+        group, size = [], 0
+    if group:
+      yield group
+
+  def _Encode(self, group: Sequence[records.Record], values: Sequence[records.Value]) -> list[Any]:
+    """Returns the ids of one value of each record, without start or end."""
+    own = self.prepared_tokenizer
+    encoded = iter(own.Encode([value for value in values if isinstance(value, str)]))
+    result = []
+    for record, value in zip(group, values, strict=True):
+      ids = next(encoded) if isinstance(value, str) else value
+      if ids is value or not own.FILE:
+        if wrong := [i for i in ids if not 0 <= i < own.vocab_size]:
+          raise record.Error(f'the id {wrong[0]} is not below vocab_size, {own.vocab_size:,}.')
+        ids = ids[ids[:1] == [own.sos_id] : len(ids) - (ids[-1:] == [own.eos_id])]
+      result.append(ids)
+    return result
+
+  def _OpenCorpus(self, dtypes: Mapping[str, Any], settings: Any, build: Any) -> corpus.Corpus:
+    """Returns the corpus of these files, this vocabulary and `settings`, building it only once."""
+    found, own = self.files, self.prepared_tokenizer
+    parts = _CORPUS_VERSION, type(self).__name__, self._Stamps(), found.format, found.columns
+    about = repr([parts, settings, own.params.ToText()]).encode()
+    name = hashlib.blake2b(about + own.vocabulary, digest_size=8).hexdigest()
+    return corpus.Corpus(self._logdir and f'{self._logdir}/{corpus.FOLDER}/{name}', dtypes, build)
+
+  def _Stamps(self) -> list[tuple[str, int, int]]:
+    stats = [(path, tf.io.gfile.stat(path)) for paths in self.files.paths for path in paths]
+    return [(path.rpartition('/')[2], stat.length, stat.mtime_nsec) for path, stat in stats]
+
+  def _Empty(self) -> errors.UserError:
+    return errors.UserError(f'{self.files.paths[0][0]} holds no text.')
+
+
+def Joined(sequences: Sequence[Any]) -> np.ndarray:
+  """Returns sequences of ids as one int32 array."""
+  return np.concatenate([np.zeros(0), *sequences], dtype=np.int32, casting='unsafe')

@@ -1,0 +1,110 @@
+"""The base of the tokenizers, and the way a run keeps its vocabulary."""
+
+from collections.abc import Callable, Iterable, Sequence
+import json
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_layer
+from ciklo.core import errors
+from ciklo.core import files
+from ciklo.core import hyperparams
+from ciklo.core.text import lines
+
+FOLDER = 'vocab'
+_MAX_BYTES = 256 << 20
+
+
+class BaseTokenizer(base_layer.BaseLayer):
+  """Turns texts into ids and back, on the host, once `Prepare` has given it a vocabulary."""
+
+  FILE = ''  # The vocabulary's name in the log directory, if there is one.
+  KEEPS_LINE_ENDS = False  # Whether a line feed survives encoding.
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.name = 'tokenizer'
+    p.Define('vocab_size', 0, 'Number of ids that the model has. The vocabulary may have fewer.')
+    p.Define('target_unk_id', 0, 'The id of what the vocabulary lacks.')
+    p.Define('target_sos_id', 1, 'The id that starts a sequence.')
+    p.Define('target_eos_id', 2, 'The id that ends one.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.vocab_size: int = self.check.Integer('vocab_size', minimum=4)
+    self.unk_id, self.sos_id, self.eos_id = (
+      int(self.check.Number(f'target_{name}_id', 0, self.vocab_size - 1))
+      for name in ('unk', 'sos', 'eos')
+    )
+    self.vocabulary = b''
+
+  def Encode(self, texts: Sequence[str]) -> list[Any]:
+    """Returns the ids of each text, without start or end."""
+    raise NotImplementedError(f'{type(self).__name__} does not define Encode.')
+
+  def Decode(self, ids: Iterable[int]) -> str:
+    """Returns the text. The ids of start and end, and those past the vocabulary, add nothing."""
+    raise NotImplementedError(f'{type(self).__name__} does not define Decode.')
+
+  def Pieces(self, ids: Iterable[int]) -> list[str]:
+    """Returns a label for each id, for figures."""
+    return ['</s>' if i == self.eos_id else self.Decode([i]).strip() for i in ids]
+
+  def Prepare(self, logdir: str, texts: Callable[[], Iterable[str]]) -> None:
+    """Loads the vocabulary of `logdir`. If there is none, puts the given or a learned one there."""
+    if not self.FILE:
+      return
+    folder, given = f'{logdir}/{FOLDER}', self._GivenPath()
+    path, settings = f'{folder}/{self.FILE}', f'{folder}/settings.json'
+    own = json.dumps({'tokenizer': type(self).__name__, **self._Settings()}, sort_keys=True)
+    stored = logdir and files.ReadIfPresent(settings)
+    if stored:
+      self.vocabulary = files.ReadBytes(path, _MAX_BYTES)
+      # The file that was given may be gone by now, or on another machine.
+      replaced = given and tf.io.gfile.exists(given) and self._Read(given) != self.vocabulary
+      if stored.strip() != own or replaced:
+        raise errors.UserError(
+          f'{folder} holds another vocabulary than {given if replaced else own} ({stored.strip()}).'
+          ' Undo the change, or use a new --logdir.'
+        )
+    else:
+      self.vocabulary = self._Read(given) if given else self._Learn(texts())
+    origin = given if given and not stored else path
+    if (size := self._Load(self.vocabulary, origin)) > self.vocab_size:
+      self.check.Fail('vocab_size', f'at least the {size:,} entries of {origin}')
+    if logdir and not stored:
+      # Jobs that do this at the same time write the same bytes.
+      files.Publish(path, self.vocabulary)
+      files.Publish(settings, own + '\n')
+
+  def _Settings(self) -> dict[str, Any]:
+    """Returns the fields on which the meaning of an id depends."""
+    return {'vocab_size': self.vocab_size, 'unk_sos_eos': [self.unk_id, self.sos_id, self.eos_id]}
+
+  def _GivenPath(self) -> str | None:
+    """Returns the path of a vocabulary that the user has brought."""
+    return None
+
+  def _Read(self, path: str) -> bytes:
+    if not tf.io.gfile.exists(path):
+      raise errors.UserError(f'the vocabulary {path} does not exist.')
+    with lines.Open(path) as file:
+      try:
+        data = file.read(_MAX_BYTES + 1)
+      except (EOFError, OSError) as error:
+        raise errors.UserError(f'cannot read {path}: {error}') from None
+    if len(data) > _MAX_BYTES:
+      raise errors.UserError(f'{path} is over the limit of {_MAX_BYTES:,} bytes for a vocabulary.')
+    return data
+
+  def _Learn(self, texts: Iterable[str]) -> bytes:
+    """Returns a vocabulary file, which depends on `texts` and the params alone."""
+    raise NotImplementedError(f'{type(self).__name__} cannot learn a vocabulary.')
+
+  def _Load(self, data: bytes, path: str) -> int:
+    """Takes a vocabulary file, and returns its number of entries."""
+    raise NotImplementedError

@@ -1,0 +1,124 @@
+"""Tokenizers whose vocabulary is a list, with one entry on each line."""
+
+import collections
+from collections.abc import Iterable, Sequence
+import re
+from typing import Any
+
+import numpy as np
+from typing_extensions import Self
+
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core.text import lines
+from ciklo.core.text import tokenizer
+
+# While counting, the rarer half is forgotten whenever there are more entries than this.
+_MOST_COUNTED = 2_000_000
+_SPECIAL = ['<unk>', '<s>', '</s>']
+
+
+class ListTokenizer(tokenizer.BaseTokenizer):
+  """An entry's id is its line's number, from 0. Anything after a tab is left out."""
+
+  FILE = 'vocab.txt'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('vocab_filepath', None, 'The vocabulary, if it is not to be learned.')
+    return p
+
+  def _GivenPath(self) -> str | None:
+    return self.params.vocab_filepath
+
+  def _Read(self, path: str) -> bytes:
+    super()._Read(path)  # Checks the size.
+    return self._File(line.partition('\t')[0] for line in lines.Read(path)).rstrip(b'\n') + b'\n'
+
+  def _Load(self, data: bytes, path: str) -> int:
+    self._entries = data.decode(errors='replace').split('\n')[:-1]
+    if '' in self._entries or len(self._entries) <= max(self.unk_id, self.sos_id, self.eos_id):
+      line = [*self._entries, ''].index('') + 1
+      raise errors.UserError(f'{path}:{line}: a vocabulary needs an entry for each id.')
+    self._ids = {entry: i for i, entry in reversed(list(enumerate(self._entries)))}
+    # Text that looks like a start or an end is still text.
+    self._ids = {k: i for k, i in self._ids.items() if i not in (self.sos_id, self.eos_id)}
+    return len(self._entries)
+
+  def _Entries(self, ids: Iterable[int]) -> list[str]:
+    silent = self.sos_id, self.eos_id
+    return [self._entries[i] for i in ids if i < len(self._entries) and i not in silent]
+
+  def _Listed(self, entries: Iterable[str]) -> bytes:
+    """Returns a vocabulary of the special entries and as many of `entries` as fit."""
+    for i, name in enumerate(['unk', 'sos', 'eos']):
+      if self.params.Get(f'target_{name}_id') != i:
+        self.check.Fail(f'target_{name}_id', f'{i} for a vocabulary that is learned')
+    return self._File([*_SPECIAL, *(x for x in entries if x not in _SPECIAL)][: self.vocab_size])
+
+  def _File(self, entries: Iterable[str]) -> bytes:
+    return ''.join(f'{entry}\n' for entry in entries).encode()
+
+
+class WordTokenizer(ListTokenizer):
+  """Cuts at white space, and knows the most frequent words."""
+
+  def Encode(self, texts: Sequence[str]) -> list[Any]:
+    return [[self._ids.get(word, self.unk_id) for word in text.split()] for text in texts]
+
+  def Decode(self, ids: Iterable[int]) -> str:
+    return ' '.join(self._Entries(ids))
+
+  def _Learn(self, texts: Iterable[str]) -> bytes:
+    return self._Listed(_ByFrequency(map(str.split, texts)))
+
+
+class CharTokenizer(ListTokenizer):
+  """Knows the most frequent characters. The list has those that do not show as `<U+000A>`."""
+
+  KEEPS_LINE_ENDS = True
+
+  def Encode(self, texts: Sequence[str]) -> list[Any]:
+    points = np.frombuffer(''.join(texts).encode('utf-32-le'), np.uint32)
+    ids, ends = self._by_point[points], np.cumsum(list(map(len, texts))).tolist()
+    return [ids[end - len(text) : end] for text, end in zip(texts, ends, strict=True)]
+
+  def Decode(self, ids: Iterable[int]) -> str:
+    return ''.join(x if len(x) == 1 else '\ufffd' for x in self._Entries(ids))
+
+  def _Learn(self, texts: Iterable[str]) -> bytes:
+    found = dict.fromkeys(['\n', *_ByFrequency(texts)])
+    return self._Listed(c if c.isprintable() and c != ' ' else f'<U+{ord(c):04X}>' for c in found)
+
+  def _Load(self, data: bytes, path: str) -> int:
+    size = super()._Load(data, path)
+    self._by_point = np.full(0x110000, self.unk_id, np.int32)
+    for entry, i in self._ids.items():
+      if match := re.fullmatch(r'<U\+((?:10|[0-9A-F])?[0-9A-F]{4})>', entry):
+        self._entries[i] = entry = chr(int(match[1], 16))
+      if len(entry) == 1:
+        self._by_point[ord(entry)] = i
+    return size
+
+
+class IdTokenizer(tokenizer.BaseTokenizer):
+  """For data that hold ids and come without a vocabulary. Their text is the numbers."""
+
+  def Encode(self, texts: Sequence[str]) -> list[Any]:
+    for text in texts:
+      if not re.fullmatch(r'\s*([0-9]{1,9}(\s+|$))*', text):
+        raise errors.UserError(f'{self.path} reads numbers, not {errors.Excerpt(text)}.')
+    return [list(map(int, text.split())) for text in texts]
+
+  def Decode(self, ids: Iterable[int]) -> str:
+    return ' '.join(str(i) for i in ids if i not in (self.sos_id, self.eos_id))
+
+
+def _ByFrequency(sequences: Iterable[Iterable[str]]) -> list[str]:
+  counts = collections.Counter[str]()
+  for sequence in sequences:
+    counts.update(sequence)
+    if len(counts) > _MOST_COUNTED:
+      counts = collections.Counter(dict(counts.most_common(_MOST_COUNTED // 2)))
+  return sorted(counts, key=lambda entry: (-counts[entry], entry))
