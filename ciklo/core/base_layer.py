@@ -279,7 +279,9 @@ class BaseLayer:
       raise errors.UserError(f"{path} needs a layer's Params, not {params!r}.")
     p = self.CopyBaseParams(self.params, params.MutableCopy())
     p.name = p.name or default_name
-    scope = self._scope if share_scope or not p.cls.NAMES_ITS_VARIABLES else f'{self._scope}{p.name}/'
+    scope = (
+      self._scope if share_scope or not p.cls.NAMES_ITS_VARIABLES else f'{self._scope}{p.name}/'
+    )
     token = _PLACEMENT.set(_Placement(p, self, path, scope))
     try:
       return p.Instantiate()

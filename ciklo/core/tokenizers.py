@@ -1,8 +1,8 @@
 """Tokenizers. Each lives in the module it is imported from."""
 
-from ciklo.core.text.tokenizer import BaseTokenizer
-from ciklo.core.text.word_lists import CharTokenizer
-from ciklo.core.text.word_lists import WordTokenizer
-from ciklo.core.text.word_lists import IdTokenizer
 from ciklo.core.text.subwords import SentencePieceTokenizer
 from ciklo.core.text.subwords import WpmTokenizer
+from ciklo.core.text.tokenizer import BaseTokenizer
+from ciklo.core.text.word_lists import CharTokenizer
+from ciklo.core.text.word_lists import IdTokenizer
+from ciklo.core.text.word_lists import WordTokenizer

@@ -34,6 +34,7 @@ class Segment(NamedTuple):
 
   step: steps.Step
   capacity: int  # The most steps that it will be asked to run at once.
+  fresh: bool = False  # Whether it is a whole pass, whose per-replica state starts at zero.
 
 
 class Result(NamedTuple):
@@ -48,6 +49,7 @@ class _Wiring:
   """The graph's side of a segment."""
 
   step: steps.Step
+  fresh: bool
   form: LoopForm
   fixed_length: int | None
   count: tf.Tensor
@@ -130,8 +132,9 @@ class Call:
         for replica in range(device.num_replicas)
       ]
       counts = [wiring.count for wiring in self._wirings]
+      own = {v.ref(): v for wiring in self._wirings for v in wiring.step.per_replica}
       totals, by_replica, done = device.Replicate(
-        self._Chain, counts, staged, self._runtime.state.Mirror
+        self._Chain, counts, staged, self._runtime.state.Mirror, list(own.values())
       )
       outputs: list[Any] = [list(segment) for segment in zip(*by_replica, strict=True)]
       hosts = feeds.HostLoops(device.hosts)
@@ -151,7 +154,8 @@ class Call:
       for _ in range(device.num_replicas)
     ]
     channels = None if staged else (device.Infeed(step.feed), device.Outfeed(step.output_specs))
-    return _Wiring(step, form, length, tf.compat.v1.placeholder(tf.int32, []), stacks, channels)
+    count = tf.compat.v1.placeholder(tf.int32, [])
+    return _Wiring(step, segment.fresh, form, length, count, stacks, channels)
 
   def _Chain(
     self, seats: Sequence[loop.Seat], counts: list[tf.Tensor], staged: list[Any]
@@ -178,7 +182,7 @@ class Call:
         port = feeds.InfeedPort(*wiring.channels, len(seats))
       else:
         port = feeds.StagedPort(stacks, step.output_specs, wiring.fixed_length)
-      return loop.Loop(step, call, count, seats, port, device.sum_dtype)
+      return loop.Loop(step, call, count, seats, port, device.sum_dtype, wiring.fresh)
 
     if wiring.form is LoopForm.XLA and device.kind != 'TPU':
       with tf.device(seats[0].device):

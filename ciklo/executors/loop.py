@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
+from ciklo.core.state import variables
 from ciklo.executors import steps
 
 
@@ -81,8 +82,17 @@ def Loop(
   seats: Sequence[Seat],
   port: Port,
   sum_dtype: tf.DType,
+  fresh: bool = False,
 ) -> tuple[Totals, list[list[tf.Tensor]]]:
-  """Runs `count` steps; `call` is the step's function, compiled or not."""
+  """Runs `count` steps; `call` is the step's function, compiled or not.
+
+  If `fresh`, the first step takes its per-replica state for zeros.
+  """
+
+  def Read(i: tf.Tensor, seat: Seat, variable: tf.Variable) -> tf.Tensor:
+    value = seat.mirror(variable).read_value()
+    forget = fresh and variables.IsPerReplica(variable)
+    return tf.where(i > 0, value, tf.zeros([], value.dtype)) if forget else value
 
   def Body(i: tf.Tensor, state: tuple[Totals, Any]) -> tuple[Any, list]:
     totals, carry = state
@@ -90,7 +100,7 @@ def Loop(
     for seat in seats:
       batch = port.Take(i, seat)
       with tf.device(seat.device):
-        values = [seat.mirror(variable).read_value() for variable in step.reads]
+        values = [Read(i, seat, variable) for variable in step.reads]
         result = call(tf.convert_to_tensor(seat.index), values, batch)
         with tf.control_dependencies([tf.group(values)]):
           pairs = zip(step.writes, result.writes, strict=True)

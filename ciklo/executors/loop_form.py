@@ -54,7 +54,7 @@ def Choose(
     return compiled, 'on a GPU'
   if step.op_types & _CONVOLUTIONS:
     return LoopForm.GRAPH, "XLA's convolutions are slow in a loop on a CPU"
-  if not step.writes:
+  if not step.trains:
     return LoopForm.GRAPH, 'too short to repay compiling'
   if _ProductFlops(step) > _SMALL_STEP_FLOPS:
     return LoopForm.GRAPH, 'large matrix products'

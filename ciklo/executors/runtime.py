@@ -40,7 +40,8 @@ class Runtime:
     self.graph = tf.Graph()
     self.graph.seed = seed
     self.store = variables.Store(self.graph, device.variable_device)
-    self.state = state.State(self.store, next(iter(device.hosts)), self.Session)
+    host = next(iter(device.hosts))
+    self.state = state.State(self.store, host, self.Session, device.replica_devices)
     self._cluster = cluster_factory.Cluster(False, device.num_replicas, device.kind, logdir)
     self._session: sessions.Session | None = None
 

@@ -23,7 +23,7 @@ Body = Callable[[NestedMap], tuple[Mapping[str, tuple[Any, Any]], Any]]
 
 
 class StepResult(NamedTuple):
-  """What one call gives. All but `outputs` is the same on every replica."""
+  """What one call gives. Only `outputs` and per-replica state differ between the replicas."""
 
   writes: list[tf.Tensor]  # The next values of `Step.writes`.
   sums: (
@@ -43,6 +43,7 @@ class Step:
     reads: the variables that it takes.
     writes: the variables that it changes.
     feed: what it takes from the feed: the batch's numeric fields, then its share, if `scored`.
+    trains: whether it keeps all its changes, and not only those of per-replica state.
     scored: whether its metrics are over a set whose last batch may be filled up.
     metrics: names of the task's metrics.
     scalars: names of the scalar summaries.
@@ -55,6 +56,7 @@ class Step:
   name: str
   reads: list[tf.Variable]
   feed: list[tf.TensorSpec]
+  trains: bool
   scored: bool
   function: Any = None
   writes: list[tf.Variable] = dataclasses.field(default_factory=list)
@@ -69,6 +71,11 @@ class Step:
   def num_sums(self) -> int:
     """The length of `StepResult.sums`."""
     return 2 * (len(self.metrics) + len(self.scalars)) + 1
+
+  @property
+  def per_replica(self) -> list[tf.Variable]:
+    """Those of `reads` of which each replica has its own."""
+    return list(filter(variables.IsPerReplica, self.reads))
 
   @property
   def output_specs(self) -> list[tf.TensorSpec]:
@@ -110,6 +117,7 @@ class Tracer:
     batch_size: its number of rows.
     training: whether the steps see the optimizers' state.
     stand_ins: by `variable.ref()`, another variable whose value it takes.
+    per_replica: the program's own state of that kind.
   """
 
   store: variables.Store
@@ -118,9 +126,10 @@ class Tracer:
   batch_size: int
   training: bool
   stand_ins: Mapping[Any, tf.Variable]
+  per_replica: Sequence[tf.Variable] = ()
 
   def Trace(self, name: str, body: Body, commit: bool = False, scored: bool = False) -> Step:
-    """Returns the step. Its changes of state are dropped unless `commit`."""
+    """Returns the step. Unless `commit`, only a `scored` one keeps its per-replica state."""
     variables.GlobalStep()
     while True:
       known = len(self.store.by_name)
@@ -137,10 +146,11 @@ class Tracer:
       for variable in self.store.by_name.values()
       if (self.training or variables.SpecOf(variable).kind is not variables.Kind.TRAINER)
       and variable.ref() not in standing_in
-    ]
+      and not variables.IsPerReplica(variable)
+    ] + list(self.per_replica)
     feed = [spec for spec in self.spec.Flatten() if spec.dtype != tf.string]
     reads = [self.stand_ins.get(variable.ref(), variable) for variable in seen]
-    step = Step(name, reads, feed + [tf.TensorSpec([])] * scored, scored)
+    step = Step(name, reads, feed + [tf.TensorSpec([])] * scored, commit, scored)
 
     def Run(index: tf.Tensor, values: list[tf.Tensor], fed: list[tf.Tensor]) -> StepResult:
       tensors = iter(fed)
@@ -152,6 +162,7 @@ class Tracer:
       with step_context.StepContext(by_ref, self.make_replicas(index)).Scope() as context:
         metrics, outputs = body(batch)
         writes = _Commit(context) if commit else {}
+        writes |= _KeptByReplicas(context) if commit or scored else {}
         sums, failures = _Reduce(step, context, metrics, next(tensors, None), weights)
       step.writes, step.renderers = [ref.deref() for ref in writes], context.renderers
       step.outputs = tf.nest.map_structure(_SpecOrValue, outputs)
@@ -213,6 +224,16 @@ def _Commit(context: step_context.StepContext) -> dict[Any, tf.Tensor]:
   for ref, total in zip(increments, context.replicas.Sum(list(increments.values())), strict=True):
     writes[ref] = context.ValueOf(ref.deref()) + total
   return writes
+
+
+def _KeptByReplicas(context: step_context.StepContext) -> dict[Any, tf.Tensor]:
+  """Returns the next per-replica state. A rejected step may have filled it with NaN."""
+  accepted = context.accepted
+  return {
+    ref: value if accepted is None else tf.where(accepted, value, tf.zeros([], value.dtype))
+    for ref, value in context.Recorded(Effect.WRITE).items()
+    if variables.IsPerReplica(ref.deref())
+  }
 
 
 def _Reduce(

@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     state: its state before the first step, as a nest of [batch, ...].
     start_ids: [batch], its first input.
     eos_id: the id that ends an output, or -1 if none does.
-    prompts: [batch, any length], ids that the outputs have to start with; -1 leaves the choice free.
+    prompts: [batch, any length], ids that the outputs have to start with; -1 is a free choice.
   """
 
   step: StepFn

@@ -34,7 +34,7 @@ def Sample(
 
 
 def Narrowed(logits: tf.Tensor, top_k: int, top_p: float) -> tf.Tensor:
-  """Keeps the `top_k` largest (0 for all), and of these the fewest that hold `top_p` of the mass."""
+  """Keeps the `top_k` largest (0 for all), and of these the fewest with `top_p` of the mass."""
   if not top_k and top_p == 1:
     return logits
   classes = logits.shape[-1]

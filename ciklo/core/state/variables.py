@@ -41,6 +41,11 @@ def SpecOf(variable: tf.Variable) -> Spec:
   return getattr(variable, 'ciklo_spec', None) or Spec(variable.name.split(':')[0], Kind.WEIGHT)
 
 
+def IsPerReplica(variable: tf.Variable) -> bool:
+  """Whether each replica has a value of its own."""
+  return SpecOf(variable).kind is Kind.PER_REPLICA
+
+
 class Store:
   """The variables of one graph, by checkpoint name."""
 

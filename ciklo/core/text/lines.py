@@ -14,8 +14,14 @@ from ciklo.core import errors
 from ciklo.core import files
 
 MAX_LINE_CHARACTERS = 1 << 27
+GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 _CHUNK_BYTES = 1 << 20
-_OTHER_ARCHIVES = {b'PK\x03\x04': 'zip', b'\xfd7zXZ': 'xz', b'BZh91AY': 'bzip2', b'(\xb5/\xfd': 'zstd'}
+_OTHER_ARCHIVES = {
+  b'PK\x03\x04': 'zip',
+  b'\xfd7zXZ': 'xz',
+  b'BZh91AY': 'bzip2',
+  b'(\xb5/\xfd': 'zstd',
+}
 
 
 @contextlib.contextmanager
@@ -63,7 +69,7 @@ def Read(path: str) -> Iterator[str]:
     raise errors.UserError(
       f'{path}:{done + 1}: not valid {error.encoding.upper()} text. Save the file as UTF-8.'
     ) from None
-  except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+  except GZIP_ERRORS as error:
     raise errors.UserError(f'{path}:{done + 1}: the gzip data is damaged ({error}).') from None
   if last := _Tidy(''.join(pending)):
     yield last

@@ -1,7 +1,9 @@
 """Reads the wanted columns of each record, in any of the formats of `patterns`."""
 
 from collections.abc import Iterator, Sequence
+import contextlib
 import dataclasses
+import io
 import itertools
 import json
 import logging
@@ -16,6 +18,7 @@ from ciklo.core.text import tables
 
 log = logging.getLogger('ciklo')
 
+_FRAME_BYTES = 16  # A TFRecord's length and two checksums.
 Value = str | list[int]  # A text, or the ids of one that is already tokenised.
 
 
@@ -25,6 +28,11 @@ class Record(NamedTuple):
   path: str
   line: int
   values: Sequence[Value]
+
+  @property
+  def blank(self) -> bool:
+    """Whether it holds nothing but white space."""
+    return not any(x.strip() if isinstance(x, str) else x for x in self.values)
 
   def Error(self, problem: str) -> errors.UserError:
     """Returns an error that says where the record is."""
@@ -122,12 +130,13 @@ def _JsonValue(node: Any, column: str | int, where: str) -> Value:
 def _Examples(path: str, columns: Sequence[str | int]) -> Iterator[tuple[int, list[Value]]]:
   with lines.Open(path) as file:
     options = '' if isinstance(file, tf.io.gfile.GFile) else 'GZIP'
-  records = tf.compat.v1.io.tf_record_iterator(path, options)
+  records, size = tf.compat.v1.io.tf_record_iterator(path, options), 0
   for number in itertools.count(1):
     where = f'{path}:{number}'
     try:
       if (record := next(records, None)) is None:
-        return
+        break
+      size += len(record) + _FRAME_BYTES
       features = tf.train.Example.FromString(record).features.feature
     except tf.errors.OpError as error:
       raise errors.UserError(f'{where}: the record is corrupt ({error.message}).') from None
@@ -136,6 +145,11 @@ def _Examples(path: str, columns: Sequence[str | int]) -> Iterator[tuple[int, li
     if not features:
       raise errors.UserError(f'{where}: the record is no tf.Example.')
     yield number, [_Feature(features, column, where) for column in columns]
+  # TensorFlow takes a file that ends at some places within a record for a whole one.
+  with lines.Open(path) as file, contextlib.suppress(*lines.GZIP_ERRORS):
+    if (file.seek(0, io.SEEK_END) if options else file.size()) == size:
+      return
+  raise errors.UserError(f'{where}: the record is corrupt (the file is cut short).')
 
 
 def _Feature(features: Any, column: str | int, where: str) -> Value:

@@ -45,8 +45,9 @@ class SequenceInput(text_input.TextInput):
     """Returns the params that hold the length of each tokenised column."""
     raise NotImplementedError
 
-  def _CheckRecord(self, record: records.Record) -> None:
-    """Raises for a record that the subclass cannot use."""
+  def _Checked(self, record: records.Record) -> records.Record:
+    """Returns the record as it is to be kept, or raises."""
+    return record
 
   def NumExamples(self) -> int:
     return self._corpus.Length('rows') - 1
@@ -137,7 +138,7 @@ class SequenceInput(text_input.TextInput):
     for name in totals:
       append(name, [0])
     for group in self._Groups():
-      group = [r for r in group if any(not isinstance(x, str) or x.strip() for x in r.values)]
+      group = [self._Checked(record) for record in group if not record.blank]
       if not group:
         continue
       examples, lengths = self._Labels(group)
@@ -166,8 +167,6 @@ class SequenceInput(text_input.TextInput):
 
   def _Labels(self, group: list[records.Record]) -> tuple[list[Any], np.ndarray]:
     """Returns each record's labels by column, cut to the limits, and their uncut lengths."""
-    for record in group:
-      self._CheckRecord(record)
     columns, lengths, end = [], [], self.tokenizer.eos_id
     for column, limit in enumerate(self._limits):
       encoded = self._Encode(group, [record.values[column] for record in group])

@@ -13,7 +13,7 @@ from ciklo.core import files
 from ciklo.core import hyperparams
 from ciklo.core.text import lines
 
-FOLDER = 'vocab'
+FOLDER, SETTINGS = 'vocab', 'settings.json'
 _MAX_BYTES = 256 << 20
 
 
@@ -59,7 +59,7 @@ class BaseTokenizer(base_layer.BaseLayer):
     if not self.FILE:
       return
     folder, given = f'{logdir}/{FOLDER}', self._GivenPath()
-    path, settings = f'{folder}/{self.FILE}', f'{folder}/settings.json'
+    path, settings = f'{folder}/{self.FILE}', f'{folder}/{SETTINGS}'
     own = json.dumps({'tokenizer': type(self).__name__, **self._Settings()}, sort_keys=True)
     stored = logdir and files.ReadIfPresent(settings)
     if stored:
@@ -95,7 +95,7 @@ class BaseTokenizer(base_layer.BaseLayer):
     with lines.Open(path) as file:
       try:
         data = file.read(_MAX_BYTES + 1)
-      except (EOFError, OSError) as error:
+      except lines.GZIP_ERRORS as error:
         raise errors.UserError(f'cannot read {path}: {error}') from None
     if len(data) > _MAX_BYTES:
       raise errors.UserError(f'{path} is over the limit of {_MAX_BYTES:,} bytes for a vocabulary.')

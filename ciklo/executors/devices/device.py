@@ -92,9 +92,17 @@ class Device:
     return [tf.cast(tf.reshape(y, x.shape), x.dtype) for x, y in zip(tensors, parts, strict=True)]
 
   def Replicate(
-    self, computation: Computation, shared: Any, by_replica: list[Any], mirror: Callable[..., Any]
+    self,
+    computation: Computation,
+    shared: Any,
+    by_replica: list[Any],
+    mirror: Callable[..., Any],
+    per_replica: Sequence[tf.Variable] = (),
   ) -> tuple[Any, list[Any], list[Any]]:
-    """Builds `computation` for all replicas. Returns its results, and more that has to be run."""
+    """Builds `computation` for all replicas. Returns its results, and more that has to be run.
+
+    `mirror` gives a variable's copy on a device. `per_replica` lists those whose copies differ.
+    """
     seats = [
       loop.Seat(i, i, name, functools.partial(mirror, device=name))
       for i, name in enumerate(self.replica_devices)

@@ -48,17 +48,23 @@ class Tpu(device_lib.Device):
     shared: Any,
     by_replica: list[Any],
     mirror: Callable[..., Any],
+    per_replica: Sequence[tf.Variable] = (),
   ) -> tuple[Any, list[Any], list[Any]]:
     like: list[Any] = []
+    arguments = [
+      (shared, own, [mirror(variable, name).handle for variable in per_replica])
+      for own, name in zip(by_replica, self.replica_devices, strict=True)
+    ]
 
     def Run(index: tf.Tensor, *flat: tf.Tensor) -> list[tf.Tensor]:
-      own_shared, own = tf.nest.pack_sequence_as((shared, by_replica[0]), flat)
-      seat = loop.Seat(0, index, '', lambda variable: variable)
+      own_shared, own, handles = tf.nest.pack_sequence_as(arguments[0], flat)
+      copies = {v.ref(): _OwnCopy(v, x) for v, x in zip(per_replica, handles, strict=True)}
+      seat = loop.Seat(0, index, '', lambda variable: copies.get(variable.ref(), variable))
       common, [results] = computation([seat], own_shared, [own])
       like.extend([common, results])
       return tf.nest.flatten(like)
 
-    inputs = [[tf.constant(i), *tf.nest.flatten((shared, x))] for i, x in enumerate(by_replica)]
+    inputs = [[tf.constant(i), *tf.nest.flatten(x)] for i, x in enumerate(arguments)]
     outputs = tf.compat.v1.tpu.replicate(Run, inputs, device_assignment=self._assignment)
     results = [tf.nest.pack_sequence_as(like, flat) for flat in outputs]
     # Each core has to run, although the first one's totals are those of all.
@@ -69,6 +75,20 @@ class Tpu(device_lib.Device):
 
   def Outfeed(self, specs: Sequence[tf.TensorSpec]) -> feeds.Channel:
     return _Outfeed(self._assignment, specs)
+
+
+class _OwnCopy:
+  """Within the computation, each core's own copy of a variable, by its replicated handle."""
+
+  def __init__(self, like: tf.Variable, handle: tf.Tensor) -> None:
+    self._like, self._handle = like, handle
+
+  def read_value(self) -> tf.Tensor:
+    value = tf.raw_ops.ReadVariableOp(resource=self._handle, dtype=self._like.dtype)
+    return tf.ensure_shape(value, self._like.shape)
+
+  def assign(self, value: tf.Tensor, read_value: bool) -> tf.Operation:
+    return tf.raw_ops.AssignVariableOp(resource=self._handle, value=value)
 
 
 class _Stream:

@@ -12,6 +12,7 @@ from ciklo.core import errors
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import randomness
 from ciklo.executors.inputs import batches
+from ciklo.executors.inputs import shuffling
 from ciklo.executors.inputs import source
 
 
@@ -47,9 +48,8 @@ class IndexedSource(source.Source):
     size, p, cursor = self.Size(), self._generator.params, position or 0
 
     @functools.lru_cache(maxsize=1)
-    def Order(epoch: int) -> np.ndarray:
-      # RandomState, since NumPy promises to keep its stream the same in all versions.
-      return np.random.RandomState([randomness.Hash(p.random_seed or 0), epoch]).permutation(size)
+    def Order(epoch: int) -> shuffling.Slicer:
+      return shuffling.Permutation(size, [randomness.Hash(p.random_seed or 0), epoch])
 
     def Read(count: int) -> tuple[NestedMap, int]:
       nonlocal cursor
@@ -61,7 +61,7 @@ class IndexedSource(source.Source):
       cursor += rows
       if position is not None and p.shuffle:
         epochs = range(start // size, (cursor - 1) // size + 1)
-        spans = [Order(e)[max(start - e * size, 0) : cursor - e * size] for e in epochs]
+        spans = [Order(e)(max(start - e * size, 0), min(cursor - e * size, size)) for e in epochs]
         return self.Batch(self._generator.ReadExamples(np.concatenate(spans)), rows), rows
       return self.Batch(self._generator.ReadExamples(np.arange(start, cursor) % size), rows), rows
 

@@ -34,5 +34,7 @@ def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
     )
   folder.ClearLeftovers()
   if rules := driver.experiment.task.train.init_from_checkpoint_rules:
-    driver.Load(warm_start.Read(rules, by_name))
+    values = warm_start.Read(rules, by_name)
+    warm_start.CompareVocabularies(rules, folder.path.rpartition('/')[0])
+    driver.Load(values)
   return None

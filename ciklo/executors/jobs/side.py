@@ -24,6 +24,7 @@ from ciklo.executors.storage import logdir
 log = logging.getLogger('ciklo')
 
 _POLL_SECONDS = 0.5
+_ONLY_FOR_TRAINING = (variables.Kind.TRAINER, variables.Kind.PER_REPLICA)
 
 
 def Score(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.Monitor) -> None:
@@ -139,7 +140,7 @@ class _Scoring:
     wanted = {
       name: variable
       for name, variable in runtime.store.by_name.items()
-      if variables.SpecOf(variable).kind is not variables.Kind.TRAINER
+      if variables.SpecOf(variable).kind not in _ONLY_FOR_TRAINING
     }
     with runtime.monitor.In(monitor_lib.Phase.EVALUATE):
       values = checkpoints.Read(prefix, None if self.recorder.keeps_best else wanted)

@@ -86,6 +86,7 @@ class Program:
       self.source.batch_size,
       training,
       averages,
+      list(filter(variables.IsPerReplica, self.task.vars.Flatten())),
     )
     self.examples_per_step = self.source.batch_size * runtime.device.num_replicas
     self._pacer = _Pacer()

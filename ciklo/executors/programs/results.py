@@ -73,7 +73,7 @@ def RaiseFailures(step: steps.Step, totals: loop.Totals, global_step: int) -> No
   ]
   if failed:
     i, message = min(failed, key=lambda pair: pair[0])
-    at = global_step + i + 1 if step.writes else global_step
+    at = global_step + i + 1 if step.trains else global_step
     raise errors.CikloError(f'{step.name} failed at step {at:,}: {message}')
 
 

@@ -61,6 +61,7 @@ class ScoringProgram(base.Program):
 
   def _Pass(self, stream: streams.Stream, global_step: int) -> Any:
     self.call.Compile()
+    self._runtime.state.Clear(self.step.per_replica)
     with prefetch.Prefetcher(stream, self._runtime.monitor) as prefetcher:
       while stack := prefetcher.Take(min(self._pacer.steps, self.capacity)):
         self._runtime.monitor.RaiseIfStopped()

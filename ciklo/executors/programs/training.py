@@ -76,6 +76,7 @@ class TrainProgram(base.Program):
     with runtime.Building():
       self._position = variables.Scalar(INPUT_POSITION, variables.Kind.TRAINER)
     self.step = self._Trace(self.name, self._Train, commit=True)
+    runtime.state.first_values = self._PretrainedValues
     self._prefetcher: prefetch.Prefetcher | None = None
     self._warned = False
 
@@ -109,6 +110,13 @@ class TrainProgram(base.Program):
     ):
       step_context.Write(variable, step_context.Read(variable) + increment)
     return metrics, outputs
+
+  def _PretrainedValues(self) -> dict[str, Any]:
+    with self._runtime.Mode(do_eval=False):
+      values = self.task.PretrainedValues()
+    averages = self.update.averages
+    values |= {averages[ref].ref(): x for ref, x in values.items() if ref in averages}
+    return {variables.SpecOf(ref.deref()).name: x for ref, x in values.items()}
 
   def _CallLength(self, step: int, limit: int) -> int:
     to_summary = self._summary_interval - step % self._summary_interval
@@ -193,7 +201,7 @@ class FusedProgram(TrainProgram):
   @functools.cached_property
   def call(self) -> calls.Call:
     staged = self._runtime.feed is feeds.Feed.STAGED
-    decode = calls.Segment(self.decoder.step, len(self._decode_set) if staged else 0)
+    decode = calls.Segment(self.decoder.step, len(self._decode_set) if staged else 0, fresh=True)
     pair = [calls.Segment(self.step, self.capacity), decode]
     return calls.Call(self._runtime, f'train and {self.decoder.name}', pair * self.epochs_per_call)
 

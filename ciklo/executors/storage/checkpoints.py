@@ -23,6 +23,7 @@ Values = dict[str, np.ndarray]
 _DATA = '.data-00000-of-00001'
 _INDEX = re.compile(r'ckpt-(\d{8,})\.index')
 _LEFTOVER = re.compile(rf'(ckpt-\d{{8,}}|checkpoint){files.TEMPORARY_MARK}[0-9a-f]{{8}}(\..*)?')
+_MAY_START_AT_ZERO = (variables.Kind.SUMMED, variables.Kind.PER_REPLICA)
 # Not `tf.train.load_checkpoint`: some file systems call any prefix of a name a folder.
 _Reader = tf.compat.v1.train.NewCheckpointReader
 
@@ -74,8 +75,10 @@ def Fit(
   problems = []
   for name, variable in wanted.items():
     if name not in values:
-      if variables.SpecOf(variable).kind is not variables.Kind.SUMMED:
+      if variables.SpecOf(variable).kind not in _MAY_START_AT_ZERO:
         problems.append(f'{name} is in the model but not in the checkpoint')
+    elif variables.IsPerReplica(variable):
+      continue  # Its size follows the batch's, which a resumed run may change.
     elif variable.shape != np.shape(values[name]) or variable.dtype != values[name].dtype:
       problems.append(
         f'{name} is {variable.dtype.name}{variable.shape.as_list()} in the model and '

@@ -9,11 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo.core import errors
+from ciklo.core import files
 from ciklo.core.state import variables
+from ciklo.core.text import tokenizer
 from ciklo.core.training import averaging
 from ciklo.executors.storage import checkpoints
 
 log = logging.getLogger('ciklo')
+_VOCAB = tokenizer.FOLDER
 _FIELD = 'task.train.init_from_checkpoint_rules'
 
 
@@ -63,6 +66,21 @@ def Read(rules: Any, by_name: Mapping[str, tf.Variable]) -> checkpoints.Values:
     log.info('Warm start: %d keep their initial values (%s).', len(fresh), _Few(fresh))
   averages = {name + averaging.SUFFIX: value for name, value in values.items()}
   return values | {name: value for name, value in averages.items() if name in by_name}
+
+
+def CompareVocabularies(rules: Any, logdir: str) -> None:
+  """Warns if a run that the rules read from gave its ids other meanings than this one does."""
+  for path in rules:
+    folder = f'{checkpoints.Locate(path).rpartition("/")[0].rpartition("/")[0] or "."}/{_VOCAB}'
+    for name in files.List(f'{logdir}/{_VOCAB}'):
+      own, other = (files.ReadIfPresent(f'{x}/{name}') for x in (f'{logdir}/{_VOCAB}', folder))
+      if other not in (None, own) and name != tokenizer.SETTINGS:
+        log.warning(
+          'the warm start was trained with another vocabulary, so its embeddings do not fit. Give '
+          "this run's tokenizer the file %s/%s, and use a new --logdir.",
+          folder,
+          name,
+        )
 
 
 def _Checked(rules: Any) -> Mapping[str, Any]:

@@ -70,7 +70,9 @@ class AdditiveAttention(base_layer.BaseLayer):
       packed.source_segment_id = tf.transpose(source_segment_id)
     return packed
 
-  def InitForSourcePacked(self, theta: NestedMap, *args: tf.Tensor, **kwargs: tf.Tensor) -> NestedMap:
+  def InitForSourcePacked(
+    self, theta: NestedMap, *args: tf.Tensor, **kwargs: tf.Tensor
+  ) -> NestedMap:
     """Returns `PackSource`, and keeps it for `ComputeContextVector`."""
     self._packed = self.PackSource(theta, *args, **kwargs)
     return self._packed

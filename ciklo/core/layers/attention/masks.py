@@ -12,7 +12,7 @@ HIDDEN = -1e30
 def SegmentMask(
   segment_id: tf.Tensor, source_segment_id: tf.Tensor, dtype: tf.DType = tf.float32
 ) -> tf.Tensor:
-  """Maps [batch, queries] and [batch, keys] to [batch, 1, queries, keys]: below 0 if they differ."""
+  """Maps [batch, queries] and [batch, keys] to [batch, 1, queries, keys], below 0 if unequal."""
   apart = tf.not_equal(segment_id[:, None, :, None], source_segment_id[:, None, None, :])
   return tf.cast(apart, dtype) * (-0.7 * dtype.max)
 

@@ -250,7 +250,9 @@ class MultiHeadedAttentionXL(MultiHeadedAttention):
     waves = embedding.Sinusoids(last - tf.range(count), p.rel_pos_emb_dim)
     distances = tf.transpose(self.pos_proj.FProp(theta.pos_proj, waves), [1, 0, 2])
     asking = theta.v[:, None] + (tf.zeros_like(query[:1]) if p.skip_term_b else query)
-    scores = tf.reshape(tf.matmul(asking, distances, transpose_b=True), [-1, heads, queries * count])
+    scores = tf.reshape(
+      tf.matmul(asking, distances, transpose_b=True), [-1, heads, queries * count]
+    )
     # Rows that are cut one shorter start one column further left each.
     shifted = scores[..., queries - 1 : queries * count - 1]
     by_key = tf.reshape(shifted, [-1, heads, queries, count - 1])[..., :keys]

@@ -181,5 +181,8 @@ class TransformerFeedForwardLayer(_Residual):
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
     """Maps [..., input_dim] to the same. `paddings` is [...], or None."""
     x = inputs if paddings is None else padding.ApplyPadding(paddings[..., None], inputs)
-    y, weight = self.fflayer.FProp(theta.fflayer, self._Enter(theta, x)), self.params.residual_weight
+    y, weight = (
+      self.fflayer.FProp(theta.fflayer, self._Enter(theta, x)),
+      self.params.residual_weight,
+    )
     return self._Leave(theta, x, y if weight == 1 else y * weight)

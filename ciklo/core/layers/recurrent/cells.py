@@ -235,7 +235,7 @@ class GRUCell(GatedCell):
       x = self._Normalized(x, recurrent[f'b{gate}_ln_scale']) if p.apply_layer_norm else x
       return x + recurrent[f'b_{gate}'] if p.enable_gru_bias else x
 
-    reset, keep = (tf.sigmoid(Sum(gate, state0.m)) for gate in 'ru')
-    c = self._Capped(keep * state0.c + (1 - keep) * tf.tanh(Sum('n', reset * state0.m)))
+    reset, update = (tf.sigmoid(Sum(gate, state0.m)) for gate in 'ru')
+    c = self._Capped((1 - update) * state0.c + update * tf.tanh(Sum('n', reset * state0.m)))
     m = linear.Affine(c, recurrent.w_proj, recurrent.get('b_proj')) if p.num_hidden_nodes else c
     return NestedMap(m=m, c=c)

@@ -129,8 +129,8 @@ class StackedFRNNLayerByLayer(_Rnn):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('num_layers', 1, 'Number of RNNs.')
-    p.Define('num_input_nodes', -1, "If above 0, replaces that of the first layer's cell.")
-    p.Define('num_output_nodes', -1, "If above 0, replaces that of the last layer's cell.")
+    p.Define('num_input_nodes', -1, "If above 0, the first cell's; its layer then skips nothing.")
+    p.Define('num_output_nodes', -1, "If above 0, the last cell's; its layer then skips nothing.")
     p.Define('skip_start', 1, 'The first layer that adds its input to its output; -1 for none.')
     p.Define('cell_tpl', cells.LSTMCellSimple.Params(), 'Template of the cells, or one for each.')
     p.Define('dropout', dropout.DropoutLayer.Params(), 'The dropout after each layer.')
@@ -144,10 +144,11 @@ class StackedFRNNLayerByLayer(_Rnn):
     if len(templates) != count:
       self.check.Fail('num_layers', f'{len(templates)}, the length of cell_tpl')
     own = [cell.Copy().Set(name=f'{p.name}_{i}') for i, cell in enumerate(templates)]
-    for cell, field in ((own[0], 'num_input_nodes'), (own[-1], 'num_output_nodes')):
-      if p.Get(field) > 0:
-        cell.Set(**{field: p.Get(field)})
     self._skips = [0 <= p.skip_start <= i for i in range(count)]
+    for i, field in ((0, 'num_input_nodes'), (-1, 'num_output_nodes')):
+      if p.Get(field) > 0:
+        own[i].Set(**{field: p.Get(field)})
+        self._skips[i] = False
     for cell, skips in zip(own, self._skips, strict=True):
       if skips and cell.num_input_nodes != cell.num_output_nodes:
         self.check.Fail('skip_start', f'-1 or after {cell.name}, which changes the width')

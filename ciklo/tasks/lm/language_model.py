@@ -1,0 +1,142 @@
+"""Tasks over a body and one table, which embeds the ids and gives the logits."""
+
+import itertools
+import math
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_model
+from ciklo.core import errors
+from ciklo.core import hyperparams
+from ciklo.core import metrics
+from ciklo.core.decoding import search
+from ciklo.core.layers import softmax
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.tensors import shapes
+from ciklo.tasks.lm import transformer
+
+
+class TokenTask(base_model.BaseTask):
+  """Has `softmax` and `body`, so that the weights of one subclass can start another."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.name = 'lm'
+    p.Delete('encoder', 'decoder')
+    p.Define('body', transformer.Transformer.Params(), 'The layers between table and logits.')
+    p.Define('softmax', softmax.SharedSoftmaxLayer.Params(), 'Template of the table.')
+    p.softmax.softmax.use_num_classes_major_weight = True
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, source = self.params, self.input
+    sizes = {'input_dim': p.body.model_dim, 'num_classes': source.tokenizer.vocab_size}
+    self.CreateChild('softmax', self.check.Filled('softmax', **sizes))
+    shape = [source.InfeedBatchSize(), source.check.Integer('sequence_length')]
+    self.CreateChild('body', self.check.Filled('body', batch_shape=shape))
+    if self.body.remembers and 'continuous' in p.input and not p.input.continuous:
+      raise errors.UserError(
+        f'a {type(self.body).__name__} with a memory needs input.continuous and no input.shuffle.'
+      )
+
+  def _Metrics(
+    self, theta: NestedMap, logits: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor
+  ) -> base_model.Metrics:
+    xent = self.softmax.XentLossFromLogits(theta.softmax, logits, weights, labels)
+    return {
+      'loss': (xent.avg_xent, xent.total_weight),
+      'log_pplx': (xent.avg_nll, xent.total_weight),
+    }
+
+
+class LanguageModel(TokenTask):
+  """Predicts each token from those before it. The decoder goes on from prompts."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('search', search.Search.Params(), "The decoder's search.")
+    p.search.Set(method='sample', max_length=128)
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('search', self.params.search)
+
+  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """Returns `logits` [batch, length, ids]."""
+    x = self.softmax.EmbLookup(theta.softmax, input_batch.ids)
+    x = self.body.FProp(theta.body, x, input_batch.starts)
+    return NestedMap(logits=self.softmax.Logits(theta.softmax, x))
+
+  def ComputeLoss(
+    self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
+  ) -> tuple[base_model.Metrics, dict[str, Any]]:
+    return self._Metrics(theta, predictions.logits, input_batch.weights, input_batch.labels), {}
+
+  def DeriveScores(self, means: dict[str, float]) -> dict[str, float]:
+    return {'perplexity': math.exp(min(means['log_pplx'], 700))} if 'log_pplx' in means else {}
+
+  def Decode(self, input_batch: NestedMap) -> NestedMap:
+    theta = self.theta
+    batch, length = shapes.GetShape(input_batch.ids)
+
+    def Step(ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+      x = self.softmax.EmbLookup(theta.softmax, ids)
+      x, state = self.body.ExtendStep(theta.body, x, state, time)
+      return self.softmax.Logits(theta.softmax, x), state
+
+    # A prompt stops short of the end of its document.
+    ends = tf.cast(tf.equal(input_batch.labels, self._StopId()), tf.float32)
+    within = tf.cumsum(ends + input_batch.starts, 1) <= input_batch.starts[:, :1]
+    given = within & (tf.range(length) < input_batch.prompt_length[:, None])
+    state = self.body.InitStates(theta.body, batch, self.search.params.max_length)
+    first, prompts = input_batch.ids[:, 0], tf.where(given, input_batch.labels, -1)
+    found = self.search.FProp(theta.search, Step, state, first, self._StopId(), prompts)
+    return NestedMap(
+      ids=tf.concat([first[:, None], found.ids[:, 0]], 1),
+      length=1 + found.lengths[:, 0],
+      prompt_length=1 + tf.reduce_sum(tf.cast(given, tf.int32), 1),
+    )
+
+  def CreateDecoderMetrics(self) -> dict[str, Any]:
+    return {'samples': Samples()}
+
+  def PostProcessDecodeOut(self, out: NestedMap, decoder_metrics: dict[str, Any]) -> list[Any]:
+    results = []
+    for ids, length, given in zip(out.ids, out.length, out.prompt_length, strict=True):
+      results.append({'prompt': self._Text(ids[:given]), 'text': self._Text(ids[:length])})
+      decoder_metrics['samples'].Update(results[-1]['text'])
+    return results
+
+  def _StopId(self) -> int:
+    """Returns the id that ends a document, or -1 if that id only ends a line."""
+    tokenizer = self.input.tokenizer
+    return tokenizer.eos_id if tokenizer.KEEPS_LINE_ENDS else -1
+
+  def _Text(self, ids: Any) -> str:
+    tokenizer = self.input.prepared_tokenizer
+    if tokenizer.KEEPS_LINE_ENDS:
+      return tokenizer.Decode(ids)
+    runs = itertools.groupby(ids, lambda i: i == tokenizer.eos_id)
+    return '\n'.join(tokenizer.Decode(run) for is_end, run in runs if not is_end)
+
+
+class Samples(metrics.BaseMetric):
+  """Writes the first texts into `samples.txt`, for people to read."""
+
+  _MOST = 100
+
+  def __init__(self) -> None:
+    self._texts: list[str] = []
+
+  def Update(self, text: str) -> None:
+    """Adds a text."""
+    self._texts += [text] if len(self._texts) < self._MOST else []
+
+  def Files(self) -> dict[str, str]:
+    return {'samples.txt': f'\n{"-" * 40}\n'.join(self._texts) + '\n'}
