@@ -41,25 +41,24 @@ def Scan(
     return *result, inner.effects
 
   y_like, effects = _Probe(Iterate, initial, xs, outer)
-  # An array's gradient is written row by row; that of a gather would be a full-size sum each time.
-  inputs = [tf.TensorArray(x.dtype, length).unstack(x) for x in tf.nest.flatten(xs)]
 
-  def Body(i: tf.Tensor, carry: list, ys: list, carried: list) -> tuple:
+  def Body(i: tf.Tensor, carry: list, inputs: list, ys: list, carried: list) -> tuple:
     t = length - 1 - i if reverse else i
+    rows, wholes = zip(*(_TakeRow(x, t) for x in inputs), strict=True)
     carry, y, new = Iterate(
       i,
       tf.nest.pack_sequence_as(initial, carry),
-      tf.nest.pack_sequence_as(xs, [array.read(t) for array in inputs]),
+      tf.nest.pack_sequence_as(xs, list(rows)),
       {**(outer.effects if outer else {}), **dict(zip(effects, carried, strict=True))},
     )
     ys = [array.write(t, item) for array, item in zip(ys, _Tensors(y), strict=True)]
-    return i + 1, tf.nest.flatten(carry), ys, [new[key] for key in effects]
+    return i + 1, tf.nest.flatten(carry), list(wholes), ys, [new[key] for key in effects]
 
   arrays = [tf.TensorArray(y.dtype, length, element_shape=y.shape) for y in _Tensors(y_like)]
-  _, carry, arrays, carried = tf.while_loop(
+  _, carry, _, arrays, carried = tf.while_loop(
     lambda i, *_: i < length,
     Body,
-    (0, tf.nest.flatten(initial), arrays, list(effects.values())),
+    (0, tf.nest.flatten(initial), tf.nest.flatten(xs), arrays, list(effects.values())),
     maximum_iterations=length,
     parallel_iterations=1,
   )
@@ -69,6 +68,24 @@ def Scan(
   stacked = iter([array.stack() for array in arrays])
   ys = tf.nest.map_structure(lambda y: None if y is None else next(stacked), y_like)
   return tf.nest.pack_sequence_as(initial, carry), ys
+
+
+def _TakeRow(x: tf.Tensor, t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns x[t], and x for the loop to carry on, so that its gradient is written row by row.
+
+  That of a plain gather would be a full-size sum each time, and a TensorArray's has no static
+  shape, which a TPU needs.
+  """
+
+  @tf.custom_gradient
+  def Take(whole: tf.Tensor) -> tuple[Any, Callable[..., tf.Tensor]]:
+    def Gradient(of_row: Any, of_whole: Any) -> tf.Tensor:
+      row = tf.convert_to_tensor(of_row)[None]
+      return tf.tensor_scatter_nd_add(of_whole, tf.reshape(t, [1, 1]), row)
+
+    return (tf.gather(whole, t), tf.identity(whole)), Gradient
+
+  return Take(x) if x.dtype.is_floating else (tf.gather(x, t), x)
 
 
 def _Tensors(nest: Any) -> list[tf.Tensor]:

@@ -84,11 +84,11 @@ class HubTokenizer(tokenizer.BaseTokenizer):
   def _Load(self, data: bytes, path: str) -> int:
     library = _Import('tokenizers')
     try:
-      self._own = library.Tokenizer.from_buffer(data)
-    except ValueError as error:
+      uncut = {**json.loads(data), 'padding': None, 'truncation': None}
+      own = library.Tokenizer.from_str(json.dumps(uncut))
+      self._own = own.compile() if hasattr(own, 'compile') else own  # From version 1.0 on.
+    except Exception as error:  # Earlier versions raise no narrower class.
       raise errors.UserError(f'cannot use {self.params.pretrained}/{self.FILE}: {error}.') from None
-    self._own.no_padding()
-    self._own.no_truncation()
     return self._own.get_vocab_size()
 
 

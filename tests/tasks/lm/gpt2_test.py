@@ -1,0 +1,76 @@
+"""A tiny GPT-2 in a folder, against what the `transformers` library computed for it."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from ciklo import model_registry
+from ciklo.core import cluster_factory
+from ciklo.core import errors
+from ciklo.core.nested_map import NestedMap
+from tests.support import runs
+from tests.support import vectors
+
+tokenizers = pytest.importorskip('tokenizers', reason='needs the extra `hub`')
+safetensors = pytest.importorskip('safetensors.numpy', reason='needs the extra `hub`')
+[CASE], KEY, LETTERS = vectors.Load('gpt2'), 'lm.gpt2.DistilGpt2', 'abcdefghijk'
+
+
+def Text(ids):
+  return ''.join(LETTERS[i] for i in ids if i < len(LETTERS))
+
+
+@pytest.fixture
+def overrides(tmp_path):
+  """Writes the model, and returns the overrides that its error message asks for."""
+  (tmp_path / 'config.json').write_text(json.dumps(CASE['config']))
+  weights = {name: np.array(x, np.float32) for name, x in CASE['weights'].items()}
+  safetensors.save_file(weights, tmp_path / 'model.safetensors')
+  tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(LETTERS)}, []))
+  tokenizer.decoder = tokenizers.decoders.Fuse()
+  tokenizer.save(str(tmp_path / 'tokenizer.json'))
+  own = f"task.pretrained : '{tmp_path}'; input.sequence_length : 8; task.search.max_length : 12; "
+  smaller = 'task.body.model_dim : 12; task.body.hidden_dim : 1; task.body.num_layers : 1'
+  with pytest.raises(errors.UserError, match='needs the overrides') as caught:
+    Task(own + smaller).PretrainedValues()
+  return own + str(caught.value).split("'")[1]
+
+
+def Task(overrides):
+  return model_registry.GetExperiment(KEY, overrides).Task('Dev').Instantiate()
+
+
+def test_logits_are_those_of_transformers(overrides):
+  with cluster_factory.SetEval(True):
+    task = Task(overrides)
+    values = task.PretrainedValues()
+    for variable in task.vars.Flatten():
+      variable.assign(values[variable.ref()])
+    batch = NestedMap(ids=CASE['ids'], starts=tf.zeros([1, 8]))
+    np.testing.assert_allclose(task.ComputePredictions(task.theta, batch).logits, CASE['logits'], atol=1e-4)
+
+
+def test_it_decodes_as_transformers_does_and_fine_tunes_without_its_source(cli, overrides):
+  (cli.folder / 'input.txt').write_text('abc' * 200)
+  (cli.folder / 'prompts.txt').write_text(Text(CASE['ids'][0][:3]))
+  overrides += '; train.ema_decay : 0.5; train.learning_rate : 0.05; train.max_steps : '
+  data, jobs = f'--data_dir={cli.folder}', '--job=trainer,decoder_once_prompts'
+  cli.Train(overrides + '0', data, jobs, model=KEY)
+  [record] = runs.Records(cli.logdir / 'decoder_prompts', 0)
+  assert record['text'] == Text(CASE['greedy'][0])
+  for name in ('model.safetensors', 'tokenizer.json'):
+    (cli.folder / name).unlink()
+  cli.Train(overrides + '100', data, model=KEY)
+  assert runs.Scores(cli.logdir / 'eval_dev')[100]['log_pplx'] < 1.2
+
+
+def test_a_broken_or_missing_file_is_named(tmp_path, overrides):
+  task, path = Task(overrides), tmp_path / 'model.safetensors'
+  path.write_bytes(path.read_bytes()[:-1])
+  with pytest.raises(errors.UserError, match='is no whole safetensors file'):
+    task.PretrainedValues()
+  path.unlink()
+  with pytest.raises(errors.UserError, match=r'model\.safetensors, which does not exist'):
+    task.PretrainedValues()
