@@ -31,6 +31,24 @@ py_library(
 )
 
 py_library(
+    name = "gpt2",
+    srcs = ["gpt2.py"],
+    deps = [
+        "//benchmarks:quality",
+        "//benchmarks:timing",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:nested_map",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "gpt2_peer",
+    srcs = ["gpt2_peer.py"],
+)
+
+py_library(
     name = "memory",
     srcs = ["memory.py"],
     deps = ["//benchmarks:timing"],
@@ -45,6 +63,12 @@ py_library(
 py_library(
     name = "speed",
     srcs = ["speed.py"],
+    deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "streaming",
+    srcs = ["streaming.py"],
     deps = ["//benchmarks:timing"],
 )
 
@@ -75,5 +99,16 @@ py_library(
         "//ciklo/core:schedule",
         "//ciklo:compat",
         "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "xlnet",
+    srcs = ["xlnet.py"],
+    deps = [
+        "//benchmarks:quality",
+        "//ciklo/core/text:lines",
+        "//ciklo/core/text:patterns",
+        "//ciklo/executors:process",
     ],
 )

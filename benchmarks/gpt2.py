@@ -48,7 +48,9 @@ def Main() -> None:
     prompts, out = folder / 'prompts.txt', folder / 'peer.npz'
     prompts.write_text('\n'.join(_PROMPTS), encoding='utf-8')
     script = timing.FOLDER / 'gpt2_peer.py'
-    subprocess.run([args.peer, script, 'distilbert/distilgpt2', prompts, str(_LENGTH), out], check=True)
+    subprocess.run(
+      [args.peer, script, 'distilbert/distilgpt2', prompts, str(_LENGTH), out], check=True
+    )
     peer = np.load(out)
     flags = [f'--model={_KEY}', f'--data_dir={args.data_dir}']
     untrained = f"train.max_steps : 0; datasets['Prompts'].file_pattern : {str(prompts)!r}"

@@ -1,7 +1,7 @@
 """What the `transformers` library gives for GPT-2. It runs in an environment without Ciklo.
 
-  gpt2_peer.py MODEL PROMPTS_FILE LENGTH OUT.npz    logits and greedy texts of a pretrained model
-  gpt2_peer.py OUT.json                             a tiny random model, for tests/vectors
+gpt2_peer.py MODEL PROMPTS_FILE LENGTH OUT.npz    logits and greedy texts of a pretrained model
+gpt2_peer.py OUT.json                             a tiny random model, for tests/vectors
 """
 
 import json

@@ -28,7 +28,9 @@ _CASES = {
 def _Write(folder: pathlib.Path, megabytes: int) -> None:
   rng = np.random.RandomState(0)
   letters = list('abcdefghijklmnopqrstuvwxyz')
-  words = np.array([''.join(rng.choice(letters, rng.randint(2, 9))) + ' ' for _ in range(50_000)], object)
+  words = np.array(
+    [''.join(rng.choice(letters, rng.randint(2, 9))) + ' ' for _ in range(50_000)], object
+  )
   chances = 1 / np.arange(1, len(words) + 1)
   with (folder / 'train.src').open('w') as src, (folder / 'train.tgt').open('w') as tgt:
     while src.tell() + tgt.tell() < megabytes * 10**6:
@@ -63,7 +65,9 @@ def Main() -> None:
         flags.append(f'--model_params_override={overrides}; train.max_steps : ')
         first, second = (_Run(*flags[:-1], flags[-1] + steps) for steps in ('200', '400'))
         disk = sum(x.stat().st_size for x in pathlib.Path(name).glob(f'{key}/corpus/*/*')) / 1e6
-        print(f'{key}, {megabytes} MB: first {first}; second {second}; {disk:.0f} MB kept', flush=True)
+        print(
+          f'{key}, {megabytes} MB: first {first}; second {second}; {disk:.0f} MB kept', flush=True
+        )
 
 
 if __name__ == '__main__':

@@ -51,7 +51,9 @@ def Main() -> None:
       for start, more in (('cold', ''), ('warm', f'train.init_from_checkpoint_rules : {rules}')):
         overrides = f'--model_params_override={shared}; task.random_seed : {seed}; {more}'
         flags = f'{model}Classifier', f'--data_dir={folder}', overrides
-        quality.Report(f'{start}, seed {seed}', folder / f'{start}{seed}', 'decoder_once_dev', *flags)
+        quality.Report(
+          f'{start}, seed {seed}', folder / f'{start}{seed}', 'decoder_once_dev', *flags
+        )
 
 
 if __name__ == '__main__':

@@ -31,6 +31,7 @@ py_test(
     deps = [
         "//ciklo:model_registry",
         "//tests/support:runs",
+        "//tests/support:texts",
         "//:everything",
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 
 from ciklo import model_registry
 from tests.support import runs
+from tests.support import texts
 
 STORED = pathlib.Path(__file__).parent / 'stored'
 BUILT_IN = [
@@ -34,3 +35,17 @@ def test_a_log_directory_of_format_1_is_scored_as_it_was_and_resumes(cli):
   assert runs.Scores(cli.logdir / 'eval_test')[200] == pytest.approx(scores, 1e-5)
   assert 'at step 200' in cli.Train('train.max_steps : 400', flag, **options)
   assert runs.Scores(cli.logdir / 'eval_test')[400]['loss'] < scores['loss']
+
+
+def test_a_text_model_of_format_1_keeps_its_vocabulary_and_memory(cli):
+  shutil.copytree(STORED / 'format_1_text', cli.logdir, copy_function=shutil.copyfile)
+  (cli.folder / 'input.txt').write_text(texts.Verse())
+  scores = runs.Scores(cli.logdir / 'eval_dev')[50]
+  shutil.rmtree(cli.logdir / 'eval_dev')
+  flag, model = (
+    '--model_params_file_override=run/control/params.txt',
+    'lm.shakespeare.TransformerXL',
+  )
+  cli.Train('', flag, '--job=evaler_once_dev', model=model)
+  assert runs.Scores(cli.logdir / 'eval_dev')[50] == pytest.approx(scores, 1e-5)
+  assert 'starts empty' not in cli.Train('train.max_steps : 51', flag, '--job=trainer', model=model)

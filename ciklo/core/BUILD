@@ -13,6 +13,16 @@ py_library(
 )
 
 py_library(
+    name = "attention",
+    srcs = ["attention.py"],
+    deps = [
+        "//ciklo/core/layers/attention:additive",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "base_input_generator",
     srcs = ["base_input_generator.py"],
     deps = [
@@ -67,6 +77,19 @@ py_library(
     deps = [
         "//ciklo/core:__init__",
         "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "batch_major_attention",
+    srcs = ["batch_major_attention.py"],
+    deps = [
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers/attention:multi_headed",
+        "//ciklo/core/layers/attention:sublayers",
+        "//ciklo/core/layers/attention:transformer",
+        "//ciklo/core:__init__",
         "//ciklo:__init__",
     ],
 )
@@ -147,6 +170,16 @@ py_library(
         "//ciklo/core/config:proto",
         "//ciklo/core/config:text",
         "//ciklo/core/config:tree",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "layers_with_attention",
+    srcs = ["layers_with_attention.py"],
+    deps = [
+        "//ciklo/core/layers/attention:sublayers",
         "//ciklo/core:__init__",
         "//ciklo:__init__",
     ],
@@ -249,11 +282,32 @@ py_library(
         "//ciklo/core/tensors:checks",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
+        "//ciklo/core/text:patterns",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
         "//ciklo/core:cluster_factory",
         "//ciklo/core:nested_map",
         "//ciklo/core:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "rnn_cell",
+    srcs = ["rnn_cell.py"],
+    deps = [
+        "//ciklo/core/layers/recurrent:cells",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "rnn_layers",
+    srcs = ["rnn_layers.py"],
+    deps = [
+        "//ciklo/core/layers/recurrent:rnns",
+        "//ciklo/core:__init__",
         "//ciklo:__init__",
     ],
 )
@@ -282,6 +336,18 @@ py_library(
         "//ciklo/core/state:variables",
         "//ciklo/core:__init__",
         "//ciklo/core:host_field",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "tokenizers",
+    srcs = ["tokenizers.py"],
+    deps = [
+        "//ciklo/core/text:subwords",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:__init__",
         "//ciklo:__init__",
     ],
 )

@@ -82,6 +82,7 @@ py_library(
     name = "loop",
     srcs = ["loop.py"],
     deps = [
+        "//ciklo/core/state:variables",
         "//ciklo/executors:__init__",
         "//ciklo/executors:steps",
         "//ciklo:__init__",

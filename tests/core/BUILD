@@ -7,6 +7,23 @@ package(
 )
 
 py_test(
+    name = "decoding_test",
+    size = "large",
+    srcs = [
+        "decoding_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/decoding_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/decoding:search",
+        "//ciklo/core:errors",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "hyperparams_test",
     size = "large",
     srcs = [

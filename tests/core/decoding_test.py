@@ -20,14 +20,15 @@ def Step(ids, time, state):
   return logits, {**state, 'code': code}
 
 
-def Run(examples=range(BATCH), step=Step, prompts=None, eos=EOS, jit=False, **fields):
+def Run(examples=range(BATCH), step=Step, prompts=None, eos=EOS, jit=False, count=1, **fields):
   layer = search.Search.Params().Set(name='search', **{'max_length': LENGTH, **fields})
   layer = layer.Set(random_seed=1).Instantiate()
   examples = tf.constant(list(examples))
   state = {'example': examples, 'code': 0 * examples}
 
   def Search():
-    return layer(step, state, 0 * examples, eos, None if prompts is None else tf.constant(prompts))
+    given = None if prompts is None else tf.constant(prompts)
+    return layer(step, state, 0 * examples, eos, given, count)
 
   found = tf.function(Search, jit_compile=jit, autograph=False)()
   return [
@@ -50,7 +51,10 @@ def LogProb(example, ids):
 @pytest.mark.parametrize('alpha, jit', [(0.0, False), (1.0, False), (3.0, True)])
 def test_a_wide_beam_equals_exhaustive_search(alpha, jit):
   everything = [(*x, EOS) for n in range(LENGTH) for x in itertools.product([0, 1], repeat=n)]
-  for example, found in enumerate(Run(num_hyps_per_beam=15, length_normalization=alpha, jit=jit)):
+  wide = {'num_hyps_per_beam': 15, 'length_normalization': alpha}
+  ranked = Run(count=15, jit=jit, **wide)
+  assert [best for [(best, _)] in Run(**wide)] == [found[0][0] for found in ranked]
+  for example, found in enumerate(ranked):
     scores = {x: LogProb(example, x) / ((5 + len(x)) / 6) ** alpha for x in everything}
     assert [ids for ids, _ in found] == sorted(scores, key=scores.get, reverse=True)
     np.testing.assert_allclose([score for _, score in found], sorted(scores.values())[::-1], 1e-5)

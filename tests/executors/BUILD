@@ -45,6 +45,31 @@ py_test(
 )
 
 py_test(
+    name = "per_replica_test",
+    size = "large",
+    srcs = [
+        "per_replica_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/per_replica_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:errors",
+        "//ciklo/core:experiment",
+        "//ciklo/core:program",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors/devices:local",
+        "//ciklo/executors:driver",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "summaries_test",
     size = "large",
     srcs = [

@@ -62,6 +62,16 @@ py_library(
 )
 
 py_library(
+    name = "texts",
+    srcs = ["texts.py"],
+    deps = [
+        "//ciklo/executors/devices:local",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "toys",
     srcs = ["toys.py"],
     deps = [

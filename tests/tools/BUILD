@@ -24,6 +24,23 @@ py_test(
 )
 
 py_test(
+    name = "preflight_tasks_test",
+    size = "large",
+    srcs = [
+        "preflight_tasks_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/preflight_tasks_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo:model_registry",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "preflight_test",
     size = "large",
     srcs = [
@@ -34,7 +51,6 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
-        "//ciklo:model_registry",
         "//tests/support:commands",
         "//tests/support:runs",
         "//:everything",

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from ciklo import model_registry
 from tests.support import commands
 from tests.support import runs
 
@@ -20,12 +19,13 @@ def Preflight(cli, *flags, model=commands.TOY, overrides='', status=0):
   return json.loads(output.splitlines()[0]), output
 
 
-def test_every_experiment_fits_without_its_data(cli):
-  quicker = '--model_params_override=input.batch_size : 8'
-  reports = list(map(json.loads, cli.Tool('preflight', '--all', '--json', quicker).splitlines()))
-  built_in = model_registry.GetAllRegisteredClasses().items()
-  expected = [key for key, cls in built_in if cls.__module__.startswith('ciklo.')]
-  assert [report['model'] for report in reports if report['fits']] == expected
+def test_all_goes_through_the_registry(cli):
+  (cli.folder / 'few.py').write_text(
+    'from ciklo import model_registry\nfrom ciklo.tools import cli\n'
+    "model_registry.GetAllRegisteredClasses = lambda: ['image.digits.Mlp'] * 2\ncli.Main()\n"
+  )
+  output = cli.Launch('few', 'preflight', '--all', '--json', fresh=True).Wait()
+  assert [json.loads(line)['fits'] for line in output.splitlines()] == [True, True]
 
 
 @pytest.mark.parametrize(

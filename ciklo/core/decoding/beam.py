@@ -12,12 +12,12 @@ _IMPOSSIBLE = interface.IMPOSSIBLE
 
 
 def BeamSearch(
-  problem: interface.Problem, max_length: int, width: int, length_normalization: float
+  problem: interface.Problem, max_length: int, width: int, length_normalization: float, count: int
 ) -> interface.Hypotheses:
-  """Returns `width` hypotheses for each example.
+  """Follows `width` hypotheses for each example, and returns the best `count`.
 
   A score is the log-probability over ((5 + length) / 6) ^ `length_normalization` (Wu et al., 2016).
-  The loop ends as soon as no open hypothesis can overtake a finished one, so the other examples of
+  The loop ends as soon as no open hypothesis can overtake one of those, so the other examples of
   a batch do not change a result. Hypotheses that were cut off only fill places that are left.
   """
   [batch], places = shapes.GetShape(problem.start_ids), tf.range(max_length)
@@ -51,20 +51,20 @@ def BeamSearch(
       state=tf.nest.map_structure(lambda x: tf.gather(x, rows), state),
       ids=_Pick(ids, kept),
       log_probs=log_probs,
-      done=_Best(s.done, ended, tf.concat([s.done.scores, scores], 1), width),
+      done=_Best(s.done, ended, tf.concat([s.done.scores, scores], 1), count),
     )
 
   def Tile(x: tf.Tensor) -> tf.Tensor:
     return tf.tile(x, [width] + [1] * (x.shape.rank - 1))
 
-  no_ids = tf.zeros([batch, width, max_length], tf.int32)
+  none = tf.zeros([batch, count, max_length], tf.int32)
   first = NestedMap(
     time=tf.constant(0),
     last=Tile(problem.start_ids),
     state=tf.nest.map_structure(Tile, problem.state),
-    ids=no_ids,
+    ids=tf.zeros([batch, width, max_length], tf.int32),
     log_probs=tf.one_hot(tf.zeros([batch], tf.int32), width, 0.0, _IMPOSSIBLE),
-    done=interface.Hypotheses(no_ids, no_ids[..., 0], tf.fill([batch, width], _IMPOSSIBLE)),
+    done=interface.Hypotheses(none, none[..., 0], tf.fill([batch, count], _IMPOSSIBLE)),
   )
   s = interface.Loop(GoOn, Step, first)
   possible = s.log_probs > _IMPOSSIBLE / 2
@@ -72,7 +72,7 @@ def BeamSearch(
   cut = interface.Hypotheses(s.ids, tf.where(possible, s.time, 0), scores)
   # Equal ranks keep their order.
   ranks = tf.concat([s.done.scores, tf.where(possible, _IMPOSSIBLE / 2, 2 * _IMPOSSIBLE)], 1)
-  return _Best(s.done, cut, ranks, width)
+  return _Best(s.done, cut, ranks, count)
 
 
 def _Best(

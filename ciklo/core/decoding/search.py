@@ -6,6 +6,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core import base_layer
+from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.decoding import beam
 from ciklo.core.decoding import interface
@@ -56,11 +57,18 @@ class Search(base_layer.BaseLayer):
     start_ids: tf.Tensor,
     eos_id: int,
     prompts: tf.Tensor | None = None,
+    count: int = 1,
   ) -> interface.Hypotheses:
-    """Decodes a batch, given as the fields of `interface.Problem`."""
+    """Decodes a batch, given as the fields of `interface.Problem`.
+
+    Beam search returns the best `count` hypotheses. It takes more steps to be sure of more.
+    """
     p, problem = self.params, interface.Problem(step, state, start_ids, eos_id, prompts)
+    width = p.num_hyps_per_beam if p.method == 'beam' else 1
+    if not 1 <= count <= width:
+      raise errors.UserError(f'{self.path} follows {width} hypotheses, and cannot return {count}.')
     if p.method == 'beam':
-      return beam.BeamSearch(problem, p.max_length, p.num_hyps_per_beam, p.length_normalization)
+      return beam.BeamSearch(problem, p.max_length, width, p.length_normalization, count)
     if p.method == 'greedy':
       return sampling.Greedy(problem, p.max_length)
     return sampling.Sample(problem, p.max_length, self.NextSeed(), p.temperature, p.top_k, p.top_p)

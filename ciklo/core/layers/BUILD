@@ -12,7 +12,9 @@ py_library(
     deps = [
         "//ciklo/core/layers:conv",
         "//ciklo/core/layers:dropout",
+        "//ciklo/core/layers:embedding",
         "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:memory",
         "//ciklo/core/layers:normalization",
         "//ciklo/core/layers:pooling",
         "//ciklo/core/layers:softmax",
@@ -53,8 +55,24 @@ py_library(
     name = "dropout",
     srcs = ["dropout.py"],
     deps = [
+        "//ciklo/core/config:validation",
         "//ciklo/core/state:randomness",
         "//ciklo/core/tensors:shapes",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "embedding",
+    srcs = ["embedding.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:checks",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
         "//ciklo/core:hyperparams",
@@ -73,6 +91,21 @@ py_library(
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "memory",
+    srcs = ["memory.py"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
         "//ciklo/core:hyperparams",
@@ -116,6 +149,7 @@ py_library(
     name = "softmax",
     srcs = ["softmax.py"],
     deps = [
+        "//ciklo/core/layers:embedding",
         "//ciklo/core/layers:linear",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:shapes",

@@ -69,6 +69,7 @@ py_library(
     deps = [
         "//ciklo/core/state:__init__",
         "//ciklo/core:__init__",
+        "//ciklo/core:cluster_factory",
         "//ciklo/core:errors",
         "//ciklo:__init__",
     ],

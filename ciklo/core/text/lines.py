@@ -39,13 +39,19 @@ def Open(path: str) -> Iterator[Any]:
     raise errors.UserError(f'cannot read {path}: {error.message}') from None
 
 
-def Read(path: str) -> Iterator[str]:
+def Read(path: str, keep_marks: bool = False) -> Iterator[str]:
   """Yields each line without its end.
 
   A line ends at a line feed, with any carriage returns before it. Another carriage return counts
   as a space, unless the file starts with no line feeds at all. Nothing else, U+2028 say, ends one.
+  Joined files have byte-order marks at the starts of later lines, which go unless `keep_marks`.
   """
   done, pending, size, end = 0, list[str](), 0, ''
+  mark = '' if keep_marks else '\ufeff'
+
+  def Tidy(line: str) -> str:
+    return line.removeprefix(mark).rstrip('\r').replace('\r', ' ')
+
   try:
     for text in _Decoded(path):
       end = end or ('\n' if '\n' in text else '\r' if '\r' in text[:-1] else '')
@@ -59,7 +65,7 @@ def Read(path: str) -> Iterator[str]:
       if whole:
         whole[0], pending, size = ''.join([*pending, whole[0]]), [], 0
         done += len(whole)
-        yield from (_Tidy(line) if '\r' in line or '\ufeff' in line else line for line in whole)
+        yield from (Tidy(line) if '\r' in line or '\ufeff' in line else line for line in whole)
       pending.append(rest)
       if (size := size + len(rest)) > MAX_LINE_CHARACTERS:
         raise errors.UserError(
@@ -71,13 +77,8 @@ def Read(path: str) -> Iterator[str]:
     ) from None
   except GZIP_ERRORS as error:
     raise errors.UserError(f'{path}:{done + 1}: the gzip data is damaged ({error}).') from None
-  if last := _Tidy(''.join(pending)):
+  if last := Tidy(''.join(pending)):
     yield last
-
-
-def _Tidy(line: str) -> str:
-  # Joined files have byte-order marks at the starts of later lines.
-  return line.removeprefix('\ufeff').rstrip('\r').replace('\r', ' ')
 
 
 def _Decoded(path: str) -> Iterator[str]:

@@ -6,7 +6,6 @@ import dataclasses
 import io
 import itertools
 import json
-import logging
 from typing import Any, NamedTuple
 
 from google.protobuf import message
@@ -15,8 +14,6 @@ import tensorflow as tf
 from ciklo.core import errors
 from ciklo.core.text import lines
 from ciklo.core.text import tables
-
-log = logging.getLogger('ciklo')
 
 _FRAME_BYTES = 16  # A TFRecord's length and two checksums.
 Value = str | list[int]  # A text, or the ids of one that is already tokenised.
@@ -32,7 +29,17 @@ class Record(NamedTuple):
   @property
   def blank(self) -> bool:
     """Whether it holds nothing but white space."""
-    return not any(x.strip() if isinstance(x, str) else x for x in self.values)
+    return not any(self.filled)
+
+  @property
+  def filled(self) -> list[bool]:
+    """Whether each value holds more than that."""
+    return [bool(x.strip() if isinstance(x, str) else x) for x in self.values]
+
+  @property
+  def place(self) -> str:
+    """The file's name, without its folder, and the line."""
+    return f'{self.path.rpartition("/")[2]}:{self.line}'
 
   def Error(self, problem: str) -> errors.UserError:
     """Returns an error that says where the record is."""
@@ -90,8 +97,6 @@ def _Parallel(paths: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
       f'{paths[0]}:{one_sided[0]}: the line is blank in only one of {" and ".join(paths)}, and '
       'their last texts are on different lines, so they seem to be out of step.'
     )
-  if one_sided:
-    log.warning(f'line {one_sided[0]:,} is blank in only one of %s.', ' and '.join(paths))
 
 
 def _JsonLines(path: str, columns: Sequence[str | int]) -> Iterator[tuple[int, list[Value]]]:
@@ -102,7 +107,9 @@ def _JsonLines(path: str, columns: Sequence[str | int]) -> Iterator[tuple[int, l
         record = json.loads(line)
       except (ValueError, RecursionError) as error:
         cause = getattr(error, 'msg', 'too deeply nested, or too long a number')
-        raise errors.UserError(f'{where}: not one whole JSON value ({cause}).') from None
+        raise errors.UserError(
+          f'{where}: JSON Lines needs one whole JSON value on each line ({cause}).'
+        ) from None
       yield number, [_JsonValue(record, column, where) for column in columns]
 
 
@@ -158,8 +165,7 @@ def _Feature(features: Any, column: str | int, where: str) -> Value:
   feature = features[column]
   if feature.HasField('int64_list'):
     return list(feature.int64_list.value)
-  try:
-    [data] = feature.bytes_list.value
-    return data.decode()
-  except ValueError:
-    raise errors.UserError(f'{where}: {column!r} has to be one UTF-8 text or int64 ids.') from None
+  if not feature.HasField('float_list'):
+    with contextlib.suppress(UnicodeDecodeError):
+      return b' '.join(feature.bytes_list.value).decode()
+  raise errors.UserError(f'{where}: {column!r} has to be UTF-8 text, its words, or int64 ids.')

@@ -116,6 +116,8 @@ class SequenceInput(text_input.TextInput):
       if self.training and facts['too_long'] == facts['examples']:
         raise errors.UserError(text)
       log.warning('%s', text)
+    if 'first_gap' in facts:
+      log.warning('%s is blank on one side only. Such examples are kept.', facts['first_gap'])
     if self.packed:
       rows = opened.Length('rows') - 1
       padding = 1 - opened.Length('tokens') / (rows * sum(self._limits))
@@ -144,8 +146,9 @@ class SequenceInput(text_input.TextInput):
       examples, lengths = self._Labels(group)
       too_long = (lengths > self._limits).any(1)
       if too_long.any():
-        first = group[too_long.argmax()]
-        facts.setdefault('first_too_long', f'{first.path.rpartition("/")[2]}:{first.line}')
+        facts.setdefault('first_too_long', group[too_long.argmax()].place)
+      if gap := next((record for record in group if not all(record.filled)), None):
+        facts.setdefault('first_gap', gap.place)
       kept = np.flatnonzero(~too_long | (not self.training))
       if self.packed:
         rows = [kept[row] for row in packing.Pack(lengths[kept], self._limits, facts['examples'])]

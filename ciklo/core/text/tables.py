@@ -22,6 +22,7 @@ def Read(path: str, kind: str, columns: Sequence[str | int]) -> Rows:
   if (first := next(rows, None)) is None:
     return
   header = [name.strip() for name in first[1]]
+  columns = [_AsSpelt(column, header) for column in columns]
   for column in columns:
     if column not in header and column not in range(len(header)):
       raise MissingColumn(f'{path}:{first[0]}', column, header if named else range(len(header)))
@@ -32,6 +33,8 @@ def Read(path: str, kind: str, columns: Sequence[str | int]) -> Rows:
     if len(fields) != len(header) and (len(fields) <= max(places) or any(fields[len(header) :])):
       raise errors.UserError(
         f'{path}:{line}: the row has {len(fields)} columns, and the first row has {len(header)}.'
+        + " If quoted fields hold tabs or line ends, start the pattern with 'csv:'."
+        * (kind == 'tsv')
       )
     yield line, [fields[place] for place in places]
 
@@ -45,6 +48,13 @@ def MissingColumn(where: str, column: str | int, known: Iterable[str | int]) -> 
   )
 
 
+def _AsSpelt(column: str | int, header: Sequence[str]) -> str | int:
+  """Returns the header's name for a column, in whatever case it has it."""
+  if isinstance(column, int) or column in header:
+    return column
+  return next((name for name in header if name.casefold() == column.casefold()), column)
+
+
 def _Rows(path: str, kind: str, columns: Sequence[str | int]) -> Rows:
   rest = lines.Read(path)
   head = list(itertools.islice(rest, _SNIFFED_LINES))
@@ -56,7 +66,8 @@ def _Rows(path: str, kind: str, columns: Sequence[str | int]) -> Rows:
   fields = (field for line in filled for field in line.split('\t'))
   if kind == 'tsv' and separator == '\t' and not all(map(_QUOTED.fullmatch, fields)):
     return enumerate((list(map(_Unquoted, line.split('\t'))) for line in everything), 1)
-  return _CsvRows(path, everything, separator)
+  spaced = all(line.count(separator) == line.count(f'{separator} ') for line in filled[:1])
+  return _CsvRows(path, everything, separator, spaced)
 
 
 def _Unquoted(field: str) -> str:
@@ -73,17 +84,20 @@ def _Separator(head: list[str], kind: str, columns: Sequence[str | int]) -> str:
       rows = list(csv.reader(head, delimiter=separator)) or [[]]
     except csv.Error:
       return False, False
-    known = {*map(str.strip, rows[0]), *range(len(rows[0]))}
-    return known >= set(columns), len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    header = [name.strip() for name in rows[0]]
+    found = all(_AsSpelt(x, header) in header or x in range(len(header)) for x in columns)
+    return found, len(set(map(len, rows))) == 1 and len(rows[0]) > 1
 
   if kind == 'tsv' and (len(columns) == 1 or any('\t' in line for line in head)):
     return '\t'
   return max(_SEPARATORS, key=Fit)
 
 
-def _CsvRows(path: str, texts: Iterable[str], separator: str) -> Rows:
+def _CsvRows(path: str, texts: Iterable[str], separator: str, spaced: bool) -> Rows:
+  """If `spaced`, the spaces after a separator belong to it."""
   csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
-  reader, line = csv.reader((x + '\n' for x in texts), delimiter=separator, strict=True), 1
+  ended, line = (text + '\n' for text in texts), 1
+  reader = csv.reader(ended, delimiter=separator, skipinitialspace=spaced, strict=True)
   try:
     for fields in reader:
       yield line, fields

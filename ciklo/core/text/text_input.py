@@ -61,20 +61,18 @@ class TextInput(base_input_generator.IndexedInputGenerator):
   @functools.cached_property
   def prepared_tokenizer(self) -> tokenizer.BaseTokenizer:
     """`tokenizer`, with its vocabulary."""
-    other = self.params.train_input
-    source = other.Instantiate() if other and issubclass(other.cls, TextInput) else self
-    self.tokenizer.Prepare(self._logdir, source.VocabularyTexts)
+    self.tokenizer.Prepare(self._logdir, self._TrainInput().VocabularyTexts)
     return self.tokenizer
 
   @functools.cached_property
   def files(self) -> records.Files:
     """The files that `file_pattern` matches."""
     p, count = self.params, len(self.COLUMNS)
-    listed = isinstance(p.file_pattern, (list, tuple))
-    texts = list(p.file_pattern) if listed else [p.file_pattern]
-    if len(texts) not in (1, count) or not all(isinstance(x, str) and x for x in texts):
-      self.check.Fail('file_pattern', f'a pattern, or one for each of {list(self.COLUMNS)}')
-    matches = [patterns.Match(x.replace('{split}', p.split), p.data_dir) for x in texts]
+    other = self._TrainInput()
+    same = other._Patterns() == self._Patterns() and other.params.data_dir == p.data_dir
+    if same and other.params.split != p.split:
+      log.warning("the split '%s' reads the training files. Put {split} in file_pattern.", p.split)
+    matches = [patterns.Match(pattern, p.data_dir) for pattern in self._Patterns()]
     (kind, *other_kinds), paths = zip(*matches, strict=True)
     if kind == 'text' and len(paths) < count:
       self.check.Fail(
@@ -109,6 +107,17 @@ class TextInput(base_input_generator.IndexedInputGenerator):
         yield value
     if empty:
       raise self._Empty()
+
+  def _TrainInput(self) -> 'TextInput':
+    other = self.params.train_input
+    return other.Instantiate() if other and issubclass(other.cls, TextInput) else self
+
+  def _Patterns(self) -> list[str]:
+    p = self.params
+    given = list(p.file_pattern) if isinstance(p.file_pattern, (list, tuple)) else [p.file_pattern]
+    if len(given) not in (1, len(self.COLUMNS)) or not all(isinstance(x, str) and x for x in given):
+      self.check.Fail('file_pattern', f'a pattern, or one for each of {list(self.COLUMNS)}')
+    return [pattern.replace('{split}', p.split) for pattern in given]
 
   def _Tokenised(self, record: records.Record) -> Sequence[records.Value]:
     """Returns those of a record's values that go through the tokenizer."""

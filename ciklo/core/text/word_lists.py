@@ -34,7 +34,8 @@ class ListTokenizer(tokenizer.BaseTokenizer):
 
   def _Read(self, path: str) -> bytes:
     super()._Read(path)  # Checks the size.
-    return self._File(line.partition('\t')[0] for line in lines.Read(path)).rstrip(b'\n') + b'\n'
+    entries = (line.partition('\t')[0] for line in lines.Read(path, keep_marks=True))
+    return self._File(entries).rstrip(b'\n') + b'\n'
 
   def _Load(self, data: bytes, path: str) -> int:
     self._entries = data.decode(errors='replace').split('\n')[:-1]

@@ -62,6 +62,7 @@ py_library(
         "//ciklo/core:nested_map",
         "//ciklo/executors/inputs:__init__",
         "//ciklo/executors/inputs:batches",
+        "//ciklo/executors/inputs:shuffling",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors:__init__",
         "//ciklo:__init__",
@@ -77,6 +78,16 @@ py_library(
         "//ciklo/executors/inputs:streams",
         "//ciklo/executors:__init__",
         "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "shuffling",
+    srcs = ["shuffling.py"],
+    deps = [
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors:__init__",
         "//ciklo:__init__",
     ],
 )

@@ -120,8 +120,10 @@ py_library(
     srcs = ["warm_start.py"],
     deps = [
         "//ciklo/core/state:variables",
+        "//ciklo/core/text:tokenizer",
         "//ciklo/core/training:averaging",
         "//ciklo/core:errors",
+        "//ciklo/core:files",
         "//ciklo/executors/storage:__init__",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors:__init__",

@@ -1,6 +1,7 @@
 """Tasks over a body and one table, which embeds the ids and gives the logits."""
 
 import itertools
+import logging
 import math
 from typing import Any
 
@@ -16,6 +17,8 @@ from ciklo.core.layers import softmax
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.tensors import shapes
 from ciklo.tasks.lm import transformer
+
+log = logging.getLogger('ciklo')
 
 
 class TokenTask(base_model.BaseTask):
@@ -108,6 +111,8 @@ class LanguageModel(TokenTask):
 
   def PostProcessDecodeOut(self, out: NestedMap, decoder_metrics: dict[str, Any]) -> list[Any]:
     results = []
+    if out.prompt_length.max() >= out.ids.shape[1]:
+      log.warning('a prompt fills all of task.search.max_length, so nothing is added to it.')
     for ids, length, given in zip(out.ids, out.length, out.prompt_length, strict=True):
       results.append({'prompt': self._Text(ids[:given]), 'text': self._Text(ids[:length])})
       decoder_metrics['samples'].Update(results[-1]['text'])

@@ -19,7 +19,10 @@ py_test(
     deps = [
         "//ciklo/core/layers:__init__",
         "//ciklo/core:base_layer",
+        "//ciklo/core:batch_major_attention",
         "//ciklo/core:cluster_factory",
+        "//ciklo/core:rnn_cell",
+        "//ciklo/core:rnn_layers",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/tasks/image:convnet",
         "//ciklo/tasks/image:resnet",
@@ -42,6 +45,30 @@ py_test(
         "//ciklo/core/layers:__init__",
         "//ciklo/core/tensors:spectral",
         "//ciklo/core:cluster_factory",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "sequence_test",
+    size = "large",
+    srcs = [
+        "sequence_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/sequence_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:attention",
+        "//ciklo/core:batch_major_attention",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:rnn_cell",
+        "//ciklo/core:rnn_layers",
+        "//tests/support:vectors",
         "//:everything",
     ],
 )

@@ -65,9 +65,10 @@ def test_rows_hold_each_example_once_and_never_overflow(lengths):
 
 
 def test_training_drops_long_examples_and_evaluation_cuts_them(tmp_path, caplog):
-  pairs = [('red', 'rot'), ('red ' * 20 + 'cat', 'rot'), ('cat', 'Katze')]
+  pairs = [('red', 'rot'), ('red ' * 20 + 'cat', 'rot'), ('cat', '')]
   texts.WriteParallel(tmp_path, 'train', pairs)
   assert sorted(Unpacked(Input(tmp_path))) == sorted(pairs[::2])
+  assert 'train.src:3 is blank on one side' in caplog.text
   assert '1 of the 3 examples' in caplog.text and 'train.src:2' in caplog.text
   scored = Everything(Input(tmp_path, do_eval=True))
   assert [x.decode() for x in scored.src.text] == [source for source, _ in pairs]
@@ -138,3 +139,9 @@ def test_a_huge_order_is_well_mixed():
   first, second = (shuffling.Permutation(size, [1, epoch])(0, 10_000) for epoch in (0, 1))
   assert np.histogram(first, 10, (0, size))[0].min() > 900
   assert np.abs(np.corrcoef([first[1:], first[:-1], second[1:]]) - np.eye(3)).max() < 0.04
+
+
+def test_a_split_that_reads_the_training_files_is_pointed_out(tmp_path, caplog):
+  texts.WriteParallel(tmp_path, 'train', PAIRS)
+  Input(tmp_path, split='dev', train_input=Input(tmp_path, split='train').params).NumExamples()
+  assert "'dev' reads the training files" in caplog.text

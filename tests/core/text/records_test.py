@@ -87,6 +87,7 @@ def test_tfrecords_hold_texts_or_ids(tmp_path, compression):
 
 def test_columns_by_number_and_by_path(tmp_path):
   assert Read(tmp_path, {'a.csv': b'a, b;c\nd;e\n'}, (1, 0)) == [('c', 'a, b'), ('e', 'd')]
+  assert Read(tmp_path, {'a.csv': b'TGT, Src\na, "b, c"\n'}) == [('b, c', 'a')]
   assert Read(tmp_path, {'a.csv': b'sep=|\na,b|c\n'}, (1, 0)) == [('c', 'a,b')]
   assert Read(tmp_path, {'a.jsonl': b'{"t": {"en": "a"}, "n": 1}'}, ('t.en', 'n')) == [('a', '1')]
 

@@ -48,7 +48,7 @@ def test_the_rarest_words_become_unknown():
 @pytest.mark.parametrize(
   'entries, text, pieces',
   [
-    ('▁ a b c bc ▁a ab ▁ab', 'abc ab d', '▁a bc ▁ab ▁ <unk>'),
+    ('▁ a b c \ufeff bc ▁a ab ▁ab', 'abc ab d', '▁a bc ▁ab ▁ <unk>'),
     ('a ab ##b ##c ##bc ,', 'abc,abbc ad', 'ab ##c , ab ##bc <unk>'),
   ],
 )

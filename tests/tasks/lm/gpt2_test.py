@@ -49,7 +49,9 @@ def test_logits_are_those_of_transformers(overrides):
     for variable in task.vars.Flatten():
       variable.assign(values[variable.ref()])
     batch = NestedMap(ids=CASE['ids'], starts=tf.zeros([1, 8]))
-    np.testing.assert_allclose(task.ComputePredictions(task.theta, batch).logits, CASE['logits'], atol=1e-4)
+    np.testing.assert_allclose(
+      task.ComputePredictions(task.theta, batch).logits, CASE['logits'], atol=1e-4
+    )
 
 
 def test_it_decodes_as_transformers_does_and_fine_tunes_without_its_source(cli, overrides):

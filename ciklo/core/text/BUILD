@@ -1,0 +1,191 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "corpus",
+    srcs = ["corpus.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:files",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hub",
+    srcs = ["hub.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "lines",
+    srcs = ["lines.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "packing",
+    srcs = ["packing.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "patterns",
+    srcs = ["patterns.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "records",
+    srcs = ["records.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:lines",
+        "//ciklo/core/text:tables",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "scores",
+    srcs = ["scores.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:metrics",
+        "//ciklo/core:plot",
+        "//ciklo/core:summary_utils",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "sequence_input",
+    srcs = ["sequence_input.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:corpus",
+        "//ciklo/core/text:packing",
+        "//ciklo/core/text:records",
+        "//ciklo/core/text:text_input",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "subwords",
+    srcs = ["subwords.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "tables",
+    srcs = ["tables.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:lines",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "text_input",
+    srcs = ["text_input.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:corpus",
+        "//ciklo/core/text:patterns",
+        "//ciklo/core/text:records",
+        "//ciklo/core/text:subwords",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "tokenizer",
+    srcs = ["tokenizer.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:lines",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "word_lists",
+    srcs = ["word_lists.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:lines",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)

@@ -1,0 +1,81 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "gpt2",
+    srcs = ["gpt2.py"],
+    deps = [
+        "//ciklo/core/text:hub",
+        "//ciklo/core:hyperparams",
+        "//ciklo/params/lm:__init__",
+        "//ciklo/params/lm:shakespeare",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/lm:gpt2",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "ptb",
+    srcs = ["ptb.py"],
+    deps = [
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:program",
+        "//ciklo/params/lm:__init__",
+        "//ciklo/params/lm:shakespeare",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/lm:inputs",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:lstm",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "shakespeare",
+    srcs = ["shakespeare.py"],
+    deps = [
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:program",
+        "//ciklo/core:schedule",
+        "//ciklo/params/lm:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/lm:classifier",
+        "//ciklo/tasks/lm:inputs",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:transformer_xl",
+        "//ciklo/tasks/lm:xlnet",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)

@@ -1,0 +1,178 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tasks:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "body",
+    srcs = ["body.py"],
+    deps = [
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "classifier",
+    srcs = ["classifier.py"],
+    deps = [
+        "//ciklo/core/layers:softmax",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/text:records",
+        "//ciklo/core/text:sequence_input",
+        "//ciklo/core:base_model",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:metrics",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:plot",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:transformer_xl",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "gpt2",
+    srcs = ["gpt2.py"],
+    deps = [
+        "//ciklo/core/config:validation",
+        "//ciklo/core/text:hub",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "inputs",
+    srcs = ["inputs.py"],
+    deps = [
+        "//ciklo/core/text:corpus",
+        "//ciklo/core/text:sequence_input",
+        "//ciklo/core/text:text_input",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "language_model",
+    srcs = ["language_model.py"],
+    deps = [
+        "//ciklo/core/decoding:search",
+        "//ciklo/core/layers:softmax",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:base_model",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:metrics",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:transformer",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "lstm",
+    srcs = ["lstm.py"],
+    deps = [
+        "//ciklo/core/layers/recurrent:cells",
+        "//ciklo/core/layers/recurrent:rnns",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core/layers:memory",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:body",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "transformer",
+    srcs = ["transformer.py"],
+    deps = [
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers/attention:transformer",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core/layers:embedding",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:body",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "transformer_xl",
+    srcs = ["transformer_xl.py"],
+    deps = [
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers/attention:multi_headed",
+        "//ciklo/core/layers:memory",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:transformer",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "xlnet",
+    srcs = ["xlnet.py"],
+    deps = [
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:base_model",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:transformer_xl",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)

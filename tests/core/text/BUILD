@@ -1,0 +1,68 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "inputs_test",
+    size = "large",
+    srcs = [
+        "inputs_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/inputs_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/text:packing",
+        "//ciklo/core/text:sequence_input",
+        "//ciklo/core/text:text_input",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:tokenizers",
+        "//ciklo/executors/inputs:shuffling",
+        "//tests/support:runs",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "records_test",
+    size = "large",
+    srcs = [
+        "records_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/records_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/text:lines",
+        "//ciklo/core/text:patterns",
+        "//ciklo/core/text:records",
+        "//ciklo/core:errors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "tokenizers_test",
+    size = "large",
+    srcs = [
+        "tokenizers_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/tokenizers_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:tokenizers",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
