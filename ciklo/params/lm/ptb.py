@@ -3,6 +3,7 @@
 from ciklo import model_registry
 from ciklo.core import base_model_params
 from ciklo.core import hyperparams
+from ciklo.core import optimizer
 from ciklo.core import program
 from ciklo.core.state import weight_init
 from ciklo.core.text import word_lists
@@ -14,7 +15,7 @@ from ciklo.tasks.lm import lstm
 
 @model_registry.RegisterSingleTaskModel
 class Lstm(base_model_params.SingleTaskModelParams):
-  """Two LSTM layers of 200, the size of Zaremba's small model, with tied embeddings."""
+  """One LSTM layer of 256 with tied embeddings, for a little over three epochs."""
 
   def Train(self) -> hyperparams.Params:
     return inputs.StreamInput.Params().Set(
@@ -36,10 +37,13 @@ class Lstm(base_model_params.SingleTaskModelParams):
 
   def Task(self) -> hyperparams.Params:
     p = language_model.LanguageModel.Params().Set(params_init=weight_init.WeightInit.Uniform(0.1))
-    p.body = lstm.Lstm.Params().Set(model_dim=200, num_layers=2, dropout_prob=0.15)
+    p.body = lstm.Lstm.Params().Set(model_dim=256, num_layers=1, dropout_prob=0.2)
     p.search.max_length = 64
     p.eval.decoder_samples_per_summary = 8
-    return shakespeare.Recipe(p, 6e-3, 5000)
+    shakespeare.Recipe(p, 3e-3, 4000)
+    # A rare word's row needs the long average, or it drifts between the steps that have the word.
+    p.train.optimizer = optimizer.AdamW.Params().Set(beta2=0.999, epsilon=1e-8, weight_decay=0.15)
+    return p
 
   def ProgramSchedule(self) -> hyperparams.Params:
     return program.SimpleProgramScheduleForTask('Train', 1000, ['Dev'], -1, -1)

@@ -8,6 +8,7 @@ from typing_extensions import Self
 from ciklo.core import hyperparams
 from ciklo.core.layers import dropout
 from ciklo.core.layers import memory
+from ciklo.core.layers import normalization
 from ciklo.core.layers.recurrent import cells
 from ciklo.core.layers.recurrent import rnns
 from ciklo.core.nested_map import NestedMap
@@ -15,7 +16,11 @@ from ciklo.tasks.lm import body
 
 
 class Lstm(body.Body):
-  """Stacked cells, whose state goes on from step to step."""
+  """Stacked cells, whose state goes on from step to step, and a layer norm.
+
+  A cell's output is small, so without the norm a tied table has to grow for many steps before it
+  can give sharp logits.
+  """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -26,18 +31,12 @@ class Lstm(body.Body):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p, dim = self.params, self.check.Integer('model_dim')
-    drop = dropout.WithChance(self.check, 'dropout_prob')
-    self.CreateChild('dropout', drop)
-    stack = rnns.StackedFRNNLayerByLayer.Params().Set(
-      num_layers=p.num_layers,
-      cell_tpl=self.check.Filled('cell', num_input_nodes=dim, num_output_nodes=dim),
-      dropout=drop,
-      skip_start=-1,
-      packed_input=True,
-    )
-    self.CreateChild('rnn', stack)
-    cell = self.rnn.rnn[0].cell
-    self._widths = [cell.hidden_size, cell.output_size] * p.num_layers
+    cell = self.check.Filled('cell', num_input_nodes=dim, num_output_nodes=dim)
+    named = [cell.Copy().Set(name=f'cell_{i}') for i in range(self.check.Integer('num_layers'))]
+    self.CreateChildren('rnns', [rnns.FRNN.Params().Set(cell=x, packed_input=True) for x in named])
+    self.CreateChild('norm', normalization.LayerNorm.Params().Set(input_dim=dim))
+    self.CreateChild('dropout', dropout.WithChance(self.check, 'dropout_prob'))
+    self._widths = [size for x in self.rnns for size in (x.cell.hidden_size, x.cell.output_size)]
     shape = [p.batch_shape[0], sum(self._widths)]
     self.CreateChild('state', memory.SegmentMemory.Params().Set(shape=shape))
 
@@ -48,21 +47,24 @@ class Lstm(body.Body):
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     kept = self.state.FProp(theta.state) * self._CastToFPropDtype(1 - starts[:, :1])
     state = self.InitStates(theta, 1, 1).Pack(tf.split(kept, self._widths, 1))
-    x = tf.transpose(self.dropout.FProp(theta.dropout, inputs), [1, 0, 2])
-    documents = tf.transpose(tf.cumsum(starts, 1))[..., None]
-    outputs, state = self.rnn.FProp(theta.rnn, x, None, state, documents)
+    x, documents = tf.transpose(inputs, [1, 0, 2]), tf.transpose(tf.cumsum(starts, 1))[..., None]
+    for i, (rnn, own) in enumerate(zip(self.rnns, theta.rnns, strict=True)):
+      x = self.dropout.FProp(theta.dropout, x)
+      x, state.layers[i] = rnn.FProp(own, x, None, state.layers[i], documents)
     self.state.Keep(tf.concat(state.Flatten(), 1))
-    return tf.transpose(outputs, [1, 0, 2])
+    x = self.norm.FProp(theta.norm, tf.transpose(x, [1, 0, 2]))
+    return self.dropout.FProp(theta.dropout, x)
 
   def InitStates(self, theta: NestedMap, batch_size: int, max_length: int) -> Any:
-    return self.rnn.zero_state(theta.rnn, batch_size)
+    pairs = zip(self.rnns, theta.rnns, strict=True)
+    return NestedMap(layers=[rnn.zero_state(own, batch_size) for rnn, own in pairs])
 
   def ExtendStep(
     self, theta: NestedMap, inputs: tf.Tensor, state: Any, time: tf.Tensor
   ) -> tuple[tf.Tensor, Any]:
     states, ones = [], tf.ones_like(inputs[:, :1])
-    for rnn, own, before in zip(self.rnn.rnn, theta.rnn.rnn, state.rnn, strict=True):
+    for rnn, own, before in zip(self.rnns, theta.rnns, state.layers, strict=True):
       step = NestedMap(act=[inputs], padding=0 * ones, reset_mask=ones)
       states.append(rnn.cell.FProp(own.cell, before, step)[0])
       inputs = rnn.cell.GetOutput(states[-1])
-    return inputs, NestedMap(rnn=states)
+    return self.norm.FProp(theta.norm, inputs), NestedMap(layers=states)
