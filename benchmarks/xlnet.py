@@ -14,7 +14,7 @@ import tempfile
 from benchmarks import quality
 from ciklo.executors import process
 
-_SIZES = {'train': 1000, 'dev': 2000}
+_MOST = {'train': 1000, 'dev': 2000}
 
 
 def _WritePhrases(data_dir: str, folder: pathlib.Path) -> None:
@@ -25,7 +25,7 @@ def _WritePhrases(data_dir: str, folder: pathlib.Path) -> None:
   text = '\n'.join(lines.Read(patterns.Match('input.txt', data_dir)[1][0]))
   found = re.findall(r'\b[a-z]{2,8} [a-z]{4,9} [a-z]{2,8}\b', text[len(text) * 9 // 10 :])
   phrases, rng = iter(dict.fromkeys(found)), random.Random(0)
-  for split, size in _SIZES.items():
+  for split, size in _MOST.items():
     rows = [('text', 'label')]
     for i, phrase in zip(range(size), phrases, strict=False):
       at = rng.choice([m.start() for m in re.finditer(r'(\w)(?=\w)(?!\1)', phrase)])

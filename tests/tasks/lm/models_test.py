@@ -10,7 +10,7 @@ from ciklo.core.nested_map import NestedMap
 from tests.support import texts
 
 RNG = np.random.RandomState(0)
-IDS = RNG.randint(3, 20, [2, 12])
+IDS = RNG.randint(3, 20, [2, 12], np.int32)
 STARTS = np.zeros([2, 12], np.float32)
 STARTS[:, 0] = STARTS[0, 5] = STARTS[1, 8] = 1
 KEYS = ['shakespeare.Transformer', 'shakespeare.TransformerXL', 'ptb.Lstm']
@@ -106,3 +106,17 @@ def test_in_xlnet_a_target_sees_all_that_is_earlier_in_the_order_and_never_itsel
     moved = (Predict(np.where(np.arange(12) == place, 0, IDS)).logits != first.logits).numpy()
     later = (ranks > ranks[:, place, None]) & (documents == documents[:, place, None])
     assert (moved.any(-1) == later).all(), place
+
+
+@pytest.mark.parametrize('key', [*KEYS, 'shakespeare.XLNet'])
+def test_bfloat16_stays_near_float32(key):
+  batch = NestedMap(ids=IDS, labels=IDS[::-1], starts=STARTS, weights=np.ones_like(STARTS))
+  batch = batch.Transform(tf.constant)
+  half, full = (
+    Task(key, 12, f'task.random_seed : 1; task.fprop_dtype : {x}') for x in ('bfloat16', None)
+  )
+  losses = [float(task.FProp(task.theta, batch)[0]['loss'][0]) for task in (half, full)]
+  assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], 0.03)
+  if key in KEYS:
+    batch.prompt_length, half.search.params.max_length = tf.constant([2, 3]), 13
+    assert half.Decode(batch).ids.shape == [2, 14]
