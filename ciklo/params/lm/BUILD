@@ -45,6 +45,7 @@ py_library(
         "//ciklo/core/text:word_lists",
         "//ciklo/core:base_model_params",
         "//ciklo/core:hyperparams",
+        "//ciklo/core:optimizer",
         "//ciklo/core:program",
         "//ciklo/params/lm:__init__",
         "//ciklo/params/lm:shakespeare",

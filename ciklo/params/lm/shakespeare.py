@@ -68,7 +68,7 @@ class Transformer(OneFile):
 
   def Task(self) -> hyperparams.Params:
     p = language_model.LanguageModel.Params().Set(params_init=_Init())
-    p.search.Set(max_length=200, temperature=0.8)
+    p.search.max_length = 200
     p.eval.decoder_samples_per_summary = 12
     return Recipe(p, 3e-3, 2000)
 

@@ -116,6 +116,7 @@ py_library(
         "//ciklo/core/layers/recurrent:rnns",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:memory",
+        "//ciklo/core/layers:normalization",
         "//ciklo/core:hyperparams",
         "//ciklo/core:nested_map",
         "//ciklo/tasks/lm:__init__",

@@ -88,7 +88,7 @@ def test_a_killed_lstm_resumes_bit_for_bit_and_writes_samples(cli, data):
 def test_the_transformer_goes_on_from_a_users_prompts(cli, data):
   (data / 'prompts.txt').write_text('ca\nblu\n')
   overrides = f'{texts.TINY_LM}; train.max_steps : 200; task.search.max_length : 12'
-  overrides += "; task.search.method : 'greedy'; task.search.temperature : 1.0"
+  overrides += "; task.search.method : 'greedy'"
   flags = f'--data_dir={data}', '--job=trainer,decoder_once_prompts'
   cli.Train(overrides, *flags, model='lm.shakespeare.Transformer')
   first, second = runs.Records(cli.logdir / 'decoder_prompts', 200)
