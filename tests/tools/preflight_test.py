@@ -21,6 +21,7 @@ def Preflight(cli, *flags, model=commands.TOY, overrides='', status=0):
 
 def test_all_goes_through_the_registry(cli):
   (cli.folder / 'few.py').write_text(
+    'from ciklo.executors import process\nprocess.ImportTensorFlow()\n'
     'from ciklo import model_registry\nfrom ciklo.tools import cli\n'
     "model_registry.GetAllRegisteredClasses = lambda: ['image.digits.Mlp'] * 2\ncli.Main()\n"
   )
