@@ -166,7 +166,8 @@ class TextInput(base_input_generator.IndexedInputGenerator):
 
   def _Stamps(self) -> list[tuple[str, int, int]]:
     stats = [(path, tf.io.gfile.stat(path)) for paths in self.files.paths for path in paths]
-    return [(path.rpartition('/')[2], stat.length, stat.mtime_nsec) for path, stat in stats]
+    folder = self.params.data_dir.rstrip('/')  # Left out, so that the data may be moved.
+    return [(path.removeprefix(folder), stat.length, stat.mtime_nsec) for path, stat in stats]
 
   def _Empty(self) -> errors.UserError:
     return errors.UserError(f'{self.files.paths[0][0]} holds no text.')

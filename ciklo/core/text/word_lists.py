@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Sequence
+import logging
 import re
 from typing import Any
 
@@ -12,6 +13,8 @@ from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.text import lines
 from ciklo.core.text import tokenizer
+
+log = logging.getLogger('ciklo')
 
 # While counting, the rarer half is forgotten whenever there are more entries than this.
 _MOST_COUNTED = 2_000_000
@@ -56,7 +59,13 @@ class ListTokenizer(tokenizer.BaseTokenizer):
     for i, name in enumerate(['unk', 'sos', 'eos']):
       if self.params.Get(f'target_{name}_id') != i:
         self.check.Fail(f'target_{name}_id', f'{i} for a vocabulary that is learned')
-    return self._File([*_SPECIAL, *(x for x in entries if x not in _SPECIAL)][: self.vocab_size])
+    listed = [*_SPECIAL, *(x for x in entries if x not in _SPECIAL)]
+    if len(listed) > self.vocab_size:
+      log.warning(
+        f'vocab_size {self.vocab_size:,} leaves no room for the {len(listed) - self.vocab_size:,} '
+        'rarest entries of the training text, which become unknown.'
+      )
+    return self._File(listed[: self.vocab_size])
 
   def _File(self, entries: Iterable[str]) -> bytes:
     return ''.join(f'{entry}\n' for entry in entries).encode()

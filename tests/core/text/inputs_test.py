@@ -1,4 +1,5 @@
 import json
+import os
 
 import hypothesis
 from hypothesis import strategies as st
@@ -145,3 +146,12 @@ def test_a_split_that_reads_the_training_files_is_pointed_out(tmp_path, caplog):
   texts.WriteParallel(tmp_path, 'train', PAIRS)
   Input(tmp_path, split='dev', train_input=Input(tmp_path, split='train').params).NumExamples()
   assert "'dev' reads the training files" in caplog.text
+
+
+def test_files_that_differ_only_in_folder_and_content_get_a_corpus_each(tmp_path):
+  for split, row in (('a', 'red\tcat'), ('b', 'cat\tred')):
+    (tmp_path / split).mkdir()
+    (tmp_path / split / 'x.tsv').write_text(row)
+    os.utime(tmp_path / split / 'x.tsv', (0, 0))
+    source = Input(tmp_path, tmp_path / 'run', file_pattern=f'{split}/x.tsv', columns=[0, 1])
+    assert Unpacked(source) == [tuple(row.split())]

@@ -40,9 +40,9 @@ def test_any_characters_survive_the_vocabulary_file(text):
   assert tokenizer.Decode([*tokenizer.Encode([text])[0], 59]) == text
 
 
-def test_the_rarest_words_become_unknown():
+def test_the_rarest_words_become_unknown(caplog):
   tokenizer = Prepared(tokenizers.WordTokenizer, sentences=['c b a b c c <unk>'], vocab_size=5)
-  assert tokenizer.Encode(['a b c <unk>']) == [[0, 4, 3, 0]]
+  assert tokenizer.Encode(['a b c <unk>']) == [[0, 4, 3, 0]] and 'the 1 rarest' in caplog.text
 
 
 @pytest.mark.parametrize(
