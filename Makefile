@@ -30,5 +30,5 @@ $(VENV)/.installed: setup.py
 
 $(VENV)/.installed-dev: setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev,hub,preflight]'
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev,hub,mesh,preflight]'
 	touch $@ $(VENV)/.installed

@@ -19,7 +19,9 @@ setuptools.setup(
     'absl-py>=2.0',
     'matplotlib>=3.8',
     'numpy>=1.26',
+    'pillow>=10.1',
     'protobuf>=5.28',
+    'rouge-score>=0.1.2',
     'sacrebleu>=2.4',
     'scikit-learn>=1.4',
     'sentencepiece>=0.2',
@@ -33,6 +35,7 @@ setuptools.setup(
     # Preflight calls into JAX's compiler client, so the pair is pinned.
     'preflight': [f'jax==0.10.2; {_HAS_LIBTPU}', f'libtpu==0.0.55; {_HAS_LIBTPU}'],
     'hub': ['huggingface-hub>=0.24', 'safetensors>=0.4', 'tokenizers>=0.19'],
+    'mesh': ['scipy>=1.11', 'trimesh>=4.0'],
     'dev': ['hypothesis', 'mypy==2.5.*', 'pytest', 'pytest-xdist', 'ruff==0.17.*', 'tensorboard'],
   },
   entry_points={

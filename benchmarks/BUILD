@@ -7,6 +7,35 @@ package(
 )
 
 py_library(
+    name = "baselines",
+    srcs = ["baselines.py"],
+    deps = [
+        "//ciklo/core/text:scores",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/executors:process",
+        "//ciklo/tasks/mesh:losses",
+        "//ciklo/tasks/mesh:surfaces",
+        "//ciklo/tasks/mesh:topology",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "bert",
+    srcs = ["bert.py"],
+    deps = [
+        "//benchmarks:baselines",
+        "//benchmarks:timing",
+        "//ciklo/tasks/summarization:bert_score",
+    ],
+)
+
+py_library(
+    name = "bert_peer",
+    srcs = ["bert_peer.py"],
+)
+
+py_library(
     name = "chaos",
     srcs = ["chaos.py"],
     deps = [

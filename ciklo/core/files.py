@@ -43,7 +43,11 @@ def EncodingOf(start: bytes) -> str:
 
 def ReadText(path: str, max_bytes: int) -> str:
   """Returns a UTF-8, UTF-16 or UTF-32 file as text whose lines end in a line feed."""
-  data = ReadBytes(path, max_bytes)
+  return DecodeText(ReadBytes(path, max_bytes), path)
+
+
+def DecodeText(data: bytes, path: str) -> str:
+  """Is `ReadText` for the content of a file."""
   try:
     text = data.decode(EncodingOf(data))
   except UnicodeDecodeError as error:

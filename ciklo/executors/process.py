@@ -30,7 +30,15 @@ NO_TPU = {
 
 
 class _AboveProgressBar(logging.Handler):
+  def __init__(self) -> None:
+    super().__init__()
+    self._last_message = ''
+
   def emit(self, record: logging.LogRecord) -> None:
+    # Two programs on one data set would both warn of it.
+    last, self._last_message = self._last_message, record.getMessage()
+    if record.levelno == logging.WARNING and last == self._last_message:
+      return
     prefix = 'warning: ' if record.levelno == logging.WARNING else ''
     with contextlib.suppress(
       OSError

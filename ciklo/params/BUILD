@@ -18,3 +18,15 @@ py_library(
     srcs = ["__init__.py"],
     deps = ["//ciklo:__init__"],
 )
+
+py_library(
+    name = "recipes",
+    srcs = ["recipes.py"],
+    deps = [
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:schedule",
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+    ],
+)

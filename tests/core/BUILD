@@ -7,6 +7,22 @@ package(
 )
 
 py_test(
+    name = "ctc_test",
+    size = "large",
+    srcs = [
+        "ctc_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/ctc_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/tensors:ctc",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "decoding_test",
     size = "large",
     srcs = [

@@ -43,6 +43,16 @@ py_library(
 )
 
 py_library(
+    name = "samples",
+    srcs = ["samples.py"],
+    deps = [
+        "//ciklo/tasks/mesh:surfaces",
+        "//ciklo/tasks/mesh:topology",
+        "//tests/support:vectors",
+    ],
+)
+
+py_library(
     name = "stripes",
     srcs = ["stripes.py"],
     deps = [

@@ -35,6 +35,7 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo:model_registry",
+        "//tests/support:samples",
         "//tests/support:texts",
         "//:everything",
     ],

@@ -9,6 +9,7 @@ import json
 import pytest
 
 from ciklo import model_registry
+from tests.support import samples
 from tests.support import texts
 
 _LM = f'{texts.TINY_LM}; input.tokenizer.vocab_size : 16'
@@ -22,6 +23,12 @@ SMALL = {
   'lm.ptb.Lstm': f'{_LM}; task.search.top_p : 0.9',
   'lm.shakespeare.Transformer': _LM,
   'lm.shakespeare.XLNet': _LM,
+  'summarization.compression.PointerGenerator': (
+    samples.TINY_SUMMARIZERS['PointerGenerator'] + '; task.risk_weight : 0.5'
+  ),
+  'summarization.compression.DraftRefine': samples.TINY_SUMMARIZERS['DraftRefine'],
+  'ocr.archiscribe.Attention': samples.TINY_OCR,
+  'mesh.views.Pixel2MeshMultiView': samples.TINY_MESH,
 }
 # These differ from one above, or from the default that `.ci/run` compiles, in little but size.
 ALIKE = {
@@ -33,6 +40,9 @@ ALIKE = {
   'lm.gpt2.DistilGpt2',
   'lm.shakespeare.TransformerXL',
   'lm.shakespeare.XLNetClassifier',
+  'summarization.compression.Transformer',
+  'ocr.digits.Attention',
+  'mesh.views.Pixel2Mesh',
 }
 
 

@@ -39,6 +39,17 @@ py_library(
 )
 
 py_library(
+    name = "risk",
+    srcs = ["risk.py"],
+    deps = [
+        "//ciklo/core/decoding:__init__",
+        "//ciklo/core/decoding:interface",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "sampling",
     srcs = ["sampling.py"],
     deps = [

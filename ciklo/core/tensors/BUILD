@@ -27,6 +27,18 @@ py_library(
 )
 
 py_library(
+    name = "ctc",
+    srcs = ["ctc.py"],
+    deps = [
+        "//ciklo/core/state:scan",
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "distributions",
     srcs = ["distributions.py"],
     deps = [

@@ -92,6 +92,7 @@ py_library(
     srcs = ["scores.py"],
     deps = [
         "//ciklo/core/text:__init__",
+        "//ciklo/core/text:spans",
         "//ciklo/core:__init__",
         "//ciklo/core:metrics",
         "//ciklo/core:plot",
@@ -113,6 +114,19 @@ py_library(
         "//ciklo/core:errors",
         "//ciklo/core:hyperparams",
         "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "spans",
+    srcs = ["spans.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:hub",
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:__init__",
+        "//ciklo/core:hyperparams",
         "//ciklo:__init__",
     ],
 )
@@ -152,7 +166,6 @@ py_library(
         "//ciklo/core/text:patterns",
         "//ciklo/core/text:records",
         "//ciklo/core/text:subwords",
-        "//ciklo/core/text:tokenizer",
         "//ciklo/core:__init__",
         "//ciklo/core:base_input_generator",
         "//ciklo/core:errors",

@@ -1,7 +1,8 @@
-"""Tokenised text on disk, of which any part can be read without holding the rest."""
+"""Prepared data on disk, of which any part can be read without holding the rest."""
 
 from collections.abc import Callable, Mapping
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -72,6 +73,11 @@ class Corpus:
     files.Publish(f'{folder}/facts.json', json.dumps(facts) + '\n')
     files.ClearTemporaries(folder, superseded_only=True)
     return facts
+
+
+def FolderFor(logdir: str, about: bytes) -> str:
+  """Returns the folder of the corpus that depends on `about` alone, or '' without a `logdir`."""
+  return logdir and f'{logdir}/{FOLDER}/{hashlib.blake2b(about, digest_size=8).hexdigest()}'
 
 
 def IdType(count: int) -> np.dtype:

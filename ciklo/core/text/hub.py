@@ -1,6 +1,6 @@
 """Pretrained models in the layout of the Hugging Face hub. This needs the extra `hub`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 import importlib
 import json
 import os
@@ -36,13 +36,25 @@ def Locate(model: str, name: str) -> str:
     ) from None
 
 
-def ReadConfig(model: str) -> dict[str, Any]:
-  """Returns a model's `config.json`."""
+def ReadConfig(model: str, fixed: Mapping[str, Any]) -> dict[str, Any]:
+  """Returns a model's `config.json`, which may not contradict `fixed`."""
   path = Locate(model, 'config.json')
   try:
-    return dict(json.loads(files.ReadText(path, _MAX_CONFIG_BYTES)))
+    config = dict(json.loads(files.ReadText(path, _MAX_CONFIG_BYTES)))
   except (json.JSONDecodeError, RecursionError, TypeError) as error:
     raise errors.UserError(f'{path} is no JSON object: {error}.') from None
+  for key, wanted in fixed.items():
+    if config.get(key, wanted) != wanted:
+      raise errors.UserError(f'{model} has {key} {config[key]!r}; this model needs {wanted!r}.')
+  return config
+
+
+def CheckSizes(model: str, fields: Mapping[str, tuple[Any, Any]]) -> None:
+  """Takes (its value, the model's) for each param, and names the overrides that are needed."""
+  if needed := [
+    f'{field} : {wanted!r}' for field, (own, wanted) in fields.items() if own != wanted
+  ]:
+    raise errors.UserError(f"{model} needs the overrides '{'; '.join(needed)}'.")
 
 
 def ReadWeights(model: str) -> dict[str, np.ndarray]:
@@ -58,6 +70,36 @@ def ReadWeights(model: str) -> dict[str, np.ndarray]:
     for name, x in tensors
     if x['dtype'] in dtypes
   }
+
+
+class Weights:
+  """Deals a model's arrays, named without `prefix`, to variables.
+
+  Attributes:
+    values: the arrays so far, by `variable.ref()`.
+  """
+
+  def __init__(self, model: str, prefix: str) -> None:
+    self._model, self._stored = model, {}
+    for name, array in ReadWeights(model).items():
+      name = name.replace('Norm.gamma', 'Norm.weight').replace('Norm.beta', 'Norm.bias')
+      self._stored[name.removeprefix(prefix)] = array
+    self.values: dict[Any, np.ndarray] = {}
+
+  def Take(self, name: str, *targets: Any, transposed: bool = False) -> None:
+    """Deals the columns of a stored array to variables."""
+    size = sum(target.shape.num_elements() for target in targets)
+    if name not in self._stored or self._stored[name].size != size:
+      raise errors.UserError(f'{self._model}/model.safetensors has no {name} of {size:,} numbers.')
+    array = self._stored[name].T if transposed else self._stored[name]
+    for target, part in zip(targets, np.split(array, len(targets), -1), strict=True):
+      self.values[target.ref()] = part.reshape(target.shape).astype(target.dtype.as_numpy_dtype)
+
+  def TakeLayers(self, name: str, *layers: Any, transposed: bool = False) -> None:
+    """Deals a weight and a bias to the `vars` of affine maps or layer norms."""
+    weight, bias = ('scale', 'bias') if 'scale' in layers[0] else ('w', 'b')
+    self.Take(f'{name}.weight', *(x[weight] for x in layers), transposed=transposed)
+    self.Take(f'{name}.bias', *(x[bias] for x in layers))
 
 
 class HubTokenizer(tokenizer.BaseTokenizer):

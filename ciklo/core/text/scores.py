@@ -1,6 +1,8 @@
 """Scores and figures of decoded text."""
 
 from collections.abc import Sequence
+import re
+import types
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from ciklo.core import metrics
 from ciklo.core import plot
 from ciklo.core import summary_utils
+from ciklo.core.text import spans
 
 
 class _CorpusScore(metrics.BaseMetric):
@@ -46,6 +49,57 @@ class ChrF(_CorpusScore):
     import sacrebleu
 
     super().__init__(sacrebleu.CHRF())
+
+
+class Rouge(metrics.BaseMetric):
+  """The mean F-score of 'rouge1', 'rouge2' or 'rougeL' (Lin, 2004), unstemmed, from 0 to 100.
+
+  As is usual it sees only a-z and 0-9, unless `any_script`. An ideograph is then a word.
+  """
+
+  def __init__(self, kind: str, any_script: bool = False) -> None:
+    from rouge_score import rouge_scorer
+    from rouge_score import tokenizers
+
+    words = re.compile(rf'[{spans.IDEOGRAPHS}]|[^\W_{spans.IDEOGRAPHS}]+').findall
+    wide = types.SimpleNamespace(tokenize=lambda text: words(text.casefold()))
+    tokenizer = wide if any_script else tokenizers.DefaultTokenizer()
+    self._scorer, self._kind = rouge_scorer.RougeScorer([kind], tokenizer=tokenizer), kind
+    self._mean = metrics.AverageMetric()
+
+  def Update(self, reference: str, hypothesis: str) -> None:
+    """Adds a pair."""
+    self._mean.Update(100 * self._scorer.score(reference, hypothesis)[self._kind].fmeasure)
+
+  @property
+  def value(self) -> float | None:
+    return self._mean.value if self._mean.total_weight else None
+
+
+class ErrorRate(metrics.BaseMetric):
+  """All edits that turn the hypotheses into the references, over the references' length."""
+
+  def __init__(self) -> None:
+    self._edits = self._length = 0
+
+  def Update(self, reference: Sequence[Any], hypothesis: Sequence[Any]) -> None:
+    """Adds two strings, to count in code points, or two lists of words."""
+    self._edits += EditDistance(reference, hypothesis)
+    self._length += len(reference)
+
+  @property
+  def value(self) -> float | None:
+    return self._edits / self._length if self._length else None
+
+
+def EditDistance(a: Sequence[Any], b: Sequence[Any]) -> int:
+  """Returns the fewest insertions, deletions and substitutions between two sequences."""
+  row = steps = np.arange(len(b) + 1)
+  others = np.array(list(b), object)
+  for i, item in enumerate(a, 1):
+    row = np.append(i, np.minimum(row[1:] + 1, row[:-1] + (others != item)))
+    row = np.minimum.accumulate(row - steps) + steps
+  return int(row[-1])
 
 
 class AttentionMaps(metrics.BaseMetric):

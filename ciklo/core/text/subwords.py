@@ -102,17 +102,6 @@ class WpmTokenizer(word_lists.ListTokenizer):
       pieces[at : at + 2] = [self._entries[best]]
     return [self._ids.get(piece, self.unk_id) for piece in pieces]
 
-  def _Longest(self, word: str) -> list[int]:
-    ids: list[int] = []
-    while word:
-      mark = '##' * bool(ids)
-      length = next((n for n in range(len(word), 0, -1) if mark + word[:n] in self._ids), 0)
-      if not length:
-        return [self.unk_id]
-      ids.append(self._ids[mark + word[:length]])
-      word = word[length:]
-    return ids
-
 
 def _Train(owner: tokenizer.BaseTokenizer, texts: Iterable[str], **options: Any) -> bytes:
   """Returns a SentencePiece model that is learned from an even sample of `texts`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 import functools
-import hashlib
+import itertools
 import logging
 import sys
 from typing import Any
@@ -19,7 +19,6 @@ from ciklo.core.text import corpus
 from ciklo.core.text import patterns
 from ciklo.core.text import records
 from ciklo.core.text import subwords
-from ciklo.core.text import tokenizer
 
 log = logging.getLogger('ciklo')
 
@@ -47,6 +46,12 @@ class TextInput(base_input_generator.IndexedInputGenerator):
       'are text, tsv, csv, jsonl and tfrecord.',
     )
     p.Define('split', '', 'Takes the place of {split} in file_pattern.')
+    p.Define(
+      'held_out_rows',
+      0,
+      'If above 0 and file_pattern has no {split}, the first tenth of the rows, up to this many, '
+      "is the split 'test', as many again are 'dev', and the rest is 'train'.",
+    )
     p.Define('columns', None, f'Names or numbers of the columns, if not {list(cls.COLUMNS)}.')
     p.Define('tokenizer', subwords.SentencePieceTokenizer.Params(), 'The tokenizer.')
     p.Define('train_input', None, 'The input to learn a vocabulary from. The executor sets it.')
@@ -59,7 +64,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     self._logdir, self.training = self.cluster.logdir, not self.do_eval
 
   @functools.cached_property
-  def prepared_tokenizer(self) -> tokenizer.BaseTokenizer:
+  def prepared_tokenizer(self) -> Any:
     """`tokenizer`, with its vocabulary."""
     self.tokenizer.Prepare(self._logdir, self._TrainInput().VocabularyTexts)
     return self.tokenizer
@@ -70,7 +75,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     p, count = self.params, len(self.COLUMNS)
     other = self._TrainInput()
     same = other._Patterns() == self._Patterns() and other.params.data_dir == p.data_dir
-    if same and other.params.split != p.split:
+    if same and other.params.split != p.split and not self._HoldsOut():
       log.warning("the split '%s' reads the training files. Put {split} in file_pattern.", p.split)
     matches = [patterns.Match(pattern, p.data_dir) for pattern in self._Patterns()]
     (kind, *other_kinds), paths = zip(*matches, strict=True)
@@ -126,10 +131,27 @@ class TextInput(base_input_generator.IndexedInputGenerator):
   def _Records(self, purpose: str) -> Iterator[records.Record]:
     first = self.files.paths[0][0]
     if sum(size for _, size, _ in self._Stamps()) < _ANNOUNCED_BYTES:
-      return self.files.Read()
+      return self._OwnRecords()
     log.info('Reading %s for the %s; a later start need not.', first, purpose)
     bar = {'unit': ' records', 'unit_scale': True, 'disable': not sys.stderr.isatty()}
-    return iter(tqdm.tqdm(self.files.Read(), leave=False, **bar))
+    return iter(tqdm.tqdm(self._OwnRecords(), leave=False, **bar))
+
+  def _HoldsOut(self) -> bool:
+    wanted = self.check.Integer('held_out_rows', minimum=0)
+    return bool(wanted) and '{split}' not in str(self.params.file_pattern)
+
+  def _OwnRecords(self) -> Iterator[records.Record]:
+    if not self._HoldsOut():
+      return self.files.Read()
+    paths, most = self.files.paths[0], int(self.params.held_out_rows)
+    if len({'train' in path.rpartition('/')[2].lower() for path in paths}) > 1:
+      self.check.Fail('file_pattern', f'a pattern with {{split}}, since it matches {list(paths)}')
+    total = sum(1 for _ in itertools.islice(self.files.Read(), 10 * most))
+    if total < 3:
+      raise errors.UserError(f'{paths[0]} has {total} rows, too few for three splits.')
+    held = max(total // 10, 1)
+    bounds = {'train': (2 * held, None), 'dev': (held, 2 * held), 'test': (0, held)}
+    return itertools.islice(self.files.Read(), *bounds[self.check.Choice('split', bounds)])
 
   def _Groups(self) -> Iterator[list[records.Record]]:
     group, size = [], 0
@@ -160,9 +182,9 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     """Returns the corpus of these files, this vocabulary and `settings`, building it only once."""
     found, own = self.files, self.prepared_tokenizer
     parts = _CORPUS_VERSION, type(self).__name__, self._Stamps(), found.format, found.columns
-    about = repr([parts, settings, own.params.ToText()]).encode()
-    name = hashlib.blake2b(about + own.vocabulary, digest_size=8).hexdigest()
-    return corpus.Corpus(self._logdir and f'{self._logdir}/{corpus.FOLDER}/{name}', dtypes, build)
+    rows = [self.params.split, self.params.held_out_rows] * self._HoldsOut()
+    about = repr([parts, settings, own.params.ToText(), *rows]).encode()
+    return corpus.Corpus(corpus.FolderFor(self._logdir, about + own.vocabulary), dtypes, build)
 
   def _Stamps(self) -> list[tuple[str, int, int]]:
     stats = [(path, tf.io.gfile.stat(path)) for paths in self.files.paths for path in paths]

@@ -54,6 +54,18 @@ class ListTokenizer(tokenizer.BaseTokenizer):
     silent = self.sos_id, self.eos_id
     return [self._entries[i] for i in ids if i < len(self._entries) and i not in silent]
 
+  def _Longest(self, word: str) -> list[int]:
+    """Cuts a word into the longest entries, of which the later ones start with `##`."""
+    ids: list[int] = []
+    while word:
+      mark = '##' * bool(ids)
+      length = next((n for n in range(len(word), 0, -1) if mark + word[:n] in self._ids), 0)
+      if not length:
+        return [self.unk_id]
+      ids.append(self._ids[mark + word[:length]])
+      word = word[length:]
+    return ids
+
   def _Listed(self, entries: Iterable[str]) -> bytes:
     """Returns a vocabulary of the special entries and as many of `entries` as fit."""
     for i, name in enumerate(['unk', 'sos', 'eos']):
@@ -81,7 +93,7 @@ class WordTokenizer(ListTokenizer):
     return ' '.join(self._Entries(ids))
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
-    return self._Listed(_ByFrequency(map(str.split, texts)))
+    return self._Listed(ByFrequency(map(str.split, texts)))
 
 
 class CharTokenizer(ListTokenizer):
@@ -98,7 +110,7 @@ class CharTokenizer(ListTokenizer):
     return ''.join(x if len(x) == 1 else '\ufffd' for x in self._Entries(ids))
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
-    found = dict.fromkeys(['\n', *_ByFrequency(texts)])
+    found = dict.fromkeys(['\n', *ByFrequency(texts)])
     return self._Listed(c if c.isprintable() and c != ' ' else f'<U+{ord(c):04X}>' for c in found)
 
   def _Load(self, data: bytes, path: str) -> int:
@@ -125,7 +137,8 @@ class IdTokenizer(tokenizer.BaseTokenizer):
     return ' '.join(str(i) for i in ids if i not in (self.sos_id, self.eos_id))
 
 
-def _ByFrequency(sequences: Iterable[Iterable[str]]) -> list[str]:
+def ByFrequency(sequences: Iterable[Iterable[str]]) -> list[str]:
+  """Returns the entries of all sequences, the most frequent first."""
   counts = collections.Counter[str]()
   for sequence in sequences:
     counts.update(sequence)

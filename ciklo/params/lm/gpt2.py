@@ -3,6 +3,7 @@
 from ciklo import model_registry
 from ciklo.core import hyperparams
 from ciklo.core.text import hub
+from ciklo.params import recipes
 from ciklo.params.lm import shakespeare
 from ciklo.tasks.lm import gpt2
 
@@ -27,7 +28,7 @@ class DistilGpt2(shakespeare.Transformer):
     p.search.Set(method='greedy', max_length=64)
     p.eval.decoder_samples_per_summary = 4
     p.train.save_max_to_keep = 2
-    return shakespeare.Recipe(p, 1e-4, 100)
+    return recipes.CosineAdam(p, 1e-4, 100)
 
   def _Text(self) -> hyperparams.Params:
     tokenizer = hub.HubTokenizer.Params().Set(

@@ -7,7 +7,7 @@ from ciklo.core import optimizer
 from ciklo.core import program
 from ciklo.core.state import weight_init
 from ciklo.core.text import word_lists
-from ciklo.params.lm import shakespeare
+from ciklo.params import recipes
 from ciklo.tasks.lm import inputs
 from ciklo.tasks.lm import language_model
 from ciklo.tasks.lm import lstm
@@ -40,7 +40,7 @@ class Lstm(base_model_params.SingleTaskModelParams):
     p.body = lstm.Lstm.Params().Set(model_dim=256, num_layers=1, dropout_prob=0.2)
     p.search.max_length = 64
     p.eval.decoder_samples_per_summary = 8
-    shakespeare.Recipe(p, 3e-3, 4000)
+    recipes.CosineAdam(p, 3e-3, 4000)
     # A rare word's row needs the long average, or it drifts between the steps that have the word.
     p.train.optimizer = optimizer.AdamW.Params().Set(beta2=0.999, epsilon=1e-8, weight_decay=0.15)
     return p

@@ -3,31 +3,15 @@
 from ciklo import model_registry
 from ciklo.core import base_model_params
 from ciklo.core import hyperparams
-from ciklo.core import optimizer
 from ciklo.core import program
-from ciklo.core import schedule
 from ciklo.core.state import weight_init
 from ciklo.core.text import word_lists
+from ciklo.params import recipes
 from ciklo.tasks.lm import classifier
 from ciklo.tasks.lm import inputs
 from ciklo.tasks.lm import language_model
 from ciklo.tasks.lm import transformer_xl
 from ciklo.tasks.lm import xlnet
-
-
-def Recipe(p: hyperparams.Params, learning_rate: float, steps: int) -> hyperparams.Params:
-  """Has a task train with Adam, a short warm-up and a cosine decay."""
-  p.train.Set(
-    optimizer=optimizer.Adam.Params().Set(beta2=0.99, epsilon=1e-8),
-    learning_rate=learning_rate,
-    lr_schedule=schedule.LinearRampupCosineSchedule.Params().Set(
-      warmup_steps=steps // 20, total_steps=steps, initial_value=1.0, final_value=0.02
-    ),
-    clip_gradient_norm_to_value=1.0,
-    max_steps=steps,
-    save_interval_steps=1000,
-  )
-  return p
 
 
 def _Characters() -> hyperparams.Params:
@@ -70,7 +54,7 @@ class Transformer(OneFile):
     p = language_model.LanguageModel.Params().Set(params_init=_Init())
     p.search.max_length = 200
     p.eval.decoder_samples_per_summary = 12
-    return Recipe(p, 3e-3, 2000)
+    return recipes.CosineAdam(p, 3e-3, 2000)
 
   def ProgramSchedule(self) -> hyperparams.Params:
     return program.SimpleProgramScheduleForTask('Train', 1000, ['Dev'], -1, -1)
@@ -94,7 +78,7 @@ class XLNet(OneFile):
   def Task(self) -> hyperparams.Params:
     p = xlnet.XLNet.Params().Set(params_init=_Init())
     p.body.memory_length = 32
-    return Recipe(p, 2e-3, 2000)
+    return recipes.CosineAdam(p, 2e-3, 2000)
 
   def _Text(self) -> hyperparams.Params:
     return super()._Text().Set(continuous=True, shuffle=False)
@@ -113,4 +97,4 @@ class XLNetClassifier(base_model_params.SingleTaskModelParams):
     return self.Train().Set(split='dev')
 
   def Task(self) -> hyperparams.Params:
-    return Recipe(classifier.Classifier.Params().Set(params_init=_Init()), 5e-4, 300)
+    return recipes.CosineAdam(classifier.Classifier.Params().Set(params_init=_Init()), 5e-4, 300)

@@ -24,6 +24,24 @@ py_library(
 )
 
 py_library(
+    name = "bert",
+    srcs = ["bert.py"],
+    deps = [
+        "//ciklo/core/layers/attention:transformer",
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core/text:hub",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "body",
     srcs = ["body.py"],
     deps = [
@@ -64,7 +82,6 @@ py_library(
     deps = [
         "//ciklo/core/config:validation",
         "//ciklo/core/text:hub",
-        "//ciklo/core:errors",
         "//ciklo/core:hyperparams",
         "//ciklo/tasks/lm:__init__",
         "//ciklo/tasks/lm:language_model",

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
 from typing_extensions import Self
 
-from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.text import hub
@@ -43,43 +41,23 @@ class Gpt2(language_model.LanguageModel):
 
   def PretrainedValues(self) -> dict[Any, Any]:
     model = self.params.pretrained
-    self._CheckConfig(hub.ReadConfig(model))
-    stored = {k.removeprefix('transformer.'): x for k, x in hub.ReadWeights(model).items()}
-    values = {}
-
-    def Take(name: str, *targets: Any, transposed: bool = False) -> None:
-      """Deals the columns of a stored array to variables."""
-      size = sum(target.shape.num_elements() for target in targets)
-      if name not in stored or stored[name].size != size:
-        raise errors.UserError(f'{model}/model.safetensors has no {name} of {size:,} numbers.')
-      array = stored[name].T if transposed else stored[name]
-      for target, part in zip(targets, np.split(array, len(targets), -1), strict=True):
-        values[target.ref()] = part.reshape(target.shape).astype(target.dtype.as_numpy_dtype)
-
-    def TakeLayers(name: str, *layers: Any, transposed: bool = False) -> None:
-      weight, bias = ('scale', 'bias') if 'scale' in layers[0] else ('w', 'b')
-      Take(f'{name}.weight', *(x[weight] for x in layers), transposed=transposed)
-      Take(f'{name}.bias', *(x[bias] for x in layers))
-
-    own = self.vars
-    Take('wte.weight', own.softmax.softmax.weight_0)
-    Take('wpe.weight', own.body.position.wm)
-    TakeLayers('ln_f', own.body.stack.final_ln)
+    self._CheckConfig(hub.ReadConfig(model, _FIXED))
+    own, weights = self.vars, hub.Weights(model, 'transformer.')
+    weights.Take('wte.weight', own.softmax.softmax.weight_0)
+    weights.Take('wpe.weight', own.body.position.wm)
+    weights.TakeLayers('ln_f', own.body.stack.final_ln)
     for i, layer in enumerate(own.body.stack.x_layers):
       attention, dense = layer.self_atten.atten, layer.fflayer.fflayer.fc
-      TakeLayers(f'h.{i}.ln_1', layer.self_atten.layer_norm)
-      TakeLayers(f'h.{i}.attn.c_attn', attention.query, attention.key, attention.value)
-      TakeLayers(f'h.{i}.attn.c_proj', attention.post, transposed=True)
-      TakeLayers(f'h.{i}.ln_2', layer.fflayer.layer_norm)
-      TakeLayers(f'h.{i}.mlp.c_fc', dense[0])
-      TakeLayers(f'h.{i}.mlp.c_proj', dense[1])
-    return values
+      weights.TakeLayers(f'h.{i}.ln_1', layer.self_atten.layer_norm)
+      weights.TakeLayers(f'h.{i}.attn.c_attn', attention.query, attention.key, attention.value)
+      weights.TakeLayers(f'h.{i}.attn.c_proj', attention.post, transposed=True)
+      weights.TakeLayers(f'h.{i}.ln_2', layer.fflayer.layer_norm)
+      weights.TakeLayers(f'h.{i}.mlp.c_fc', dense[0])
+      weights.TakeLayers(f'h.{i}.mlp.c_proj', dense[1])
+    return weights.values
 
   def _CheckConfig(self, config: dict[str, Any]) -> None:
     p = self.params
-    for key, wanted in _FIXED.items():
-      if config.get(key, wanted) != wanted:
-        raise errors.UserError(f'{p.pretrained} has {key} {config[key]!r}; Gpt2 needs {wanted!r}.')
     fields = {
       'body.model_dim': config.get('n_embd', 768),
       'body.hidden_dim': config.get('n_inner') or 4 * config.get('n_embd', 768),
@@ -92,10 +70,5 @@ class Gpt2(language_model.LanguageModel):
       'input.tokenizer.target_sos_id': config.get('bos_token_id', 50256),
       'input.tokenizer.target_eos_id': config.get('eos_token_id', 50256),
     }
-    needed = [
-      f'{"" if field.startswith("input.") else "task."}{field} : {value!r}'
-      for field, value in fields.items()
-      if p.Get(field) != value
-    ]
-    if needed:
-      raise errors.UserError(f"{p.pretrained} needs the overrides '{'; '.join(needed)}'.")
+    named = {k if k.startswith('input.') else f'task.{k}': (p.Get(k), x) for k, x in fields.items()}
+    hub.CheckSizes(p.pretrained, named)

@@ -88,6 +88,13 @@ class Transformer(base_layer.BaseLayer):
     attention = tf.reduce_mean(tf.cast(weights[-1].aux_atten, tf.float32), 1)
     return NestedMap(logits=self.softmax.Logits(theta.softmax, x), attention=attention)
 
+  def Force(
+    self, theta: NestedMap, encoded: tf.Tensor, src: NestedMap, ids: tf.Tensor
+  ) -> NestedMap:
+    """Is `FProp` for the decoder's inputs [batch, steps], of one example in each row."""
+    tgt = NestedMap(ids=ids, segment_ids=tf.ones_like(ids), segment_pos=tf.range(ids.shape[1]))
+    return self.FProp(theta, encoded, src, tgt)
+
   def StartDecoding(
     self, theta: NestedMap, encoded: tf.Tensor, src: NestedMap, max_length: int
   ) -> tuple[interface.StepFn, NestedMap]:

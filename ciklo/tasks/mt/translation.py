@@ -60,16 +60,14 @@ class Translation(base_model.BaseTask):
     found = self.search.FProp(theta.search, step, state, starts, tokenizer.eos_id)
     ids = found.ids[:, 0]
     # One more pass gives the attention, which the search thus need not carry along.
-    best = NestedMap(
-      ids=tf.concat([starts[:, None], ids[:, :-1]], 1),
-      segment_ids=tf.ones_like(ids),
-      segment_pos=tf.range(length),
+    forced = self.model.Force(
+      theta.model, encoded, src, tf.concat([starts[:, None], ids[:, :-1]], 1)
     )
     return NestedMap(
       ids=ids,
       length=found.lengths[:, 0],
       score=found.scores[:, 0],
-      attention=self.model.FProp(theta.model, encoded, src, best).attention,
+      attention=forced.attention,
       source_ids=src.ids,
       source_length=tf.reduce_sum(tf.cast(src.weights, tf.int32), 1),
       source=src.text,

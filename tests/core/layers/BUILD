@@ -7,6 +7,23 @@ package(
 )
 
 py_test(
+    name = "attending_test",
+    size = "large",
+    srcs = [
+        "attending_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/attending_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers/recurrent:attending",
+        "//ciklo/core:attention",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "conformance_test",
     size = "large",
     srcs = [

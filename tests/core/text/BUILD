@@ -50,6 +50,23 @@ py_test(
 )
 
 py_test(
+    name = "scores_test",
+    size = "large",
+    srcs = [
+        "scores_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/scores_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/decoding:risk",
+        "//ciklo/core/text:scores",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "tokenizers_test",
     size = "large",
     srcs = [

@@ -1,5 +1,7 @@
 """Attention for recurrent decoders."""
 
+from typing import Any
+
 import tensorflow as tf
 from typing_extensions import Self
 
@@ -102,22 +104,87 @@ class AdditiveAttention(base_layer.BaseLayer):
       theta: the layer's weights.
       packed_src: from `PackSource`.
       query_vec: [queries, query_dim]. Query i belongs to the source i % batch.
-      attention_state: is handed back.
+      attention_state: from `ZeroAttentionState` or the last step.
       per_step_source_padding: [queries, time], more positions to leave out.
       query_segment_id: [queries], with `packed_input`.
     """
     self.check.Choice('packed_input', [query_segment_id is not None])
     batch, time, dim = shapes.GetShape(packed_src.source_vecs)
     query = linear.Affine(self._CastToFPropDtype(query_vec), theta.query_var)
-    summed = tf.tanh(packed_src.source_vecs + tf.reshape(query, [-1, batch, 1, dim]))
+    summed = packed_src.source_vecs + tf.reshape(query, [-1, batch, 1, dim])
     hidden = packed_src.source_padding > 0
     if per_step_source_padding is not None:
       hidden |= tf.reshape(per_step_source_padding, [-1, batch, time]) > 0
     if query_segment_id is not None:
       own = tf.reshape(query_segment_id, [-1, batch, 1])
       hidden |= tf.not_equal(own, packed_src.source_segment_id)
-    probs = masks.Softmax(tf.tensordot(summed, theta.hidden_var, 1), hidden)
+    probs = masks.Softmax(self._Logits(theta, summed, attention_state), hidden)
     probs = self.dropout.FProp(theta.dropout, probs)
     contexts = tf.einsum('kbt,btc->kbc', probs, packed_src.source_contexts)
     flat = tf.reshape(contexts, [-1, contexts.shape[-1]])
-    return flat, tf.reshape(probs, [-1, time]), attention_state
+    probs = tf.reshape(probs, [-1, time])
+    return flat, probs, self._NextState(attention_state, probs)
+
+  def _Logits(self, theta: NestedMap, summed: tf.Tensor, state: Any) -> tf.Tensor:
+    """Maps [queries / batch, batch, time, hidden_dim] to the same without the last axis."""
+    return tf.tensordot(tf.tanh(summed), theta.hidden_var, 1)
+
+  def _NextState(self, state: Any, probs: tf.Tensor) -> Any:
+    return state
+
+
+class CoverageAttention(AdditiveAttention):
+  """Also scores the weight that a position has had so far, its state (See et al., 2017)."""
+
+  def _CreateLayerVariables(self) -> None:
+    super()._CreateLayerVariables()
+    p = self.params
+    shape = [p.hidden_dim]
+    self.CreateVariable('coverage_var', weight_init.WeightParams(shape, p.params_init, p.dtype))
+
+  def ZeroAttentionState(self, source_length: int, decoder_batch_size: int) -> tf.Tensor:
+    return tf.zeros([decoder_batch_size, source_length], base_layer.FPropDtype(self.params))
+
+  def _Logits(self, theta: NestedMap, summed: tf.Tensor, state: Any) -> tf.Tensor:
+    coverage = tf.matmul(tf.reshape(state, [-1, 1]), theta.coverage_var[None])
+    return super()._Logits(theta, summed + tf.reshape(coverage, shapes.GetShape(summed)), state)
+
+  def _NextState(self, state: Any, probs: tf.Tensor) -> Any:
+    return state + probs
+
+
+class ForwardAttention(AdditiveAttention):
+  """Moves through the source from its start (Zhang et al., 2018; Battenberg et al., 2020).
+
+  The last weights, which are the state, are spread by a learned distribution of forward moves. The
+  result is a prior on the next weights, so a long source is aligned early in training.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('max_move', 12, 'The longest move that the prior expects.')
+    return p
+
+  def _CreateLayerVariables(self) -> None:
+    super()._CreateLayerVariables()
+    shape, zeros = [self.check.Integer('max_move') + 1], weight_init.WeightInit.Constant(0.0)
+    self.CreateVariable('moves', weight_init.WeightParams(shape, zeros, self.params.dtype))
+
+  def ZeroAttentionState(self, source_length: int, decoder_batch_size: int) -> tf.Tensor:
+    first = tf.zeros([decoder_batch_size], tf.int32)
+    return tf.one_hot(first, source_length, dtype=base_layer.FPropDtype(self.params))
+
+  def _Logits(self, theta: NestedMap, summed: tf.Tensor, state: Any) -> tf.Tensor:
+    (rows, time), count = shapes.GetShape(state), theta.moves.shape[0]
+    # Rows that are cut one shorter start one column further right each.
+    copies = tf.tile(tf.pad(tf.cast(state, tf.float32), [[0, 0], [0, count]]), [1, count])
+    shifted = tf.reshape(copies[:, :-count], [rows, count, time + count - 1])
+    moves = tf.nn.softmax(tf.cast(theta.moves, tf.float32))
+    # The floor lets the content call for any other jump.
+    prior = tf.math.log(tf.reduce_sum(shifted * moves[:, None], 1)[:, :time] + 1e-6)
+    logits = super()._Logits(theta, summed, state)
+    return logits + tf.reshape(tf.cast(prior, logits.dtype), shapes.GetShape(logits))
+
+  def _NextState(self, state: Any, probs: tf.Tensor) -> Any:
+    return probs

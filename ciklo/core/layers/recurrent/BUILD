@@ -16,6 +16,23 @@ py_library(
 )
 
 py_library(
+    name = "attending",
+    srcs = ["attending.py"],
+    deps = [
+        "//ciklo/core/layers/attention:additive",
+        "//ciklo/core/layers/recurrent:__init__",
+        "//ciklo/core/layers/recurrent:cells",
+        "//ciklo/core/state:scan",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "cells",
     srcs = ["cells.py"],
     deps = [

@@ -1,0 +1,126 @@
+"""Scores what a summarization, OCR or mesh experiment has to beat."""
+
+import argparse
+import os
+import pathlib
+import subprocess
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from ciklo.executors import process
+
+
+def Examples(key: str, dataset: str, data_dir: str = '') -> Any:
+  """Returns all examples of a data set, as evaluation reads them."""
+  process.ImportTensorFlow()
+  from ciklo import model_registry
+  from ciklo.core import cluster_factory
+
+  with cluster_factory.SetEval(True):
+    source = model_registry.GetExperiment(key, data_dir=data_dir).Input(dataset).Instantiate()
+  return source.ReadExamples(np.arange(source.NumExamples()))
+
+
+def _FirstWords(rows: Any) -> str:
+  """Keeps the first k words, with the k that is best on these very rows."""
+  from ciklo.core.text import scores
+
+  def Score(kind: str, k: int) -> Any:
+    metric = scores.Rouge(kind)
+    for source, summary in zip(rows.src.text, rows.tgt.text, strict=True):
+      metric.Update(summary.decode(), ' '.join(source.decode().split()[:k]))
+    return metric.value
+
+  best = max(range(1, 41), key=lambda k: Score('rougeL', k))
+  values = ', '.join(f'rouge_{x.lower()} {Score(f"rouge{x}", best):.1f}' for x in '12L')
+  return f'the first {best} words: {values}'
+
+
+def _SingleDigits(rows: Any) -> str:
+  """Is told where each digit is, and classifies it by logistic regression."""
+  from sklearn import datasets
+  from sklearn import linear_model
+
+  x, y = datasets.load_digits(return_X_y=True)
+  train = np.isin(np.arange(len(y)) % 10, [0, 1, 5], invert=True)
+  model = linear_model.LogisticRegression(max_iter=1000).fit(x[train] / 16, y[train])
+  strings = [list(map(int, name.split(b'+'))) for name in rows.name]
+  wrong = model.predict(x / 16) != y
+  cer, exact = wrong[np.concatenate(strings)].mean(), np.mean([not wrong[i].any() for i in strings])
+  return f'logistic regression on cut-out digits: cer {cer:.4f}, exact_match {exact:.3f}'
+
+
+def _Tesseract(rows: Any) -> str:
+  """Runs Tesseract's Fraktur model, as it ships, on the same pixels."""
+  from PIL import Image
+
+  from ciklo.core.text import scores
+
+  with tempfile.TemporaryDirectory() as folder:
+    paths = [f'{folder}/{i}.png' for i in range(len(rows.ink))]
+    for path, ink, width in zip(paths, rows.ink, rows.width, strict=True):
+      Image.fromarray(255 - np.pad(ink[:width].T, 8)).save(path)
+    pathlib.Path(folder, 'list.txt').write_text('\n'.join(paths) + '\n')
+    command = ['tesseract', f'{folder}/list.txt', '-', '-l', 'frk', '--psm', '7']
+    env = os.environ | {'OMP_THREAD_LIMIT': '1'}
+    pages = subprocess.run(command, env=env, capture_output=True, check=True).stdout.decode()
+  pairs = [(a.decode(), b.strip()) for a, b in zip(rows.text, pages.split('\f'), strict=True)]
+  cer = scores.ErrorRate()
+  for pair in pairs:
+    cer.Update(*pair)
+  return f'Tesseract: cer {cer.value:.4f}, exact_match {np.mean([a == b for a, b in pairs]):.3f}'
+
+
+def _FixedMesh(rows: Any) -> str:
+  """Fits one mesh to these very examples, free to fold, and tries some of their own surfaces."""
+  from scipy import spatial
+  import tensorflow as tf
+
+  from ciklo.tasks.mesh import losses
+  from ciklo.tasks.mesh import surfaces
+  from ciklo.tasks.mesh import topology
+
+  mesh, rng = topology.Icosphere(3), np.random.default_rng(0)
+
+  @tf.function
+  def Gradient(vertices: Any, points: Any, seed: Any) -> Any:
+    copies = tf.tile(vertices[:, None], [1, points.shape[0], 1])
+    return tf.gradients(losses.ChamferAndNormal(copies, mesh, points, points, seed)[0], vertices)[0]
+
+  vertices, mean, square = (0.4 * mesh.vertices).astype(np.float32), 0.0, 0.0
+  for step, rate in enumerate(np.linspace(0.01, 0, 600).tolist(), 1):  # Adam.
+    points = rows.points[rng.choice(len(rows.points), 16)][:, rng.choice(rows.points.shape[1], 256)]
+    gradient = Gradient(vertices, points, tf.constant([step, 0])).numpy()
+    mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+    vertices = vertices - rate * mean / (np.sqrt(square / (1 - 0.99**step)) + 1e-12)
+  chamfer, f_score = np.mean(
+    [surfaces.Compare(vertices, mesh.faces, x, 0.05) for x in rows.points], 0
+  )
+  trees = [spatial.KDTree(x) for x in rows.points]
+  one_way = np.array([[np.mean(b.query(a[:16])[0] ** 2) for b in trees] for a in rows.points])
+  own = (one_way + one_way.T).mean(1).min()
+  return f'one fitted mesh: chamfer {chamfer:.4f}, f_score {f_score:.3f}; best true one: {own:.4f}'
+
+
+def Main() -> None:
+  parser = argparse.ArgumentParser(description=__doc__)
+  parser.add_argument('model', metavar='KEY')
+  parser.add_argument('--dataset', default='test', help='the data set to score')
+  parser.add_argument('--data_dir', default='')
+  args = parser.parse_args()
+  known = {
+    'summarization.': _FirstWords,
+    'ocr.digits.': _SingleDigits,
+    'ocr.archiscribe.': _Tesseract,
+    'mesh.': _FixedMesh,
+  }
+  found = [baseline for start, baseline in known.items() if args.model.startswith(start)]
+  if not found:
+    parser.error(f'the key has to start with one of {list(known)}')
+  print(found[0](Examples(args.model, args.dataset, args.data_dir)))
+
+
+if __name__ == '__main__':
+  Main()

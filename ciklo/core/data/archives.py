@@ -1,0 +1,109 @@
+"""The files under a data folder, whether they lie there or in tar or zip archives."""
+
+from collections.abc import Callable, Iterator, Sequence
+import functools
+import lzma
+import os
+import re
+import tarfile
+from typing import NamedTuple
+import zipfile
+import zlib
+
+import tensorflow as tf
+
+from ciklo.core import errors
+from ciklo.core import files
+
+MAX_FILE_BYTES = 256 << 20
+_ARCHIVES = ('.tar', '.tar.gz', '.tgz', '.tar.bz2', '.tar.xz', '.zip')
+_HIDDEN = re.compile(r'(^|/)(\.[^/.]|__MACOSX/)')
+# `zipfile` raises RuntimeError for a password or an unknown compression.
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_DAMAGE += (EOFError, OSError, RuntimeError)  # type: ignore[assignment]
+
+
+class Member(NamedTuple):
+  """One file. `name` is the same packed or unpacked, and `path` is for messages."""
+
+  name: str
+  path: str
+  data: bytes
+
+
+class Tree:
+  """Reads the files of a folder. If none has one of the `wanted` suffixes, reads its archives.
+
+  Nothing is unpacked to disk. Hidden files and links within archives are left out.
+  """
+
+  def __init__(self, folder: str, wanted: Sequence[str]) -> None:
+    if not folder:
+      raise errors.UserError(f'--data_dir is needed: the folder with the {wanted[0]} files.')
+    self.folder = os.path.expanduser(folder).rstrip('/') or '/'
+    if tf.io.gfile.isdir(self.folder):
+      self._root = self.folder
+      found = (f'{at}/{name}' for at, _, names in tf.io.gfile.walk(self._root) for name in names)
+      names = sorted(re.sub('/+', '/', path[len(self._root) :]).lstrip('/') for path in found)
+    elif tf.io.gfile.exists(self.folder):
+      self._root, name = os.path.split(self.folder)
+      self._root, names = self._root or '.', [name]
+    else:
+      raise errors.UserError(f'{self.folder} does not exist.')
+    self._names = [name for name in names if not _HIDDEN.search(name)]
+    self._packed = not any(_Has(name, wanted) for name in self._names)
+    if self._packed:
+      self._names = [name for name in self._names if _Has(name, _ARCHIVES)]
+
+  def Read(self, suffixes: Sequence[str]) -> Iterator[Member]:
+    """Yields the files with these suffixes, in any case. Those of an archive come in its order."""
+    for name in self._names:
+      path = f'{self._root}/{name}'
+      if self._packed:
+        yield from _Unpack(path, suffixes)
+      elif _Has(name, suffixes):
+        yield Member(name, path, files.ReadBytes(path, MAX_FILE_BYTES))
+
+  def Stamps(self, suffixes: Sequence[str]) -> list[tuple[str, int, int]]:
+    """Returns what changes whenever the result of `Read` does."""
+    names = [name for name in self._names if self._packed or _Has(name, suffixes)]
+    stats = (tf.io.gfile.stat(f'{self._root}/{name}') for name in names)
+    return [(name, x.length, x.mtime_nsec) for name, x in zip(names, stats, strict=True)]
+
+
+def _Has(name: str, suffixes: Sequence[str]) -> bool:
+  return name.lower().endswith(tuple(suffixes))
+
+
+def _Unpack(path: str, suffixes: Sequence[str]) -> Iterator[Member]:
+  try:
+    for name, size, read in _Entries(path):
+      name = name.replace('\\', '/').removeprefix('./')
+      if _Has(name, suffixes) and not _HIDDEN.search(name):
+        if size > MAX_FILE_BYTES:
+          raise errors.UserError(
+            f'{path}/{name} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}.'
+          )
+        yield Member(name, f'{path}/{name}', read())
+  except (*_DAMAGE, tf.errors.OpError) as error:
+    cause = str(error).splitlines()[0].rstrip(':') if str(error) else type(error).__name__
+    raise errors.UserError(f'the archive {path} cannot be read: {cause}.') from None
+
+
+def _Entries(path: str) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
+  with open(path, 'rb') if os.path.exists(path) else tf.io.gfile.GFile(path, 'rb') as file:
+    if _Has(path, ['.zip']):
+      with zipfile.ZipFile(file) as archive:
+        for item in archive.infolist():
+          yield item.filename, item.file_size, functools.partial(archive.read, item)
+      return
+    with tarfile.open(fileobj=file) as tar:
+      for entry in tar:
+        if entry.isfile():
+          yield entry.name, entry.size, tar.extractfile(entry).read  # type: ignore[union-attr]
+      # `tarfile` takes an archive that is cut at a header for a whole one.
+      tar.fileobj.seek(tar.offset)
+      if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise EOFError('it is cut short or damaged')
+      while tar.fileobj.read(1 << 20):  # Reaches the checksum.
+        pass

@@ -1,0 +1,40 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "views",
+    srcs = ["views.py"],
+    deps = [
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:program",
+        "//ciklo/params/mesh:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/params:recipes",
+        "//ciklo/tasks/mesh:inputs",
+        "//ciklo/tasks/mesh:pixel2mesh",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)

@@ -1,0 +1,57 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "archiscribe",
+    srcs = ["archiscribe.py"],
+    deps = [
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:program",
+        "//ciklo/params/ocr:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/params:recipes",
+        "//ciklo/tasks/ocr:reader",
+        "//ciklo/tasks/ocr:scans",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "digits",
+    srcs = ["digits.py"],
+    deps = [
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:program",
+        "//ciklo/params/ocr:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/params:recipes",
+        "//ciklo/tasks/ocr:inputs",
+        "//ciklo/tasks/ocr:reader",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)

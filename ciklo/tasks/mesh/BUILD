@@ -1,0 +1,157 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tasks:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "camera",
+    srcs = ["camera.py"],
+    deps = [
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "features",
+    srcs = ["features.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:camera",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "graph",
+    srcs = ["graph.py"],
+    deps = [
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:features",
+        "//ciklo/tasks/mesh:topology",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "inputs",
+    srcs = ["inputs.py"],
+    deps = [
+        "//ciklo/core/data:archives",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/text:corpus",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:errors",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:camera",
+        "//ciklo/tasks/mesh:surfaces",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "losses",
+    srcs = ["losses.py"],
+    deps = [
+        "//ciklo/core/state:randomness",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:graph",
+        "//ciklo/tasks/mesh:topology",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "outputs",
+    srcs = ["outputs.py"],
+    deps = [
+        "//ciklo/core:metrics",
+        "//ciklo/core:plot",
+        "//ciklo/core:summary_utils",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:camera",
+        "//ciklo/tasks/mesh:surfaces",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "pixel2mesh",
+    srcs = ["pixel2mesh.py"],
+    deps = [
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core:base_model",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:metrics",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:plot",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:features",
+        "//ciklo/tasks/mesh:graph",
+        "//ciklo/tasks/mesh:losses",
+        "//ciklo/tasks/mesh:outputs",
+        "//ciklo/tasks/mesh:surfaces",
+        "//ciklo/tasks/mesh:topology",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "surfaces",
+    srcs = ["surfaces.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "topology",
+    srcs = ["topology.py"],
+    deps = [
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)

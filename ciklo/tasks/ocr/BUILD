@@ -1,0 +1,110 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/params:__subpackages__",
+        "//ciklo/tasks:__subpackages__",
+        "//ciklo/tools:__pkg__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "encoder",
+    srcs = ["encoder.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/ocr:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "figures",
+    srcs = ["figures.py"],
+    deps = [
+        "//ciklo/core:metrics",
+        "//ciklo/core:plot",
+        "//ciklo/core:summary_utils",
+        "//ciklo/tasks/ocr:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "inputs",
+    srcs = ["inputs.py"],
+    deps = [
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/ocr:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "reader",
+    srcs = ["reader.py"],
+    deps = [
+        "//ciklo/core/decoding:search",
+        "//ciklo/core/layers/attention:additive",
+        "//ciklo/core/layers/recurrent:attending",
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:ctc",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/text:scores",
+        "//ciklo/core:base_model",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:metrics",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:plot",
+        "//ciklo/tasks/ocr:__init__",
+        "//ciklo/tasks/ocr:encoder",
+        "//ciklo/tasks/ocr:figures",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "scans",
+    srcs = ["scans.py"],
+    deps = [
+        "//ciklo/core/data:archives",
+        "//ciklo/core/data:pictures",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/text:corpus",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/core:hyperparams",
+        "//ciklo/tasks/ocr:__init__",
+        "//ciklo/tasks/ocr:inputs",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)

@@ -1,0 +1,136 @@
+"""Images of lines with their texts."""
+
+from collections.abc import Iterable, Sequence
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import base_input_generator
+from ciklo.core import hyperparams
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.text import tokenizer
+from ciklo.core.text import word_lists
+
+SPLITS = ('train', 'dev', 'test')
+
+
+class LineInput(base_input_generator.IndexedInputGenerator):
+  """The base of such inputs.
+
+  An example has `ink` [max_width, height], which is 0 on paper and past its `width`; `labels`
+  [max_length], the characters and an end, of which `length` count; its `text` and its `name`.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('split', 'train', f'One of {SPLITS}.')
+    p.Define('height', 32, 'Rows of an image.')
+    p.Define('max_width', 768, 'Most columns of an image.')
+    p.Define('max_length', 96, 'Most characters of a line, with its end.')
+    p.Define('tokenizer', word_lists.CharTokenizer.Params().Set(vocab_size=256), 'The alphabet.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.check.Choice('split', SPLITS)
+    for field, least in (('height', 1), ('max_width', 1), ('max_length', 2)):
+      self.params.Set(**{field: self.check.Integer(field, least)})
+    self.CreateChild('tokenizer', self.params.tokenizer)
+    # The data are read later, and in another thread.
+    self._logdir, self.training = self.cluster.logdir, not self.do_eval
+
+  @functools.cached_property
+  def prepared_tokenizer(self) -> tokenizer.BaseTokenizer:
+    """`tokenizer`, with its vocabulary."""
+    self.tokenizer.Prepare(self._logdir, self._TrainingTexts)
+    return self.tokenizer
+
+  def ExampleSpec(self) -> NestedMap:
+    p, number, text = self.params, tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.string)
+    return NestedMap(
+      ink=tf.TensorSpec([p.max_width, p.height], tf.uint8),
+      width=number,
+      labels=tf.TensorSpec([p.max_length], tf.int32),
+      length=number,
+      text=text,
+      name=text,
+    )
+
+  def ReadExamples(self, indices: np.ndarray) -> NestedMap:
+    p, own = self.params, self.prepared_tokenizer
+    names, texts, images = zip(*map(self._Line, indices), strict=True)
+    batch = NestedMap(
+      ink=np.zeros([len(names), p.max_width, p.height], np.uint8),
+      width=np.array(list(map(len, images))),
+      labels=np.full([len(names), p.max_length], own.eos_id),
+      length=np.zeros(len(names), int),
+      text=_Bytes(texts),
+      name=_Bytes(names),
+    )
+    for i, (image, ids) in enumerate(zip(images, own.Encode(texts), strict=True)):
+      batch.ink[i, : len(image)] = image
+      batch.labels[i, : len(ids)] = ids[: p.max_length]
+      batch.length[i] = min(len(ids) + 1, p.max_length)
+    return batch
+
+  def _Line(self, index: int) -> tuple[str, str, np.ndarray]:
+    """Returns a name, a text, and ink [width, height]."""
+    raise NotImplementedError
+
+  def _TrainingTexts(self) -> Iterable[str]:
+    raise NotImplementedError
+
+
+class DigitStrings(LineInput):
+  """Strings of the handwritten digits that ship with scikit-learn (Alpaydin and Kaynak).
+
+  Every fifth image is for 'test' alone, and every tenth, from the second on, for 'dev'.
+  """
+
+  SHORTEST, LONGEST, WIDEST_GAP = 3, 8, 2
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(height=8, max_width=80, max_length=cls.LONGEST + 1)
+    p.Define('num_strings', 1000, 'How many strings there are.')
+    p.tokenizer.vocab_size = 14
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.check.Choice('height', [8])
+    self.check.Integer('max_width', self.LONGEST * (8 + self.WIDEST_GAP))
+    self.check.Integer('max_length', self.LONGEST + 1)
+
+  def NumExamples(self) -> int:
+    return self.check.Integer('num_strings')
+
+  @functools.cached_property
+  def _digits(self) -> tuple[Any, np.ndarray, np.ndarray]:
+    from sklearn import datasets
+
+    digits = datasets.load_digits()
+    index = np.arange(len(digits.target))
+    split = np.select([index % 5 == 0, index % 10 == 1], ['test', 'dev'], 'train')
+    columns = np.round(digits.images.transpose(0, 2, 1) * 255 / 16).astype(np.uint8)
+    return index[split == self.params.split], columns, digits.target
+
+  def _Line(self, index: int) -> tuple[str, str, np.ndarray]:
+    own, images, labels = self._digits
+    rng = np.random.default_rng([SPLITS.index(self.params.split), index])
+    chosen = own[rng.integers(len(own), size=rng.integers(self.SHORTEST, self.LONGEST + 1))]
+    ends = np.cumsum(8 + rng.integers(self.WIDEST_GAP + 1, size=len(chosen)))
+    ink = np.zeros([ends[-1], 8], np.uint8)
+    ink[ends[:, None] - 8 + np.arange(8)] = images[chosen]
+    return '+'.join(map(str, chosen)), ''.join(map(str, labels[chosen])), ink
+
+  def _TrainingTexts(self) -> Iterable[str]:
+    return ['0123456789']
+
+
+def _Bytes(texts: Sequence[str]) -> np.ndarray:
+  return np.array([text.encode(errors='replace') for text in texts], object)

@@ -1,0 +1,148 @@
+"""Sources and summaries for models that copy."""
+
+import functools
+import itertools
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import hyperparams
+from ciklo.core.nested_map import NestedMap
+from ciklo.core.text import corpus
+from ciklo.core.text import spans
+from ciklo.core.text import text_input
+
+log = logging.getLogger('ciklo')
+
+
+class CopyInput(text_input.TextInput):
+  """Pairs in which a token that cannot be generated is known by its first place in the source.
+
+  Its copy id is `num_generated` plus that place. An example has these, and the `text` of each side:
+    src.ids, src.copy_ids, src.paddings: [source_max_length], from a start to an end.
+    tgt.labels, tgt.weights: [target_max_length], copy ids and an end.
+  Longer texts are cut.
+  """
+
+  COLUMNS = ('src', 'tgt')
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.tokenizer = spans.PunctuatedTokenizer.Params()
+    p.Define('source_max_length', 128, 'Source tokens in an example, with a start and an end.')
+    p.Define('target_max_length', 64, 'Summary tokens in an example, with an end.')
+    p.Define('num_generated', None, 'If set, ids from this one on can only be copied.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, own = self.params, self.tokenizer
+    if not isinstance(own, spans.SpanTokenizer):
+      self.check.Fail('tokenizer.cls', 'PunctuatedTokenizer or BertTokenizer')
+    for field in ('source_max_length', 'target_max_length'):
+      p.Set(**{field: self.check.Integer(field, minimum=3)})
+    least = max(own.unk_id, own.sos_id, own.eos_id) + 1
+    self.check.Number('num_generated', least, own.vocab_size, optional=True)
+    self.num_generated = int(p.num_generated or own.vocab_size)
+
+  def NumExamples(self) -> int:
+    return self._corpus.Length('ends') // 2
+
+  def ExampleSpec(self) -> NestedMap:
+    source, target = [self.params.source_max_length], [self.params.target_max_length]
+    text, ids = tf.TensorSpec([], tf.string), tf.TensorSpec(source, tf.int32)
+    return NestedMap(
+      src=NestedMap(ids=ids, copy_ids=ids, paddings=tf.TensorSpec(source), text=text),
+      tgt=NestedMap(
+        labels=tf.TensorSpec(target, tf.int32), weights=tf.TensorSpec(target), text=text
+      ),
+    )
+
+  def ReadExamples(self, indices: np.ndarray) -> NestedMap:
+    rows = []
+    for index in indices:
+      ends = itertools.pairwise(self._corpus.Read('ends', 2 * index, 2 * index + 3))
+      rows.append(self.Example(*(self._corpus.Read('text', *x).tobytes().decode() for x in ends)))
+    return tf.nest.map_structure(lambda *xs: np.stack(xs), *rows)
+
+  def Example(self, source: str, summary: str) -> NestedMap:
+    """Returns the arrays of one pair."""
+    p, own = self.params, self.prepared_tokenizer
+    tokens = [
+      (own.sos_id, None),
+      *self._Tokens(source)[: p.source_max_length - 2],
+      (own.eos_id, None),
+    ]
+    rare = {key: self.num_generated + i for i, (_, key) in reversed(list(enumerate(tokens)))}
+
+    def CopyIds(pairs: list[Any]) -> list[int]:
+      return [i if key is None else rare.get(key, own.unk_id) for i, key in pairs]
+
+    def Padded(values: list[int], length: int) -> np.ndarray:
+      return np.array(values + [own.eos_id] * (length - len(values)), np.int32)
+
+    labels = [*CopyIds(self._Tokens(summary)), own.eos_id][: p.target_max_length]
+    src = NestedMap(
+      ids=Padded([i for i, _ in tokens], p.source_max_length),
+      copy_ids=Padded(CopyIds(tokens), p.source_max_length),
+      paddings=(np.arange(p.source_max_length) >= len(tokens)).astype(np.float32),
+      text=np.array(source.encode(), object),
+    )
+    tgt = NestedMap(
+      labels=Padded(labels, p.target_max_length),
+      weights=(np.arange(p.target_max_length) < len(labels)).astype(np.float32),
+      text=np.array(summary.encode(), object),
+    )
+    return NestedMap(src=src, tgt=tgt)
+
+  def _Tokens(self, text: str) -> list[tuple[int, Any]]:
+    """Returns each token's id and, if it can only be copied, what tells it from others."""
+    own = self.prepared_tokenizer
+    return [
+      (i, text[start:end] if i == own.unk_id else i if i >= self.num_generated else None)
+      for i, start, end in own.Spans(text)
+    ]
+
+  @functools.cached_property
+  def _corpus(self) -> corpus.Corpus:
+    limits = self.params.source_max_length - 2, self.params.target_max_length - 1
+    build = functools.partial(self._Build, limits)
+    opened = self._OpenCorpus({'text': np.uint8, 'ends': np.int64}, limits, build)
+    if opened.facts['too_long']:
+      log.warning(
+        f'{opened.facts["too_long"]:,} of the {opened.Length("ends") // 2:,} examples are too long '
+        'for input.source_max_length or input.target_max_length, and are cut. The first is at %s.',
+        opened.facts['first_too_long'],
+      )
+    if 'first_gap' in opened.facts:
+      log.warning(
+        '%s is blank on one side only. Such examples are kept.', opened.facts['first_gap']
+      )
+    return opened
+
+  def _Build(self, limits: tuple[int, int], append: corpus.Append) -> dict[str, Any]:
+    facts: dict[str, Any] = {'too_long': 0}
+    append('ends', [end := 0])
+    for group in self._Groups():
+      texts = []
+      for record in (x for x in group if not x.blank):
+        values = [x for x in record.values if isinstance(x, str)]
+        if len(values) < 2:
+          raise record.Error('a model that copies needs texts, not ids.')
+        lengths = map(len, self.prepared_tokenizer.Encode(values))
+        if any(n > limit for n, limit in zip(lengths, limits, strict=True)):
+          facts['too_long'] += 1
+          facts.setdefault('first_too_long', record.place)
+        if not all(record.filled):
+          facts.setdefault('first_gap', record.place)
+        texts += [x.encode() for x in values]
+      append('text', np.frombuffer(b''.join(texts), np.uint8))
+      append('ends', end + np.cumsum(list(map(len, texts))))
+      end += sum(map(len, texts))
+    if not end:
+      raise self._Empty()
+    return facts

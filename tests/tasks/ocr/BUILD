@@ -1,0 +1,27 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "reader_test",
+    size = "large",
+    srcs = [
+        "reader_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tasks/ocr/reader_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/text:scores",
+        "//ciklo/core:errors",
+        "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//tests/support:samples",
+        "//:everything",
+    ],
+)

@@ -1,0 +1,138 @@
+import json
+
+import numpy as np
+import pytest
+from rouge_score import rouge_scorer
+import tensorflow as tf
+
+from ciklo import model_registry
+from ciklo.core import cluster_factory
+from ciklo.core import errors
+from ciklo.core.nested_map import NestedMap
+from tests.support import runs
+from tests.support import samples
+from tests.support import texts
+
+KEY, TINY = 'summarization.compression.', samples.TINY_SUMMARIZERS
+
+
+def Overrides(name, folder):
+  return TINY[name] + (samples.WriteBert(folder) if name == 'DraftRefine' else '')
+
+
+def Eager(name, folder, overrides=''):
+  samples.WriteSummaries(folder)
+  overrides = Overrides(name, folder) + overrides
+  experiment = model_registry.GetExperiment(KEY + name, overrides, data_dir=str(folder))
+  with cluster_factory.SetEval(True):
+    task = experiment.Task('Dev').Instantiate()
+    rows = task.input.ReadExamples(np.arange(3))
+  return task, NestedMap(rows.Transform(tf.constant), weight=tf.ones(3))
+
+
+def test_unknown_words_are_copied_and_scored_from_the_search(cli):
+  pairs = samples.WriteSummaries(cli.folder)
+  samples.WriteBert(cli.folder)
+  overrides = TINY['PointerGenerator'] + samples.Quick(300, 0.02)
+  overrides += f"; task.bert_score_encoder : '{cli.folder}'; task.dropout_prob : 0"
+  cli.Train(overrides, f'--data_dir={cli.folder}', model=KEY + 'PointerGenerator')
+  folder = cli.logdir / 'decoder_dev'
+  scores, records = runs.Scores(folder)[300], runs.Records(folder, 300)
+  assert [(x['source'], x['reference']) for x in records] == pairs[30:60]
+  assert np.mean([x['hypothesis'] == x['reference'] for x in records]) > 0.7
+  for kind in ('rouge1', 'rouge2', 'rougeL'):
+    each = [
+      rouge_scorer.RougeScorer([kind]).score(x['reference'], x['hypothesis']) for x in records
+    ]
+    wanted = 100 * np.mean([x[kind].fmeasure for x in each])
+    assert scores[f'rouge_{kind[-1].lower()}'] == pytest.approx(wanted, 1e-5)
+  assert 0.9 < scores['bert_score'] < 1.0001 and list(folder.glob('figures/attention*.png'))
+
+
+@pytest.mark.parametrize('name', TINY)
+def test_the_search_and_teacher_forcing_give_one_probability(tmp_path, name):
+  task, batch = Eager(name, tmp_path, '; task.search.length_normalization : 0')
+  with cluster_factory.SetEval(True):
+    encoded = task.ComputePredictions(task.theta, batch)
+    found = task._Search(task.theta, encoded, batch.src, count=2)
+    forced = task._LogProbs(task.theta, encoded, batch.src, found.ids[:, 1])
+    assert np.isfinite(task.FProp(task.theta, batch)[0]['loss'][0])
+  totals = [np.sum(row[:n]) for row, n in zip(forced, found.lengths[:, 1], strict=True)]
+  np.testing.assert_allclose(totals, found.scores[:, 1], rtol=1e-4)
+
+
+def test_minimum_risk_alone_moves_the_weights_and_lowers_the_risk(tmp_path):
+  samples.WriteSummaries(tmp_path)
+  overrides = TINY['PointerGenerator'] + samples.Quick(80, 0.02) + '; task.risk_weight : 1'
+  with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path) as driver:
+    weights, before = driver.Values(), driver.Evaluate('Dev')
+    driver.Train(80)
+    after, name = driver.Evaluate('Dev'), 'summarizer/decoder/attention/query_var/var'
+    assert np.abs(driver.Values()[name] - weights[name]).max() > 0.01
+  assert after['loss'] == pytest.approx(after['risk']) and after['risk'] < before['risk'] - 0.1
+
+
+def test_risk_is_mixed_with_cross_entropy(tmp_path):
+  task, batch = Eager('Transformer', tmp_path, '; task.risk_weight : 0.25')
+  with cluster_factory.SetEval(True):
+    values = {name: float(pair[0]) for name, pair in task.FProp(task.theta, batch)[0].items()}
+  assert values['loss'] == pytest.approx(0.75 * values['log_pplx'] + 0.25 * values['risk'], 1e-5)
+
+
+def test_a_refined_place_sees_both_sides_and_not_itself(tmp_path):
+  task, batch = Eager('DraftRefine', tmp_path)
+  for ref, value in task.PretrainedValues().items():
+    ref.deref().assign(value)
+
+  def Logits(draft):
+    draft, places = tf.constant([draft] * 3), tf.constant([[0, 1, 2]] * 3)
+    with cluster_factory.SetEval(True):
+      encoded = task.ComputePredictions(task.theta, batch)
+      return task._Refine(task.theta, encoded, batch.src, draft, draft != 102, places).logits[0]
+
+  base = Logits([104, 105, 106, 102, 102])
+  assert list(np.abs(Logits([104, 107, 106, 102, 102]) - base).max(1) > 1e-6) == [1, 0, 1]
+  words = np.float32([[1, 1, 1, 1, 1, 1, 0], [1, 1, 0, 0, 0, 0, 0], [0] * 7])
+  places, weights = task._Masked(tf.constant(words))
+  np.testing.assert_allclose(weights, np.take_along_axis(words, places, 1) * [[1.5], [1], [0]])
+
+
+def test_a_frozen_bert_stays_while_both_stages_learn(tmp_path):
+  samples.WriteSummaries(tmp_path)
+  overrides = Overrides('DraftRefine', tmp_path) + samples.Quick(60, 0.03)
+  with texts.Driving(
+    KEY + 'DraftRefine', overrides + '; task.encoder.frozen : True', tmp_path
+  ) as driver:
+    first, last, records = driver.Train(3), driver.Train(57), []
+    scores, table = (
+      driver.Decode('Dev', records.append),
+      driver.Values()['summarizer/encoder/words/wm/var'],
+    )
+  wanted = samples.BERT['weights']['bert.embeddings.word_embeddings.weight']
+  np.testing.assert_array_equal(table, np.float32(wanted))
+  for stage in ('draft', 'refine'):
+    assert last[f'{stage}_loss'] < first[f'{stage}_loss'] and last[f'{stage}_accuracy'] > 0.1
+  assert {'rouge_l', 'draft_rouge_l'} <= scores.keys() and 'bert_score' not in scores
+  assert {'draft', 'hypothesis'} <= records[0].keys()
+
+
+def test_own_files_are_split_once_and_a_bad_row_is_named(tmp_path):
+  def Summaries(dataset, overrides):
+    experiment = model_registry.GetExperiment(
+      KEY + 'PointerGenerator', overrides, '', str(tmp_path)
+    )
+    source = experiment.Input(dataset).Instantiate()
+    return list(map(int, source.ReadExamples(np.arange(source.NumExamples())).tgt.text))
+
+  rows = [json.dumps({'body': f'text {i}', 'title': str(i)}) + '\n\n' for i in range(25)]
+  own = "input.file_pattern : '*.jsonl'; input.columns : ['body', 'title']"
+  (path := tmp_path / 'news.jsonl').write_text(''.join(rows))
+  splits = [Summaries(dataset, own) for dataset in ('Test', 'Dev', 'Train')]
+  assert splits == [[0, 1], [2, 3], list(range(4, 25))]
+  path.write_text(''.join(rows) + '{"body": "x"}\n')
+  with pytest.raises(errors.UserError, match=r"news\.jsonl:51: there is no column 'title'"):
+    Summaries('Train', own)
+  (tmp_path / 'train.jsonl').write_text(''.join(rows))
+  with pytest.raises(errors.UserError, match=r'a pattern with \{split'):
+    Summaries('Train', own)
+  assert Summaries('Train', own.replace('*', '{split}')) == list(range(25))
