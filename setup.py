@@ -13,7 +13,11 @@ setuptools.setup(
   long_description=pathlib.Path(__file__).with_name('README.md').read_text(encoding='utf-8'),
   long_description_content_type='text/markdown',
   packages=setuptools.find_packages(include=['ciklo', 'ciklo.*']),
-  package_data={'ciklo': ['py.typed'], 'ciklo.core.config': ['*.proto']},
+  package_data={
+    'ciklo': ['py.typed'],
+    'ciklo.core.config': ['*.proto'],
+    'ciklo.tools': ['templates/*.txt'],
+  },
   python_requires='>=3.10',
   install_requires=[
     'absl-py>=2.0',
@@ -24,6 +28,7 @@ setuptools.setup(
     'rouge-score>=0.1.2',
     'sacrebleu>=2.4',
     'scikit-learn>=1.4',
+    'scipy>=1.11',
     'sentencepiece>=0.2',
     'tensorflow>=2.20,<2.23',
     'tensorflow-probability>=0.25',
@@ -35,7 +40,7 @@ setuptools.setup(
     # Preflight calls into JAX's compiler client, so the pair is pinned.
     'preflight': [f'jax==0.10.2; {_HAS_LIBTPU}', f'libtpu==0.0.55; {_HAS_LIBTPU}'],
     'hub': ['huggingface-hub>=0.24', 'safetensors>=0.4', 'tokenizers>=0.19'],
-    'mesh': ['scipy>=1.11', 'trimesh>=4.0'],
+    'mesh': ['trimesh>=4.0'],
     'dev': ['hypothesis', 'mypy==2.5.*', 'pytest', 'pytest-xdist', 'ruff==0.17.*', 'tensorboard'],
   },
   entry_points={

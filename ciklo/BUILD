@@ -14,7 +14,11 @@ py_library(
 py_library(
     name = "compat",
     srcs = ["compat.py"],
-    deps = ["//ciklo:__init__"],
+    deps = [
+        "//ciklo/core/state:step_context",
+        "//ciklo/core:summary_utils",
+        "//ciklo:__init__",
+    ],
 )
 
 py_library(
@@ -22,11 +26,26 @@ py_library(
     srcs = ["model_registry.py"],
     deps = [
         "//ciklo/core/config:literals",
+        "//ciklo/core:base_model",
         "//ciklo/core:base_model_params",
         "//ciklo/core:errors",
         "//ciklo/core:experiment",
         "//ciklo/core:files",
+        "//ciklo/core:hyperparams",
         "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "predictor",
+    srcs = ["predictor.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/executors/export:writer",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
     ],
 )
 
@@ -41,11 +60,13 @@ py_library(
         "//ciklo/executors/devices:local",
         "//ciklo/executors/devices:tpu_system",
         "//ciklo/executors/devices:workers",
+        "//ciklo/executors/export:writer",
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/jobs:launch",
         "//ciklo/executors/jobs:roles",
         "//ciklo/executors/jobs:supervisor",
         "//ciklo/executors/jobs:worker",
+        "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:logdir",
         "//ciklo/executors:feeds",
         "//ciklo/executors:loop_form",

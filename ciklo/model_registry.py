@@ -1,17 +1,25 @@
 """Registers experiments, and finds them by key."""
 
 import importlib
+import importlib.metadata
+import logging
 import os
 import pkgutil
 import sys
 from typing import TypeVar
 
+from ciklo.core import base_model
 from ciklo.core import base_model_params
 from ciklo.core import errors
 from ciklo.core import experiment
 from ciklo.core import files
+from ciklo.core import hyperparams
 from ciklo.core.config import literals
 
+log = logging.getLogger('ciklo')
+
+# A package names the modules that register its experiments in this group of entry points.
+ENTRY_POINTS = 'ciklo.experiments'
 _BUILT_IN = 'ciklo.params'
 _Definition = type[base_model_params.SingleTaskModelParams]
 _T = TypeVar('_T', bound=_Definition)
@@ -30,10 +38,15 @@ def RegisterSingleTaskModel(cls: _T) -> _T:
 
 
 def GetAllRegisteredClasses() -> dict[str, _Definition]:
-  """Returns Ciklo's own experiments and those of the modules imported so far, by key."""
+  """Returns Ciklo's experiments, installed packages' and those of imported modules, by key."""
   package = importlib.import_module(_BUILT_IN)
   for module in pkgutil.walk_packages(package.__path__, _BUILT_IN + '.'):
     importlib.import_module(module.name)
+  for entry in importlib.metadata.entry_points(group=ENTRY_POINTS):
+    try:
+      entry.load()
+    except Exception as error:  # One broken package may not hide the experiments of the others.
+      log.warning('the experiments of %s cannot be loaded: %r', entry.value, error)
   return dict(sorted(_REGISTRY.items()))
 
 
@@ -49,6 +62,8 @@ def GetClass(key: str) -> _Definition:
       f'{key} is not registered; decorate it with @model_registry.RegisterSingleTaskModel.'
     )
   known = GetAllRegisteredClasses()
+  if key in known:
+    return known[key]
   hint = errors.Suggest(key, known) or next(
     (f" Did you mean '{full}'?" for full in known if full.lower().endswith('.' + key.lower())),
     ' A key is <module>.<class>; `ciklo models` lists the built-in ones.',
@@ -67,6 +82,26 @@ def GetExperiment(
   if data_dir:
     result.SetDataDir(data_dir)
   return result
+
+
+def GetExperimentOfRun(logdir: str, key: str = '', overrides: str = '') -> experiment.Experiment:
+  """Returns the experiment that a log directory was trained with, changed by `overrides`.
+
+  `key` is needed for a directory of Lingvo's, which names none, and whose params are not read.
+  """
+  stored_key = (files.ReadIfPresent(f'{logdir}/control/model.txt') or '').strip()
+  if not (key or stored_key):
+    raise errors.UserError(f'{logdir} does not name its experiment; give that with --model.')
+  result, path = GetExperiment(key or stored_key), f'{logdir}/control/params.txt'
+  if (stored := files.ReadIfPresent(path)) and not experiment.IsOfLingvo(stored):
+    result.Restore(stored, path)
+  return result.Override(overrides)
+
+
+def GetParams(class_key: str, dataset_name: str) -> hyperparams.Params:
+  """Returns the params of a `SingleTaskModel` on a data set, for a unit test."""
+  own = GetExperiment(class_key)
+  return base_model.SingleTaskModel.Params(own.task.Copy()).Set(input=own.Input(dataset_name))
 
 
 def ImportModule(name: str) -> bool:

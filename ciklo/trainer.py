@@ -39,7 +39,11 @@ flags.DEFINE_string(
   'controller, worker, evaler_<ds>, decoder_<ds>, evaler_once_<ds>[@step] and '
   'decoder_once_<ds>[@step].',
 )
-flags.DEFINE_string('mode', 'sync', f'sync runs the roles. {", ".join(_INSPECT)} only print.')
+flags.DEFINE_string(
+  'mode',
+  'sync',
+  f'sync runs the roles, and write_inference_graph exports. {", ".join(_INSPECT)} only print.',
+)
 flags.DEFINE_multi_string('model_params_override', [], "Changes to the params, as 'a.b:1;c:2'.")
 flags.DEFINE_string('model_params_file_override', '', 'A file of such changes, applied first.')
 flags.DEFINE_string('data_dir', '', "The folder with the experiment's data.")
@@ -88,10 +92,12 @@ def _Run(argv: Sequence[str]) -> None:
 
     print(inspection.Describe(experiment, FLAGS.mode.removeprefix('inspect_')))
     return
+  if FLAGS.mode == 'write_inference_graph':
+    return _WriteInferenceGraph()
   if FLAGS.mode != 'sync':
     raise errors.UserError(
       f'Ciklo has no --mode={FLAGS.mode}. Training is synchronous: use --mode=sync, which is the '
-      f'default, or one of {", ".join(_INSPECT)}.'
+      f'default, or one of write_inference_graph, {", ".join(_INSPECT)}.'
     )
   cluster = cluster_spec.Read(FLAGS.cluster_spec, os.environ)
   is_worker = cluster is not None and cluster.own_task is not None
@@ -132,6 +138,20 @@ def _Experiment() -> experiment_lib.Experiment:
     if FLAGS[flag].value is not None:
       experiment.Override(f'{field} : {FLAGS[flag].value}')
   return experiment
+
+
+def _WriteInferenceGraph() -> None:
+  """Exports the newest checkpoint, with the params that the flags give."""
+  if not FLAGS.logdir:
+    raise errors.UserError('--logdir is needed: the folder with the checkpoint to export.')
+  experiment, logdir = _Experiment(), os.path.expanduser(FLAGS.logdir).rstrip('/')
+  from ciklo.executors.export import writer
+  from ciklo.executors.storage import checkpoints
+
+  prefix = checkpoints.OfRun(logdir, None)
+  out = f'{logdir}/inference_graphs/{int(prefix.rpartition("-")[2])}'
+  writer.Export(experiment, logdir, prefix, out, writer.Options())
+  print(f'Wrote {out}')
 
 
 def _Jobs(

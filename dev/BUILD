@@ -12,6 +12,12 @@ py_library(
 )
 
 py_library(
+    name = "lingvo_vectors",
+    srcs = ["lingvo_vectors.py"],
+    deps = ["//dev:build_files"],
+)
+
+py_library(
     name = "pytest_main",
     srcs = ["pytest_main.py"],
 )

@@ -8,7 +8,7 @@ import pathlib
 ROOT = pathlib.Path(__file__).absolute().parents[1]
 _TREES = ('ciklo', 'tests', 'benchmarks', 'dev')
 _HEADER = '# Written by dev/build_files.py from the imports; run `make build-files`.\n'
-_TOP = ['//:__pkg__', '//ciklo:__pkg__', '//ciklo/tools:__pkg__']
+_TOP = ['//:__pkg__', '//ciklo:__pkg__', '//ciklo/tools:__subpackages__']
 # Who may import a folder, besides itself, tests and benchmarks. Anyone may import `core`.
 _USERS = {
   'executors': _TOP,
@@ -21,6 +21,10 @@ _DATA = {
   'tests/stored_test.py': ['//tests/stored'],
   'tests/support/vectors.py': ['//tests/vectors'],
   'tests/trainer_test.py': ['//docs'],
+  'tests/docs_test.py': ['//docs', '//:README.md'],
+  'tests/lingvo_test.py': ['//tests/stored'],
+  'tests/ported/speller.py': ['lines.txt'],
+  'ciklo/tools/new.py': ['templates/task.txt', 'templates/test.txt'],
 }
 # It reads the whole checkout, which a sandbox does not have.
 _NOT_UNDER_BAZEL = {'tests/layout_test.py'}
@@ -119,14 +123,16 @@ def Contents() -> dict[Path, str]:
     return [_Label(x) for x in Sources() if str(x).startswith(folders)]
 
   # A user's file may import any of these.
-  library = Under('ciklo/compat', 'ciklo/core/', 'ciklo/params/')
+  library = Under('ciklo/compat', 'ciklo/predictor', 'ciklo/core/', 'ciklo/params/')
   root = [_Rule('py_library', name='library', deps=library)]
   for name, path in _BINARIES.items():
     main, deps = f'{_Label(Path(path))}.py', [':library', _Label(Path(path))]
     root.append(_Rule('py_binary', name=name, srcs=[main], main=main, deps=deps))
-  everything = Under('ciklo/tools/cli', 'ciklo/trainer', 'tests/conftest', 'tests/support/')
+  everything = Under(
+    'ciklo/tools/cli', 'ciklo/trainer', 'tests/conftest', 'tests/support/', 'tests/ported/'
+  )
   root.append(_Rule('py_library', name='everything', deps=[':library', *everything]))
-  files[Path('BUILD')] = _File([*root, 'exports_files(["pyproject.toml"])\n'], public)
+  files[Path('BUILD')] = _File([*root, 'exports_files(["README.md", "pyproject.toml"])\n'], public)
   return files
 
 

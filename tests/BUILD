@@ -16,6 +16,34 @@ py_library(
 )
 
 py_test(
+    name = "lingvo_test",
+    size = "large",
+    srcs = [
+        "lingvo_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/lingvo_test.py"],
+    data = [
+        "//tests/stored",
+        "//:pyproject.toml",
+    ],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:experiment",
+        "//ciklo/core:nested_map",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/ported:tagger",
+        "//tests/ported:trajectory",
+        "//tests/ported:waves",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "stored_test",
     size = "large",
     srcs = [

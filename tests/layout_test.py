@@ -15,7 +15,8 @@ MAY_IMPORT = {
   'executors': {'executors', 'core'},
   'tasks': {'tasks', 'core'},
   'params': {'params', 'tasks', 'core', 'model_registry'},
-  'tools': {'tools', 'executors', 'core', 'model_registry'},
+  'predictor': {'executors', 'core', 'model_registry'},
+  'tools': {'tools', 'predictor', 'executors', 'core', 'model_registry'},
   'trainer': {'tools', 'executors', 'core', 'model_registry'},
 }
 

@@ -122,7 +122,7 @@ def test_an_error_in_the_users_code_keeps_its_traceback(cli, body, error):
 
 def test_a_lingvo_task_runs_with_its_imports_changed(cli):
   roles = '--job=controller,trainer_client,evaler_dev,decoder_dev,decoder_test'
-  cli.Train('', '--run_locally=cpu', '--mode=sync', roles, model='tests.support.stripes.Stripes')
+  cli.Train('', '--run_locally=cpu', '--mode=sync', roles, model='tests.ported.stripes.Stripes')
   scores = runs.Scores(cli.logdir / 'decoder_dev')[300]
   assert scores['accuracy'] >= 0.95 and scores['total_samples'] == 512
 

@@ -26,6 +26,7 @@ py_library(
     name = "base_input_generator",
     srcs = ["base_input_generator.py"],
     deps = [
+        "//ciklo/core/text:ascii",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
         "//ciklo/core:errors",
@@ -40,6 +41,7 @@ py_library(
     srcs = ["base_layer.py"],
     deps = [
         "//ciklo/core/config:validation",
+        "//ciklo/core/state:accumulator",
         "//ciklo/core/state:noise",
         "//ciklo/core/state:randomness",
         "//ciklo/core/state:step_context",
@@ -60,6 +62,8 @@ py_library(
     deps = [
         "//ciklo/core/config:validation",
         "//ciklo/core/state:noise",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
         "//ciklo/core:early_stop",
@@ -104,11 +108,24 @@ py_library(
 )
 
 py_library(
+    name = "datasource",
+    srcs = ["datasource.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "early_stop",
     srcs = ["early_stop.py"],
     deps = [
         "//ciklo/core/config:validation",
         "//ciklo/core:__init__",
+        "//ciklo/core:files",
         "//ciklo/core:hyperparams",
         "//ciklo:__init__",
     ],
@@ -132,6 +149,7 @@ py_library(
         "//ciklo/core/config:tree",
         "//ciklo/core/config:validation",
         "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
         "//ciklo/core:base_model",
         "//ciklo/core:base_model_params",
         "//ciklo/core:errors",
@@ -147,6 +165,33 @@ py_library(
     deps = [
         "//ciklo/core:__init__",
         "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "generic_input",
+    srcs = ["generic_input.py"],
+    deps = [
+        "//ciklo/core/text:lines",
+        "//ciklo/core/text:patterns",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hooks",
+    srcs = ["hooks.py"],
+    deps = [
+        "//ciklo/core:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:base_model",
+        "//ciklo/core:errors",
+        "//ciklo/core:learner",
+        "//ciklo/core:optimizer",
         "//ciklo:__init__",
     ],
 )
@@ -191,6 +236,7 @@ py_library(
     deps = [
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
+        "//ciklo/core/training:by_hand",
         "//ciklo/core/training:sparse",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
@@ -207,6 +253,10 @@ py_library(
     name = "metrics",
     srcs = ["metrics.py"],
     deps = [
+        "//ciklo/core/scoring:basic",
+        "//ciklo/core/scoring:bleu",
+        "//ciklo/core/scoring:classification",
+        "//ciklo/core/scoring:correlation",
         "//ciklo/core:__init__",
         "//ciklo:__init__",
     ],
@@ -281,6 +331,7 @@ py_library(
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:checks",
         "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:scopes",
         "//ciklo/core/tensors:shapes",
         "//ciklo/core/text:patterns",
         "//ciklo/core:__init__",
@@ -341,9 +392,22 @@ py_library(
 )
 
 py_library(
+    name = "test_utils",
+    srcs = ["test_utils.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:__init__",
+        "//ciklo/core:cluster_factory",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "tokenizers",
     srcs = ["tokenizers.py"],
     deps = [
+        "//ciklo/core/text:ascii",
+        "//ciklo/core/text:spans",
         "//ciklo/core/text:subwords",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core/text:word_lists",

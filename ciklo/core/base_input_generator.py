@@ -1,6 +1,7 @@
 """Input generators. A batch is a NestedMap of tensors with static shapes."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +11,9 @@ from ciklo.core import base_layer
 from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.text import ascii as ascii_lib
+
+DEFAULT_TOKENIZER_KEY = 'default'
 
 
 class BaseInputGenerator(base_layer.BaseLayer):
@@ -26,7 +30,30 @@ class BaseInputGenerator(base_layer.BaseLayer):
     p.Define('batch_size', 0, 'Examples in the batch of one replica.')
     p.Define('num_samples', 0, 'Size of the data set, or 0 if the input itself is to tell.')
     p.Define('resettable', False, 'Whether the input ends by itself after one pass.')
+    p.Define(
+      'file_datasource', None, 'A DataSource that gives the batches, in place of _InputBatch.'
+    )
     return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    if getattr(params, 'file_datasource', None):
+      if (
+        base_layer.Overrides(type(self), BaseInputGenerator, '_InputBatch')
+        and 'file_pattern' not in params
+      ):
+        self.check.Fail('file_datasource', 'None for an input that defines _InputBatch')
+      self.CreateChild('datasource', params.file_datasource)
+      self.datasource.SetInputGenerator(self)
+
+  def Initialize(self, sess: Any = None) -> None:
+    """Readies the input in a session of your own. A job needs no such call."""
+    if 'datasource' in self.children:
+      self.datasource.Initialize(sess)
+
+  def Reset(self, sess: Any = None) -> None:
+    """Goes back to the first batch of a `file_datasource`, in a session of your own."""
+    self.datasource.Reset(sess)
 
   def InfeedBatchSize(self) -> int:
     """Returns the number of examples in the batch of one replica."""
@@ -38,13 +65,113 @@ class BaseInputGenerator(base_layer.BaseLayer):
 
   def GetPreprocessedInputBatch(self) -> NestedMap:
     """Returns the tensors of the next batch."""
-    return self._PreprocessInputBatch(self._InputBatch())
+    own = 'datasource' in self.children
+    return self._PreprocessInputBatch(self.datasource.GetNext() if own else self._InputBatch())
 
   def _InputBatch(self) -> NestedMap:
     raise NotImplementedError(f'{type(self).__name__} does not define _InputBatch.')
 
   def _PreprocessInputBatch(self, batch: NestedMap) -> NestedMap:
     return batch
+
+
+class BaseInputGeneratorFromFiles(BaseInputGenerator):
+  """A subclass defines `_DataSourceFromFilePattern`, as a rule with `GenericInput`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('file_pattern', '', "The format and the files, such as 'text:/data/train-*'.")
+    p.Define('file_random_seed', 301, "The seed of the shuffle; 0 follows the run's.")
+    p.Define('file_buffer_size', 10_000, 'How many records training shuffles among.')
+    p.Define('file_parallelism', 16, 'How many files training reads by turns.')
+    p.Define('num_batcher_threads', 1, 'How many records are processed at once.')
+    p.Define('repeat_count', -1, 'Passes over the files in training; -1 is no end.')
+    return p
+
+  def CommonInputOpArgs(self) -> dict[str, Any]:
+    """Returns arguments for `GenericInput`. An evaluation reads each record once, in order."""
+    p = self.params
+    bounds, limits = self._Buckets()
+    return {
+      **{
+        name: p.Get(name) for name in ('file_random_seed', 'file_buffer_size', 'file_parallelism')
+      },
+      'num_threads': p.num_batcher_threads,
+      'repeat_count': 1 if self.do_eval else p.repeat_count,
+      'require_sequential_order': self.cluster.require_sequential_input_order,
+      'bucket_upper_bound': bounds,
+      'bucket_batch_limit': limits,
+    }
+
+  def _Buckets(self) -> tuple[list[int], list[int]]:
+    return [2**30], [self.InfeedBatchSize()]
+
+  def _InputBatch(self) -> NestedMap:
+    return self._BuildDataSource()
+
+  def _BuildDataSource(self) -> Any:
+    if not isinstance(self.params.file_pattern, str):
+      self.check.Fail('file_pattern', 'one string; files are not mixed by weight')
+    return self._DataSourceFromFilePattern(self.params.file_pattern)
+
+  def _DataSourceFromFilePattern(self, file_pattern: str) -> Any:
+    raise NotImplementedError(f'{type(self).__name__} does not define _DataSourceFromFilePattern.')
+
+
+class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
+  """An input of sequences, with a tokenizer and a batch size for each range of lengths."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Delete('batch_size')
+    p.Define('bucket_upper_bound', [2560], 'The longest example of each bucket.')
+    p.Define('bucket_batch_limit', [8], "The size of each bucket's batches, for one replica.")
+    p.Define('source_max_length', None, 'The length of `StringsToIds` for a source.')
+    p.Define('target_max_length', 300, 'The same for a target.')
+    p.Define('pad_to_max_seq_length', False, 'Tells a subclass to pad its batches to those.')
+    p.Define('tokenizer', ascii_lib.AsciiTokenizer.Params(), 'The tokenizer.')
+    p.Define('tokenizer_dict', {}, 'More tokenizers, by key.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, self.tokenizer_dict = self.params, {}
+    for key, own in {DEFAULT_TOKENIZER_KEY: p.tokenizer, **p.tokenizer_dict}.items():
+      if own:
+        name = 'tokenizer' if key == DEFAULT_TOKENIZER_KEY else f'tokenizer_{key}'
+        self.CreateChild(name, own)
+        self.tokenizer_dict[key] = self.children[name]
+
+  @property
+  def infeed_bucket_batch_limit(self) -> list[int]:
+    """The size of each bucket's batches."""
+    return self.check.Integers('bucket_batch_limit')
+
+  def InfeedBatchSize(self) -> int:
+    return max(self.infeed_bucket_batch_limit)
+
+  def StringsToIds(
+    self,
+    strs: tf.Tensor,
+    is_source: bool = False,
+    external_max_length: int | None = None,
+    external_append_eos: bool | None = None,
+    key: str | None = None,
+  ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Is the tokenizer's `StringsToIds`, with the length of a source or of a target."""
+    length = external_max_length or self.check.Integer(
+      f'{"source" if is_source else "target"}_max_length'
+    )
+    own = self.tokenizer_dict[key or DEFAULT_TOKENIZER_KEY]
+    return own.StringsToIds(strs, length, external_append_eos)
+
+  def IdsToStrings(self, ids: tf.Tensor, lens: tf.Tensor, key: str | None = None) -> tf.Tensor:
+    """Is the tokenizer's `IdsToStrings`."""
+    return self.tokenizer_dict[key or DEFAULT_TOKENIZER_KEY].IdsToStrings(ids, lens)
+
+  def _Buckets(self) -> tuple[list[int], list[int]]:
+    return self.check.Integers('bucket_upper_bound'), self.infeed_bucket_batch_limit
 
 
 class IndexedInputGenerator(BaseInputGenerator):
@@ -58,7 +185,7 @@ class IndexedInputGenerator(BaseInputGenerator):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Delete('resettable')
+    p.Delete('resettable', 'file_datasource')
     p.Define('shuffle', True, 'Whether training takes the examples in a random order.')
     return p
 

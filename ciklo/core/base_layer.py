@@ -16,11 +16,13 @@ from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.state import accumulator
 from ciklo.core.state import noise
 from ciklo.core.state import randomness
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.state import weight_init
+from ciklo.core.state.variables import Kind
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,7 @@ class _Placement:
   scope: str
 
 
+Accumulator = accumulator.Accumulator
 _PLACEMENT = contextvars.ContextVar[_Placement | None]('placement', default=None)
 
 
@@ -41,7 +44,29 @@ def FPropDtype(params: hyperparams.Params) -> tf.DType:
   return params.fprop_dtype or params.dtype
 
 
-class BaseLayer:
+def Overrides(cls: type, base: type, method: str) -> bool:
+  """Whether a class has a method other than that of its base, which may have none."""
+  return getattr(cls, method, None) is not getattr(base, method, None)
+
+
+def IsLayerParams(x: Any) -> bool:
+  """Whether `x` is the params of a layer."""
+  return isinstance(x, hyperparams.InstantiableParams) and issubclass(x.cls, BaseLayer)
+
+
+def RecursiveFindLayerParams(params: hyperparams.Params) -> list[hyperparams.Params]:
+  """Returns the params of every layer in a tree, its root included."""
+  found = []
+
+  def Enter(path: str, node: Any) -> bool:
+    found.extend([node] * IsLayerParams(node))
+    return True
+
+  params.Visit(lambda *_: None, Enter)
+  return found
+
+
+class BaseLayer(accumulator.Owner):
   """A node of a model.
 
   A subclass declares its fields in `Params`, makes its children in `__init__` and its variables in
@@ -64,6 +89,7 @@ class BaseLayer:
     )
     p.Define('params_init', weight_init.DefaultParamInit(), 'Initialiser of the weights.')
     p.Define('vn', noise.DefaultVN(), 'Variational noise on the weights.')
+    p.Define('is_inference', None, 'True while the graph of an export is being built.')
     p.Define('skip_lp_regularization', None, "Whether to spare the layer's weights L1 and L2.")
     return p
 
@@ -72,7 +98,7 @@ class BaseLayer:
     """Hands a parent's base fields down to those of a child that are still at their default."""
     if to_params.dtype == tf.float32:
       to_params.dtype = from_params.dtype
-    for name in ('fprop_dtype', 'random_seed', 'skip_lp_regularization'):
+    for name in ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization'):
       if to_params.Get(name) is None:
         to_params.Set(**{name: from_params.Get(name)})
     if weight_init.IsDefaultParamInit(to_params.params_init):
@@ -83,7 +109,7 @@ class BaseLayer:
 
   def __init__(self, params: hyperparams.Params) -> None:
     if not params.name:
-      raise errors.UserError(f'the params of a {type(self).__name__} need a name.')
+      raise errors.Refused(f'the params of a {type(self).__name__} need a name.')
     self._params = params.MutableCopy()
     placement = _PLACEMENT.get()
     if placement and placement.params.cls is type(self):
@@ -94,7 +120,8 @@ class BaseLayer:
       self._parent, self._path = None, params.name
       self._scope = f'{params.name}/' if self.NAMES_ITS_VARIABLES else ''
     self._children = NestedMap()
-    self._own_vars = NestedMap()
+    self._own_vars, self._extra_theta = NestedMap(), NestedMap()
+    self._accumulators, self.fns = NestedMap(), NestedMap()
     self._variables_made = False
     self._variable_owners: dict[str, str] = self._parent._variable_owners if self._parent else {}
     self.check.Integer('random_seed', minimum=0, optional=True)
@@ -152,7 +179,45 @@ class BaseLayer:
   @property
   def theta(self) -> NestedMap:
     """The values of `vars`, as `FProp` takes them."""
-    return self._Gather(lambda layer, variable: layer._ThetaOf(variable))
+    return self._Gather(lambda layer, variable: layer._ThetaOf(variable), with_extras=True)
+
+  @property
+  def variables(self) -> tuple[tf.Variable, ...]:
+    """The leaves of `vars`."""
+    return tuple(self.vars.Flatten())
+
+  @property
+  def trainable_variables(self) -> tuple[tf.Variable, ...]:
+    """Those of `variables` that are weights."""
+    return tuple(variable for variable in self.variables if variable.trainable)
+
+  def GetVariablesDict(self) -> dict[str, tf.Variable]:
+    """Returns `variables` by name."""
+    return {variable.name: variable for variable in self.variables}
+
+  def GetDescendant(self, path: str) -> BaseLayer:
+    """Returns the layer at a path of attributes, such as `blocks[1].norm`."""
+    layer = self
+    for part in filter(None, path.split('.')):
+      layer = layer.children.GetItem(part)
+    return layer
+
+  def AddExtraTheta(self, theta_name: str, theta_value: Any) -> None:
+    """Puts a value that is no variable into `theta`."""
+    self._CheckUnused(theta_name)
+    self._extra_theta[theta_name] = theta_value
+
+  def AddFunction(self, name: str, f: Callable[..., Any], replace: bool = False) -> None:
+    """Makes `self.fns.<name>`."""
+    if name in self.fns and not replace:
+      raise AttributeError(f"{self._path} already has a function named '{name}'.")
+    self.fns[name] = f
+
+  def AddVN(self, value: tf.Tensor, per_step: bool = False) -> tf.Tensor:
+    """Returns `value` with the noise of `vn`. That is global, so `per_step` adds none."""
+    p = self.params
+    noisy = p.vn.scale and not (per_step or self.do_eval)
+    return noise.Add(p.vn, value, self._path, p.random_seed) if noisy else value
 
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
     """Computes the layer's outputs from `theta` and its inputs."""
@@ -177,7 +242,7 @@ class BaseLayer:
 
   def CreateChild(self, name: str, params: hyperparams.Params, share_scope: bool = False) -> None:
     """Makes the layer `self.<name>`. With `share_scope`, its variables are named as this one's."""
-    self._AddChild(name, self._NewChild(params, name, name, share_scope))
+    self.AddChild(name, self._NewChild(params, name, name, share_scope))
 
   def CreateChildren(self, name: str, params: Any) -> None:
     """Makes `self.<name>` from a list or dict of params, which may be nested."""
@@ -190,14 +255,20 @@ class BaseLayer:
         return NestedMap({key: Make(node[key], f'{attribute}.{key}') for key in sorted(node)})
       return self._NewChild(node, attribute, node.name or f'{name}_{next(numbers)}', False)
 
-    self._AddChild(name, Make(params, name))
+    self.AddChild(name, Make(params, name))
+
+  def AddChild(self, name: str, children: Any) -> None:
+    """Makes `self.<name>` from a layer that exists, or from a nest of them."""
+    self._CheckUnused(name)
+    self._children[name] = children
+    setattr(self, name, children)
 
   def CreateVariable(
     self,
     name: str,
     var_params: hyperparams.Params,
     trainable: bool = True,
-    kind: variables.Kind = variables.Kind.AVERAGED,
+    kind: Kind = Kind.AVERAGED,
   ) -> None:
     """Makes `self.vars.<name>` from `WeightParams`.
 
@@ -267,9 +338,12 @@ class BaseLayer:
       value = noise.Add(p.vn, value, variables.SpecOf(variable).name, p.random_seed)
     return tf.cast(value, p.fprop_dtype) if p.fprop_dtype else value
 
-  def _Gather(self, fn: Callable[[BaseLayer, tf.Variable], Any]) -> NestedMap:
+  def _Gather(
+    self, fn: Callable[[BaseLayer, tf.Variable], Any], with_extras: bool = False
+  ) -> NestedMap:
     self.InstantiateVariables()  # For a layer that was constructed without `Instantiate`.
-    result = self._children.Transform(lambda child: child._Gather(fn))
+    result = self._children.Transform(lambda child: child._Gather(fn, with_extras))
+    result.update(self._extra_theta if with_extras else {})
     result.update({name: fn(self, variable) for name, variable in self._own_vars.items()})
     return result
 
@@ -288,11 +362,6 @@ class BaseLayer:
     finally:
       _PLACEMENT.reset(token)
 
-  def _AddChild(self, name: str, child: Any) -> None:
-    self._CheckUnused(name)
-    self._children[name] = child
-    setattr(self, name, child)
-
   def _CheckUnused(self, name: str) -> None:
-    if name in self._children or name in self._own_vars:
+    if any(name in taken for taken in (self._children, self._own_vars, self._extra_theta)):
       raise AttributeError(f"{self._path} already has a child or variable named '{name}'.")

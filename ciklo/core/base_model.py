@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
+import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core import base_layer
@@ -15,9 +16,20 @@ from ciklo.core import learner
 from ciklo.core.config import validation
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import noise
+from ciklo.core.state import step_context
+from ciklo.core.state import variables
 
 # By name: (value, weight). Values are averaged over steps and replicas by their weights.
 Metrics = dict[str, tuple[Any, Any]]
+# By name: (the outputs, the placeholders), each by name.
+Subgraphs = dict[str, tuple[dict[str, Any], dict[str, Any]]]
+
+
+class DecodeFinalizeArgs(NamedTuple):
+  """A path without a suffix for files of one pass, and all of its records."""
+
+  decode_out_path: str
+  decode_out: list[Any]
 
 
 def _TrainParams() -> hyperparams.Params:
@@ -107,8 +119,7 @@ class BaseTask(base_layer.BaseLayer):
     train, defaults = self.params.train.Copy(), hyperparams.Params()
     learner.DefineFields(defaults)
     if train.learner is None:
-      fields = {name: train.Get(name) for name in defaults.GetKeys()}
-      return {'train': learner.Learner.Params().Set(**fields)}
+      return {'train': learner.ExtractLearnerFromLegacyParams(train)}
     for name, default in defaults.IterParams():
       if train.Get(name) != default:
         raise errors.UserError(
@@ -136,6 +147,10 @@ class BaseTask(base_layer.BaseLayer):
     """The forward pass of a train or eval step."""
     return self.FPropTower(theta, input_batch)
 
+  def AdjustGradients(self, vars_gradients: NestedMap) -> NestedMap:
+    """May change the `VarGrad`s, which are nested as `vars` is, ahead of clipping."""
+    return vars_gradients
+
   def DeriveScores(self, means: dict[str, float]) -> dict[str, float]:
     """Returns further scores, such as a perplexity, from the means over a whole evaluation."""
     return {}
@@ -155,6 +170,10 @@ class BaseTask(base_layer.BaseLayer):
 
   def Decode(self, input_batch: NestedMap) -> dict[str, Any]:
     """Returns a nest of tensors with a row for each example of the batch."""
+    return self.DecodeWithTheta(self.theta, input_batch)
+
+  def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, Any]:
+    """May be defined in place of `Decode`."""
     raise NotImplementedError(f'{type(self).__name__} does not define Decode.')
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
@@ -168,3 +187,68 @@ class BaseTask(base_layer.BaseLayer):
       Records for the decoder's JSON Lines file, as dicts or (key, value) pairs; or None.
     """
     raise NotImplementedError(f'{type(self).__name__} does not define PostProcessDecodeOut.')
+
+  def DecodeFinalize(self, decode_finalize_args: DecodeFinalizeArgs) -> None:
+    """Runs on the host after each pass of a decoder."""
+
+  def Inference(self) -> Subgraphs:
+    """Builds what an export computes, from placeholders. 'default' is the main subgraph."""
+    raise NotImplementedError(f'{type(self).__name__} does not define Inference.')
+
+  # The rest is for use outside a job, as in a unit test.
+
+  @property
+  def global_step(self) -> tf.Tensor:
+    """The number of finished training steps."""
+    return step_context.GetGlobalStep()
+
+  def GetInputBatch(self) -> NestedMap:
+    """Returns the next batch of `input_generator`."""
+    return self.input_generator.GetPreprocessedInputBatch()
+
+  def FPropDefaultTheta(self, input_batch: NestedMap | None = None) -> Any:
+    """Runs `FProp`, by default on the next batch. Sets `loss` and `eval_metrics`."""
+    result = self.FProp(self.theta, self.GetInputBatch() if input_batch is None else input_batch)
+    self.eval_metrics, self.per_example_tensors = map(dict, result)
+    self.loss = self.eval_metrics.get('loss', [None])[0]
+    return result
+
+  def BProp(self) -> None:
+    """Sets `train_op`, which takes a training step on the batch of `FPropDefaultTheta`."""
+    self.check.Choice('train.ema_decay', [0])
+    ops = tf.compat.v1.get_collection(step_context.STATE_UPDATES)
+    for one in self.learners:
+      ops.append(one.Apply(self.eval_metrics, self.vars, None, self.AdjustGradients)[1])
+    with tf.control_dependencies(ops):
+      self.train_op = variables.GlobalStep().assign_add(1, read_value=False)
+
+
+class SingleTaskModel(base_layer.BaseLayer):
+  """Holds a task with its input, as Lingvo's unit tests expect. No job uses it."""
+
+  NAMES_ITS_VARIABLES = False
+
+  @classmethod
+  def Params(cls, task_params: Any = None) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(name='model')
+    p.Define('task', task_params, 'The task.')
+    p.Define('input', task_params and task_params.input, 'Its input.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('task', params.task.Copy().Set(input=params.input))
+    self.tasks = [self.task]
+
+  def GetTask(self) -> Any:
+    """Returns the task."""
+    return self.task
+
+  def ConstructFPropGraph(self) -> None:
+    """Calls the task's `FPropDefaultTheta`."""
+    self.task.FPropDefaultTheta()
+
+  def ConstructFPropBPropGraph(self) -> None:
+    """Calls the task's `FPropDefaultTheta` and `BProp`."""
+    self.task.FPropDefaultTheta()
+    self.task.BProp()

@@ -28,10 +28,14 @@ class SingleTaskModelParams:
     """Returns a schedule from `program`. None trains, and evaluates and decodes all other sets."""
     return None
 
+  def GetDatasetParams(self, dataset: str) -> hyperparams.Params:
+    """Returns the params of one data set."""
+    return getattr(self, dataset)()
+
   def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:
     """Returns the data sets by name.
 
-    They are the public methods that take no argument and return params with a `batch_size` and a
+    They are the public methods that take no argument and return params with a
     `num_samples`. One that raises NotImplementedError is left out.
     """
     found = {}
@@ -47,7 +51,7 @@ class SingleTaskModelParams:
         p = method()
       except NotImplementedError:
         continue
-      if isinstance(p, hyperparams.Params) and 'batch_size' in p and 'num_samples' in p:
+      if isinstance(p, hyperparams.Params) and 'num_samples' in p:
         found[name] = p
     return found
 

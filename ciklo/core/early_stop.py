@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 import math
+import posixpath
+from typing import Any, ClassVar
 
 from typing_extensions import Self
 
+from ciklo.core import files
 from ciklo.core import hyperparams
 from ciklo.core.config import validation
 
@@ -22,11 +25,19 @@ def BestSteps(history: History, minimize: bool, tolerance: float = 0) -> Iterato
 
 
 class MetricHistory:
-  """Names one metric of one eval or decode job. Its history is that job's score files."""
+  """Names one metric of one eval or decode job.
+
+  In a run its history is that job's score files. An instance keeps one in `hist_file`, for a loop
+  of your own.
+  """
+
+  _instances: ClassVar[dict[tuple[str, str], 'MetricHistory']] = {}
 
   @classmethod
   def Params(cls) -> hyperparams.Params:
     p = hyperparams.Params()
+    p.Define('logdir', '', 'Outside a run, the folder that holds the folder of the job.')
+    p.Define('local_filesystem', False, 'Whether to insist that this is no object store.')
     p.Define('jobname', 'eval_dev', "The job's folder: eval_<dataset> or decoder_<dataset>.")
     p.Define('metric', 'log_pplx', 'Name of the metric.')
     p.Define('minimize', True, 'Whether lower is better.')
@@ -36,6 +47,43 @@ class MetricHistory:
   def Validate(params: hyperparams.Params, owner: str, jobs: Sequence[str]) -> None:
     """Raises UserError unless `params` names one of `jobs`."""
     validation.Validator(params, owner).Choice('jobname', jobs)
+    validation.Validator(params, owner).Choice('logdir', [''])
+
+  @staticmethod
+  def SetLogdirInMetricHistories(params: hyperparams.Params, logdir: str) -> None:
+    """Sets `logdir` in each `metric_history` of a tree."""
+
+    def Enter(path: str, node: Any) -> bool:
+      if path.rpartition('.')[2] == 'metric_history':
+        node.logdir = logdir
+      return True
+
+    params.Visit(lambda *_: None, Enter)
+
+  @classmethod
+  def ConditionalAppend(cls, jobname: str, metric: str, global_step: int, value: float) -> bool:
+    """Appends to the latest instance for that metric, and returns whether there is one."""
+    if own := cls._instances.get((jobname, metric)):
+      own.Append(global_step, value)
+    return own is not None
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    self.params = p = params.Copy()
+    if p.local_filesystem and '://' in p.logdir:
+      validation.Validator(p, 'metric_history').Fail('logdir', 'a local folder')
+    self.metric, self.minimize = p.metric, p.minimize
+    self.hist_file = posixpath.join(p.logdir, p.jobname, f'{p.metric}.history.txt')
+    self._instances[p.jobname, p.metric] = self
+
+  def Append(self, global_step: int, value: float) -> None:
+    """Adds a line to `hist_file`."""
+    earlier = files.ReadIfPresent(self.hist_file) or ''
+    files.Publish(self.hist_file, f'{earlier}{global_step:d} {value:f}\n')
+
+  def Read(self) -> History:
+    """Returns what `hist_file` holds."""
+    rows = map(str.split, (files.ReadIfPresent(self.hist_file) or '').splitlines())
+    return [(int(step), float(value)) for step, value in filter(None, rows)]
 
 
 class EarlyStop:
@@ -56,6 +104,15 @@ class EarlyStop:
     check = validation.Validator(params, params.name)
     check.Integer('window', minimum=0)
     check.Number('tolerance')
+    self.metric_history = MetricHistory(params.metric_history) if params.window else None
+    self.best_step = self.last_step = 0
+
+  def Stop(self, session: Any = None) -> bool:
+    """Whether a loop of your own should stop after what `metric_history` holds."""
+    p, history = self.params, self.metric_history.Read() if self.metric_history else []
+    for steps in BestSteps(history, p.metric_history.minimize, p.tolerance):
+      self.last_step, self.best_step = steps
+    return self.PlateauSince(history) is not None
 
   def PlateauSince(self, history: History) -> int | None:
     """Returns the best step if training should stop after `history`, and None otherwise."""

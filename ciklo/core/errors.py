@@ -16,6 +16,14 @@ class UserError(CikloError, ValueError):
   status = 2
 
 
+class UnknownName(UserError, AttributeError):
+  """A mistake for which Lingvo raises AttributeError, as users' tests may expect."""
+
+
+class Refused(UserError, AssertionError):
+  """A mistake for which Lingvo raises AssertionError."""
+
+
 class Interrupted(CikloError):
   """The job stopped on request before its work was done; running it again continues."""
 

@@ -1,8 +1,10 @@
 """Everything that defines a run, as one params tree: the task, its data sets and its schedule."""
 
 from collections.abc import Iterable
+import re
 from typing import Any
 
+from ciklo.core import base_layer
 from ciklo.core import base_model
 from ciklo.core import base_model_params
 from ciklo.core import errors
@@ -89,6 +91,20 @@ class Experiment:
         text.Apply(self.params, entry._replace(key=key))
     return self
 
+  def Restore(self, stored: str, source: str) -> None:
+    """Sets all params to those of a run's `params.txt`."""
+    entries = list(literals.Entries(stored, source))
+    # The text has no line for an empty list.
+    paths = {x.key[: m.start()] for x in entries for m in re.finditer(r'\[|$', x.key)}
+    for path in {
+      x.key[: x.key.index('[')] if '[' in x.key and x.key.startswith('task.') else x.key
+      for x in literals.Entries(self.params.ToText())
+    } - paths:
+      if isinstance(self.params.Get(path), list):
+        self.params.Set(**{path: []})
+    for entry in entries:
+      text.Apply(self.params, entry)
+
   def SetDataDir(self, data_dir: str) -> None:
     """Points every input that has a `data_dir` at this one."""
     inputs = [p for p in self.datasets.values() if 'data_dir' in p]
@@ -164,6 +180,11 @@ class Experiment:
     return True
 
 
+def IsOfLingvo(params_text: str) -> bool:
+  """Whether Lingvo wrote a `params.txt`. Its tree is another than Ciklo's."""
+  return 'type/lingvo.core.base_model/' in params_text
+
+
 def _Resolve(name: str, known: Iterable[str], key: str) -> str:
   for candidate in known:
     if candidate.lower() == name.lower():
@@ -175,7 +196,9 @@ def _Resolve(name: str, known: Iterable[str], key: str) -> str:
 
 
 def _Decodes(task: Any) -> bool:
-  return task.cls.Decode is not base_model.BaseTask.Decode
+  return any(
+    base_layer.Overrides(task.cls, base_model.BaseTask, x) for x in ('Decode', 'DecodeWithTheta')
+  )
 
 
 def _DefaultSchedule(task: Any, datasets: Iterable[str]) -> hyperparams.Params:

@@ -1,8 +1,9 @@
 """Reads users' files and publishes Ciklo's own, on any file system that `tf.io.gfile` reaches."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 import contextlib
+import os
 import re
 import uuid
 
@@ -126,6 +127,11 @@ def List(folder: str) -> list[str]:
     return sorted(name.rstrip('/') for name in tf.io.gfile.listdir(folder))
   except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):
     return []
+
+
+def IsAmong(path: str, others: Iterable[str]) -> bool:
+  """Whether a path names the same file as another."""
+  return os.path.realpath(path) in map(os.path.realpath, others)
 
 
 def Remove(path: str) -> None:

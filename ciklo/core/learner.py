@@ -1,6 +1,6 @@
 """A learner turns the gradients of some weights into their update."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 import re
 from typing import Any
 
@@ -15,6 +15,7 @@ from ciklo.core import schedule
 from ciklo.core import summary_utils
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
+from ciklo.core.training import by_hand
 from ciklo.core.training import sparse
 
 
@@ -34,7 +35,7 @@ def DefineFields(p: hyperparams.Params) -> None:
   p.Define('bprop_variable_exclusion', None, 'If set, no weights whose names contain this pattern.')
 
 
-class Learner(base_layer.BaseLayer):
+class Learner(by_hand.ByHand, base_layer.BaseLayer):
   """Accumulates, regularises and clips gradients, in that order, and applies its optimizer."""
 
   @classmethod
@@ -81,7 +82,12 @@ class Learner(base_layer.BaseLayer):
     return [weight for weight, name in zip(weights, names, strict=True) if name in chosen]
 
   def Update(
-    self, grads: Mapping[Any, Any], squares: list[tf.Tensor], weight: tf.Tensor, accepted: tf.Tensor
+    self,
+    grads: Mapping[Any, Any],
+    squares: list[tf.Tensor],
+    weight: tf.Tensor,
+    accepted: tf.Tensor,
+    adjust: Callable[[list[optimizer.VarGrad]], list[optimizer.VarGrad]],
   ) -> tf.Tensor:
     """Takes one step's gradients, and returns whether the weights were updated.
 
@@ -90,12 +96,15 @@ class Learner(base_layer.BaseLayer):
       squares: their squared norms.
       weight: the weight of the batch's loss.
       accepted: false if the step has bad numbers.
+      adjust: the task's change to the gradients, after their norm is taken.
     """
     p = self.params
     given = [optimizer.VarGrad(ref.deref(), grad) for ref, grad in grads.items()]
     pairs, due = self.optimizer.Accumulate(given, weight, accepted)
     weight_squares = [sparse.SquaredNorm(step_context.Read(pair.var)) for pair in pairs]
-    pairs = self._Regularize(pairs, weight_squares)
+    pairs, penalties = self._Regularize(pairs, weight_squares)
+    for name, value in penalties.items():
+      self._Report(name, value)
     squares = [
       square if pair.grad is before.grad else sparse.SquaredNorm(pair.grad)
       for pair, before, square in zip(pairs, given, squares, strict=True)
@@ -105,6 +114,7 @@ class Learner(base_layer.BaseLayer):
     self._Report('grad_norm/all', norm, due)
     self._Report('var_norm/all', tf.sqrt(_Total(weight_squares)))
 
+    pairs = adjust(pairs)
     if p.grad_norm_to_clip_to_zero:
       due &= norm <= p.grad_norm_to_clip_to_zero
     if cap := p.clip_gradient_norm_to_value or p.clip_gradient_single_norm_to_value:
@@ -118,7 +128,7 @@ class Learner(base_layer.BaseLayer):
 
   def _Regularize(
     self, pairs: Sequence[optimizer.VarGrad], weight_squares: list[tf.Tensor]
-  ) -> list[optimizer.VarGrad]:
+  ) -> tuple[list[optimizer.VarGrad], dict[str, tf.Tensor]]:
     """Adds the penalties' gradients: once an update, however many replicas and batches it has."""
     l1, l2 = self.params.l1_regularizer_weight, self.params.l2_regularizer_weight
     result, l1_terms, l2_terms = [], [], []
@@ -131,13 +141,17 @@ class Learner(base_layer.BaseLayer):
         grad = tf.convert_to_tensor(grad) + l1 * tf.sign(w)
         l1_terms.append(l1 * tf.cast(tf.reduce_sum(tf.abs(w)), tf.float32))
       result.append(optimizer.VarGrad(variable, grad))
-    for name, terms in (('l1_loss', l1_terms), ('l2_loss', l2_terms)):
-      if terms:
-        self._Report(name, _Total(terms))
-    return result
+    terms = {'l1_loss': l1_terms, 'l2_loss': l2_terms}
+    return result, {name: _Total(own) for name, own in terms.items() if own}
 
   def _Report(self, name: str, value: tf.Tensor, weight: Any = 1.0) -> None:
     summary_utils.scalar(f'{name}/{self.params.name}', value, weight)
+
+
+def ExtractLearnerFromLegacyParams(tp: hyperparams.Params, cls: type[Learner] = Learner) -> Any:
+  """Returns the params of the learner that the fields of `task.train` describe."""
+  DefineFields(shared := hyperparams.Params())
+  return hyperparams.CopyFieldsSubsetTo(tp, cls.Params(), shared.GetKeys())
 
 
 def _Total(scalars: list[tf.Tensor]) -> tf.Tensor:

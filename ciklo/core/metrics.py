@@ -1,48 +1,18 @@
-"""Metrics that a decoder gathers on the host."""
+"""Metrics that a decoder gathers on the host. Each lives in the module it is imported from."""
 
-import tensorflow as tf
-
-
-def CreateScalarSummary(name: str, simple_value: float) -> tf.compat.v1.Summary:
-  """Returns a `Summary` of one number."""
-  summary = tf.compat.v1.Summary()
-  summary.value.add(tag=name, simple_value=simple_value)
-  return summary
-
-
-class BaseMetric:
-  """Gathers observations with `Update`, and reports a number, summaries or both."""
-
-  @property
-  def value(self) -> float | None:
-    """The score. None keeps the metric out of the score file."""
-    return None
-
-  def Summary(self, name: str) -> tf.compat.v1.Summary:
-    """Returns what TensorBoard shows. Images in it are also saved as figures."""
-    value = self.value
-    return tf.compat.v1.Summary() if value is None else CreateScalarSummary(name, value)
-
-  def Files(self) -> dict[str, str]:
-    """Returns texts to publish in the decoder's folder, by file name. Each pass replaces them."""
-    return {}
-
-
-class AverageMetric(BaseMetric):
-  """A weighted mean."""
-
-  def __init__(self) -> None:
-    self.total_value = 0.0
-    self.total_weight = 0.0
-
-  def Update(self, value: float, weight: float = 1.0) -> None:
-    """Adds an observation."""
-    if weight < 0:
-      raise ValueError(f'A weight cannot be negative, but is {weight}.')
-    if weight:
-      self.total_value += float(value) * float(weight)
-      self.total_weight += float(weight)
-
-  @property
-  def value(self) -> float:
-    return self.total_value / self.total_weight if self.total_weight else 0.0
+from ciklo.core.scoring.basic import AverageMetric
+from ciklo.core.scoring.basic import BaseMetric
+from ciklo.core.scoring.basic import ConfigurableMetric
+from ciklo.core.scoring.basic import CreateScalarSummary
+from ciklo.core.scoring.basic import SamplingMetric
+from ciklo.core.scoring.basic import UniqueAverageMetric
+from ciklo.core.scoring.bleu import CorpusBleuMetric
+from ciklo.core.scoring.classification import AUCMetric
+from ciklo.core.scoring.classification import F1Metric
+from ciklo.core.scoring.classification import GroupPairAUCMetric
+from ciklo.core.scoring.classification import MCCMetric
+from ciklo.core.scoring.classification import MultiClassAUCMetric
+from ciklo.core.scoring.classification import PrecisionAtRecall
+from ciklo.core.scoring.classification import RecallAtPrecision
+from ciklo.core.scoring.correlation import AverageKeyedCorrelationMetric
+from ciklo.core.scoring.correlation import CorrelationMetric

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+import dataclasses
 import re
 from typing import Any
+
+from absl import logging
 
 from ciklo.core import errors
 
@@ -22,7 +25,7 @@ class NestedMap(dict[str, Any]):
 
   def __init__(self, *args: Any, **kwargs: Any) -> None:
     super().__init__(*args, **kwargs)
-    for key in self:
+    for key in _RESERVED.intersection(self):
       self.CheckKey(key)
 
   @staticmethod
@@ -31,7 +34,7 @@ class NestedMap(dict[str, Any]):
     if not isinstance(key, str) or not _NAME.fullmatch(key):
       raise ValueError(f'Invalid NestedMap key {key!r}: it has to be an identifier.')
     if key in _RESERVED:
-      raise ValueError(f'Invalid NestedMap key {key!r}: it would hide a method of dict.')
+      raise errors.Refused(f'Invalid NestedMap key {key!r}: it would hide a method of dict.')
 
   def __setitem__(self, key: str, value: Any) -> None:
     self.CheckKey(key)
@@ -62,6 +65,34 @@ class NestedMap(dict[str, Any]):
   def FromNestedDict(tree: Any) -> Any:
     """Turns every dict in `tree` into a NestedMap."""
     return _Retype(tree, NestedMap)
+
+  @staticmethod
+  def FromNestedDataclass(x: Any) -> NestedMap:
+    """Turns a dataclass, and every dataclass and dict in it, into a NestedMap."""
+    if not dataclasses.is_dataclass(x):
+      raise ValueError(f'{x!r} is no dataclass.')
+    fields = {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
+    return NestedMap.FromNestedDict(fields).Transform(
+      lambda leaf: NestedMap.FromNestedDataclass(leaf) if dataclasses.is_dataclass(leaf) else leaf
+    )
+
+  @staticmethod
+  def SquareBracketIndex(key: str) -> tuple[str, int | None]:
+    """Splits 'a[3]' into ('a', 3), and 'a' into ('a', None)."""
+    match = re.fullmatch(r'(\w+)\[(\d+)\]', key)
+    return (match[1], int(match[2])) if match else (key, None)
+
+  def GetSlice(self, keys: Iterable[str]) -> NestedMap:
+    """Returns a map with the nodes at these paths alone."""
+    result = NestedMap()
+    for path in sorted(keys):
+      result.Set(path, self.GetItem(path))
+    return result
+
+  def VLog(self, level: int | None = None, prefix: str | None = None) -> None:
+    """Logs `DebugString` at a verbosity of absl's."""
+    for line in self.DebugString().split('\n'):
+      logging.vlog(level or 0, '%s %s', prefix or 'nmap: ', line)
 
   def ToNestedDict(self) -> dict[str, Any]:
     """Turns every NestedMap into a plain dict."""
@@ -131,13 +162,13 @@ class NestedMap(dict[str, Any]):
     """Returns a map of this structure that holds `fn(path, leaf)`."""
     return _Map(self, '', fn)
 
-  def Filter(self, keep: Callable[[Any], bool]) -> NestedMap:
-    """Returns the leaves for which `keep(leaf)` holds, without the nodes that this empties."""
-    return self.FilterKeyVal(lambda _, leaf: keep(leaf))
+  def Filter(self, fn: Callable[[Any], bool]) -> NestedMap:
+    """Returns the leaves for which `fn(leaf)` holds, without the nodes that this empties."""
+    return self.FilterKeyVal(lambda _, leaf: fn(leaf))
 
-  def FilterKeyVal(self, keep: Callable[[str, Any], bool]) -> NestedMap:
-    """Like `Filter`, with `keep(path, leaf)`."""
-    kept = _Map(self, '', lambda path, leaf: leaf if keep(path, leaf) else _DROP)
+  def FilterKeyVal(self, fn: Callable[[str, Any], bool]) -> NestedMap:
+    """Like `Filter`, with `fn(path, leaf)`."""
+    kept = _Map(self, '', lambda path, leaf: leaf if fn(path, leaf) else _DROP)
     return NestedMap() if kept is _DROP else kept
 
   def IsCompatible(self, other: NestedMap) -> bool:

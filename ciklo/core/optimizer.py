@@ -1,6 +1,7 @@
 """Update rules. Each is a pure function of a weight, its gradient and its slots."""
 
 from collections.abc import Callable, Sequence
+import re
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -29,6 +30,11 @@ class Slot(NamedTuple):
   name: str
   start: float = 0.0
   shape: Sequence[int] | None = None  # By default the weight's.
+
+
+def GetLrValue(lr_or_callable: Any) -> Any:
+  """Returns a learning rate that may be given as a function."""
+  return lr_or_callable() if callable(lr_or_callable) else lr_or_callable
 
 
 def WriteIf(
@@ -93,12 +99,18 @@ class Base(base_layer.BaseLayer):
 
     return WriteIf(due, self._scalars + [v for group in groups for v in group], Compute)
 
-  def Apply(self, lr: Any, var_grad: NestedMap) -> tf.Operation:
-    """Returns an op that applies a nest of `VarGrad`s, for use without a learner."""
-    pairs = [VarGrad(weight, sparse.Merge(grad)) for weight, grad in var_grad.Flatten()]
-    self.CreateSlots([weight for weight, _ in pairs])
-    ready, due = self.Accumulate(pairs, tf.constant(1.0), tf.constant(True))
-    return tf.group([op for op in self.Update(lr, ready, due) if op is not None])
+  def Apply(self, lr: Any, var_grad: NestedMap, weight: Any = None) -> tf.Operation:
+    """Returns an op that applies a nest of `VarGrad`s, for use outside a job."""
+    pairs = [VarGrad(variable, sparse.Merge(grad)) for variable, grad in var_grad.Flatten()]
+    self.CreateSlots([variable for variable, _ in pairs])
+    weight = tf.cast(1 if weight is None else weight, tf.float32)
+    ready, due = self.Accumulate(pairs, weight, tf.constant(True))
+    return tf.group([op for op in self.Update(GetLrValue(lr), ready, due) if op is not None])
+
+  def ComputeGradients(self, loss: tf.Tensor, vmap: NestedMap) -> NestedMap:
+    """Returns a `VarGrad` for each variable of `vmap` that `loss` depends on."""
+    pairs = map(VarGrad, vmap.Flatten(), tf.gradients(loss, vmap.Flatten()))
+    return vmap.Pack(pairs).Filter(lambda pair: pair.grad is not None)
 
   def _Slots(self, weight: tf.Variable) -> list[Slot]:
     return []
@@ -235,6 +247,16 @@ class Adam(Base):
     p.Define('epsilon', 1e-6, 'Added to the root.')
     return p
 
+  @classmethod
+  def ParamsA(cls) -> hyperparams.InstantiableParams[Self]:
+    """Returns params with beta2 0.997 and epsilon 1e-9."""
+    return cls.Params().Set(beta2=0.997, epsilon=1e-9)
+
+  @classmethod
+  def ParamsB(cls) -> hyperparams.InstantiableParams[Self]:
+    """Returns params with beta2 0.98 and epsilon 1e-9."""
+    return cls.Params().Set(beta2=0.98, epsilon=1e-9)
+
   def _Slots(self, weight: tf.Variable) -> list[Slot]:
     return [Slot('Adam'), Slot('Adam_1')]
 
@@ -338,6 +360,10 @@ def _Rms(x: tf.Tensor) -> tf.Tensor:
   return tf.sqrt(tf.reduce_mean(tf.square(x)))
 
 
+# Lingvo's names for the same rules.
+AdamV2, XLAShardingAdafactor = Adam, Adafactor
+
+
 class Accumulator(Base):
   """Updates once in `accum_steps` steps, as if their batches were one.
 
@@ -353,7 +379,6 @@ class Accumulator(Base):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.check.Integer('accum_steps')
     self.CreateChild('opt', params.optimizer_tpl)
     if isinstance(self.opt, Accumulator):
       self.check.Fail('optimizer_tpl', 'an update rule, not another Accumulator')
@@ -376,7 +401,7 @@ class Accumulator(Base):
     counts = accepted & (weight > 0)
     batches = step_context.Read(self._scalars[0]) + tf.cast(accepted, tf.float32)
     total = step_context.Read(self._scalars[1]) + tf.where(counts, weight, 0.0)
-    full = accepted & (batches >= self.params.accum_steps)
+    full = accepted & self._IsFull(batches, total)
     state, ready = [batches, total], []
     for variable, grad in pairs:
       share = tf.cast(weight, variable.dtype) * tf.convert_to_tensor(grad)
@@ -394,3 +419,62 @@ class Accumulator(Base):
 
   def Update(self, lr: Any, pairs: Sequence[VarGrad], due: tf.Tensor | None = None) -> list[Any]:
     return self._writes + self.opt.Update(lr, pairs, due)
+
+  def _IsFull(self, batches: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    return batches >= self.check.Integer('accum_steps')
+
+
+class DynamicAccumulator(Accumulator):
+  """Updates once the batches' weights add up to `min_accum_weight`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Delete('accum_steps')
+    p.Define('min_accum_weight', None, 'The weight of the losses in one update.')
+    return p
+
+  def _IsFull(self, batches: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    return weight >= self.check.Number('min_accum_weight')
+
+
+class CompositeOptimizer(Base):
+  """Gives weights their own rules and fixed rates, by name."""
+
+  _DEFAULT = 'default_optimizer'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'optimizer_map',
+      None,
+      "{pattern: (a rule's params, its rate)}. Weights that no pattern matches follow the entry "
+      "'default_optimizer'. The learner's rate is used only where a rate is None.",
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self._entries = self.params.optimizer_map or {}
+    rules = [rule for rule, _ in self._entries.values()]
+    if self._DEFAULT not in self._entries or any(issubclass(x.cls, Accumulator) for x in rules):
+      self.check.Fail('optimizer_map', f"a dict with '{self._DEFAULT}' and without an Accumulator")
+    self.CreateChildren('rules', rules)
+
+  def CreateSlots(self, weights: Sequence[tf.Variable], prefix: str = '') -> None:
+    for i, (key, rule) in enumerate(zip(self._entries, self.rules, strict=True)):
+      rule.CreateSlots([x for x in weights if self._KeyOf(x) == key], f'{prefix}rule_{i}/')
+
+  def Update(self, lr: Any, pairs: Sequence[VarGrad], due: tf.Tensor | None = None) -> list[Any]:
+    writes = []
+    for (key, (_, rate)), rule in zip(self._entries.items(), self.rules, strict=True):
+      if own := [pair for pair in pairs if self._KeyOf(pair.var) == key]:
+        writes += rule.Update(lr if rate is None else GetLrValue(rate), own, due)
+    return writes
+
+  def _KeyOf(self, weight: tf.Variable) -> str:
+    name = variables.SpecOf(weight).name + ':0'
+    found = [key for key in self._entries if key != self._DEFAULT and re.match(key, name)]
+    if len(found) > 1:
+      self.check.Fail('optimizer_map', f'without two patterns for {name}, as are {found}')
+    return found[0] if found else self._DEFAULT

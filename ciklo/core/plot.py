@@ -25,13 +25,15 @@ def NewFigure(figsize: tuple[float, float]) -> Iterator[Any]:
   import matplotlib
   from matplotlib import figure
 
-  with _LOCK, matplotlib.rc_context({'text.parse_math': False, 'text.usetex': False}):
+  # Both fonts come with Matplotlib. The second is for characters that the first lacks.
+  settings: Any = {'font.family': ['DejaVu Sans', 'STIXGeneral']}
+  with _LOCK, matplotlib.rc_context(settings | {'text.parse_math': False, 'text.usetex': False}):
     yield figure.Figure(figsize=figsize, dpi=100, layout='constrained')
 
 
 def FigureToSummary(name: str, fig: Any) -> summary_utils.Summary:
   """Returns a Matplotlib figure as an image summary."""
-  return summary_utils.PngSummary(name, [_ToPng(fig)])
+  return summary_utils.PngSummary(name, [ToPng(fig)])
 
 
 def ToUnicode(text: str | bytes) -> str:
@@ -188,7 +190,7 @@ class MatplotlibFigureSummary:
           grid = fig.add_gridspec(rows, columns, **self._grid_options)
           for i, (draw, span, options) in enumerate(self._subplots):
             draw(fig, fig.add_subplot(grid[i]), *(x[example] for x in arrays[span]), **options)
-          pngs.append(_ToPng(fig))
+          pngs.append(ToPng(fig))
       return summary_utils.PngSummary(tag, pngs)
 
     summary_utils.AddHostSummary(self._name, self._values, Render)
@@ -204,7 +206,8 @@ def _Single(
     return FigureToSummary(name, fig)
 
 
-def _ToPng(fig: Any) -> bytes:
+def ToPng(fig: Any) -> bytes:
+  """Returns a Matplotlib figure as a PNG file."""
   buffer = io.BytesIO()
   with _LOCK, warnings.catch_warnings():
     # A script that the font lacks is drawn as boxes; the decoded output still has it.

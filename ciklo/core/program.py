@@ -65,11 +65,17 @@ def SimpleProgramScheduleForTask(
   eval_dataset_names: Sequence[str],
   eval_steps_per_loop: int | Sequence[int] | None,
   decode_steps_per_loop: int | Sequence[int] | None = 0,
+  **others: object,
 ) -> hyperparams.InstantiableParams[SimpleProgramSchedule]:
   """Describes training, with an eval and a decode program for each of `eval_dataset_names`.
 
   The last two arguments are one value, or one for each data set. 0 leaves the program out.
   """
+  if others:
+    raise errors.UserError(
+      f'SimpleProgramScheduleForTask has no {", ".join(others)}; leave that out. A decoder reads '
+      'its whole data set, and post-processes each batch in turn.'
+    )
   p = SimpleProgramSchedule.Params()
   p.train_program = TrainProgram.Params().Set(
     dataset_name=train_dataset_name, steps_per_loop=train_steps_per_loop

@@ -27,6 +27,7 @@ from ciklo.core.tensors.checks import with_dependencies
 from ciklo.core.tensors.padding import ApplyPadding
 from ciklo.core.tensors.padding import LengthsFromPaddings
 from ciklo.core.tensors.padding import PaddingsFromLengths
+from ciklo.core.tensors.scopes import NameScopeDecorator
 from ciklo.core.tensors.shapes import GetRank
 from ciklo.core.tensors.shapes import GetShape
 from ciklo.core.tensors.shapes import HasRank

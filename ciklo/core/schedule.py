@@ -48,7 +48,8 @@ class BaseSchedule(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     return super().Params().Set(name='LRSched')
 
-  def GetStep(self, step: Any = None) -> tf.Tensor:
+  @staticmethod
+  def GetStep(step: Any = None) -> tf.Tensor:
     """Returns `step`, or else the global step, as an int64."""
     return tf.cast(step_context.GetGlobalStep() if step is None else step, tf.int64)
 
@@ -95,11 +96,8 @@ class Constant(BaseSchedule):
     return tf.constant(self.params.value, self.params.dtype)
 
 
-class ConstantOne(BaseSchedule):
-  """Always 1."""
-
-  def Value(self, step: Any = None) -> tf.Tensor:
-    return tf.ones([], self.params.dtype)
+class ConstantOne(Constant):
+  """Another name for `Constant`."""
 
 
 class PiecewiseConstantSchedule(BaseSchedule):
@@ -264,12 +262,14 @@ class LinearRampupCosineSchedule(BaseSchedule):
     p.Define('final_value', 0.0, 'The factor at `total_steps`.')
     p.Define('total_steps', 0, 'Length of the wave, counted from step 0.')
     p.Define('cyclical', False, 'Whether the wave repeats.')
+    p.Define('num_splits', 1, 'Multiplies the factor and divides the lengths; 0 is the replicas.')
     return p
 
   def _At(self, step: tf.Tensor) -> Any:
     p = self.params
-    warmup = _Mix(p.warmup_init, p.initial_value, _Progress(step, 0, p.warmup_steps))
-    return tf.minimum(warmup, _Cosine(self, step, p.cyclical))
+    splits = self.check.Integer('num_splits', minimum=0) or self.cluster.num_splits_per_client
+    warmup = _Mix(p.warmup_init, p.initial_value, _Progress(step, 0, p.warmup_steps // splits))
+    return splits * tf.minimum(warmup, _Cosine(self, step * splits, p.cyclical))
 
 
 class LinearRampupDecaySchedule(BaseSchedule):
@@ -383,13 +383,18 @@ class TransformerSchedule(BaseSchedule):
     p.Define('worker_replicas', 1, 'Multiplies the length of the warm-up.')
     p.Define('decay_end', None, 'If set, the step from which the factor is flat.')
     p.Define('start_step', 0, 'Steps that the decay counts as already done.')
+    p.Define('decay_factor', -0.5, 'The power of the step that the decay follows.')
+    p.Define('cyclical_step', None, 'If set, the schedule starts anew after so many steps.')
     return p
 
   def _At(self, step: tf.Tensor) -> Any:
-    p = self.params
-    step = _UpToDecayEnd(self, step) + 1
+    p, period = self.params, self.check.Integer('cyclical_step', optional=True)
+    step = _UpToDecayEnd(self, step)
+    step = (step % period if period else step) + 1
     warmup = self.check.Number('warmup_steps', 1) * self.check.Integer('worker_replicas')
-    shape = tf.minimum(step * warmup**-1.5, tf.math.rsqrt(step + p.start_step))
+    shape = tf.minimum(
+      step * warmup ** (p.decay_factor - 1), (step + p.start_step) ** p.decay_factor
+    )
     return self.check.Integer('model_dim') ** -0.5 * shape
 
 

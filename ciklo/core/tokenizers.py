@@ -1,5 +1,8 @@
 """Tokenizers. Each lives in the module it is imported from."""
 
+from ciklo.core.text.ascii import AsciiTokenizer
+from ciklo.core.text.spans import BertTokenizer
+from ciklo.core.text.spans import PunctuatedTokenizer
 from ciklo.core.text.subwords import SentencePieceTokenizer
 from ciklo.core.text.subwords import WpmTokenizer
 from ciklo.core.text.tokenizer import BaseTokenizer

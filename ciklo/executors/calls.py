@@ -198,7 +198,7 @@ def _Filled(array: np.ndarray | None, spec: tf.TensorSpec, length: int | None) -
   """Returns `array`, or no rows, made up to `length` rows if that is fixed."""
   if array is not None and length in (None, len(array)):
     return array
-  result = np.zeros([length or 0, *spec.shape], spec.dtype.as_numpy_dtype)
+  result = np.zeros([length or 0, *(size or 0 for size in spec.shape)], spec.dtype.as_numpy_dtype)
   if array is not None:
     result[: len(array)] = array
   return result

@@ -70,8 +70,8 @@ def _Obstacle(step: steps.Step, device: device_lib.Device) -> str | None:
     return f'XLA does not run {min(found)}'
   if any(x.dtype == tf.string for op in graph_ops.LiveOps(step.function) for x in op.outputs):
     return 'XLA has no strings'
-  if not all(spec.shape.is_fully_defined() for spec in step.output_specs):
-    return 'its outputs have no static shape'
+  if not all(spec.shape.is_fully_defined() for spec in step.feed + step.output_specs):
+    return 'its batches or outputs have no static shape'
   return None
 
 

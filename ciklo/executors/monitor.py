@@ -65,6 +65,11 @@ class Monitor:
       self.stop.wait(seconds)
     self.RaiseIfStopped()
 
+  def Seconds(self) -> dict[str, float]:
+    """Returns the time so far, by the name of each phase that had any."""
+    self._Switch(self.current[0])
+    return {phase.value: self.seconds[phase] for phase in Phase if phase in self.seconds}
+
   def Report(self) -> str:
     """Returns each phase's share of the time so far."""
     self._Switch(self.current[0])

@@ -42,7 +42,9 @@ class Runtime:
     self.store = variables.Store(self.graph, device.variable_device)
     host = next(iter(device.hosts))
     self.state = state.State(self.store, host, self.Session, device.replica_devices)
-    self._cluster = cluster_factory.Cluster(False, device.num_replicas, device.kind, logdir)
+    self._cluster = cluster_factory.Cluster(
+      False, device.num_replicas, device.kind, logdir, add_summary=True
+    )
     self._session: sessions.Session | None = None
 
   def Mode(self, do_eval: bool) -> contextlib.AbstractContextManager[cluster_factory.Cluster]:

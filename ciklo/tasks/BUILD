@@ -8,7 +8,7 @@ package(
         "//benchmarks:__pkg__",
         "//ciklo/params:__subpackages__",
         "//ciklo/tasks:__subpackages__",
-        "//ciklo/tools:__pkg__",
+        "//ciklo/tools:__subpackages__",
         "//ciklo:__pkg__",
         "//tests:__subpackages__",
     ],

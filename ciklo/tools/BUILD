@@ -6,7 +6,6 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
-        "//ciklo/tools:__pkg__",
         "//ciklo/tools:__subpackages__",
         "//ciklo:__pkg__",
         "//tests:__subpackages__",
@@ -20,6 +19,21 @@ py_library(
 )
 
 py_library(
+    name = "checkpoint",
+    srcs = ["checkpoint.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core/training:averaging",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "cli",
     srcs = ["cli.py"],
     deps = [
@@ -29,8 +43,11 @@ py_library(
         "//ciklo/core:experiment",
         "//ciklo/core:files",
         "//ciklo/executors:process",
+        "//ciklo/tools/port:command",
         "//ciklo/tools:__init__",
+        "//ciklo/tools:new",
         "//ciklo/tools:preflight",
+        "//ciklo/tools:run_commands",
         "//ciklo:__init__",
         "//ciklo:model_registry",
     ],
@@ -45,6 +62,36 @@ py_library(
         "//ciklo/executors:driver",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "new",
+    srcs = ["new.py"],
+    data = [
+        "templates/task.txt",
+        "templates/test.txt",
+    ],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "predict",
+    srcs = ["predict.py"],
+    deps = [
+        "//ciklo/core/data:archives",
+        "//ciklo/core/data:pictures",
+        "//ciklo/core/text:lines",
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/executors/storage:scores",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+        "//ciklo:predictor",
     ],
 )
 
@@ -64,6 +111,22 @@ py_library(
         "//ciklo/executors:steps",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "run_commands",
+    srcs = ["run_commands.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/tools/report:page",
+        "//ciklo/tools/report:reading",
+        "//ciklo/tools:__init__",
+        "//ciklo/tools:checkpoint",
+        "//ciklo/tools:predict",
+        "//ciklo:__init__",
+        "//ciklo:predictor",
     ],
 )
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 import inspect
 import json
 from typing import TYPE_CHECKING, NoReturn
 
 from ciklo.core import errors
 from ciklo.executors import process
+from ciklo.tools import run_commands
 
 if TYPE_CHECKING:
   from ciklo.core import experiment as experiment_lib
@@ -23,8 +25,14 @@ def Main() -> None:
   """The entry point of `ciklo`."""
 
   def Run() -> None:
-    args = _MakeParser().parse_args()
-    process.ImportTensorFlow()
+    parser = _MakeParser()
+    args, rest = parser.parse_known_args()
+    # argparse takes no list of positional arguments after a flag.
+    if rest and (not hasattr(args, 'inputs') or any(x.startswith('--') for x in rest)):
+      parser.error(f'unrecognized arguments: {" ".join(rest)}')
+    args.inputs = getattr(args, 'inputs', []) + rest
+    if args.tool is not _New:
+      process.ImportTensorFlow()
     args.tool(args)
 
   process.Run(Run)
@@ -33,18 +41,23 @@ def Main() -> None:
 def _MakeParser() -> _Parser:
   parser = _Parser(prog='ciklo', description='Tools around ciklo-trainer, which trains.')
   tools = parser.add_subparsers(required=True, metavar='TOOL')
-  models, params, diff, preflight = (
-    tools.add_parser(fn.__name__[1:].lower(), help=fn.__doc__, description=fn.__doc__)
-    for fn in (_Models, _Params, _Diff, _Preflight)
+
+  def AddTool(fn: Callable[[argparse.Namespace], None]) -> _Parser:
+    own = tools.add_parser(fn.__name__[1:].lower(), help=fn.__doc__, description=fn.__doc__)
+    own.set_defaults(tool=fn)
+    return own
+
+  new, port, models, params, diff, preflight = map(
+    AddTool, (_New, _Port, _Models, _Params, _Diff, _Preflight)
   )
-  models.set_defaults(tool=_Models)
+  run_commands.Add(AddTool)
+  new.add_argument('name', metavar='NAME', help='the name of the module, such as my_task')
+  port.add_argument('paths', nargs='+', metavar='PATH', help='Python files, or folders of them')
+  port.add_argument('--write', action='store_true', help='change the files; by default show a diff')
   models.add_argument('modules', nargs='*', metavar='MODULE', help='your own modules to list too')
-  params.set_defaults(tool=_Params)
   params.add_argument('model', metavar='KEY')
-  diff.set_defaults(tool=_Diff)
   for name in ('a', 'b'):
     diff.add_argument(name, metavar=name.upper(), help='a key, a log directory or a params.txt')
-  preflight.set_defaults(tool=_Preflight)
   which = preflight.add_mutually_exclusive_group(required=True)
   which.add_argument('--model', metavar='KEY', help='the experiment')
   which.add_argument('--all', action='store_true', help='every built-in experiment')
@@ -66,6 +79,20 @@ def _Experiment(key: str, args: argparse.Namespace) -> experiment_lib.Experiment
   return model_registry.GetExperiment(
     key, overrides, args.model_params_file_override, args.data_dir
   )
+
+
+def _New(args: argparse.Namespace) -> None:
+  """Writes a small task file with its test."""
+  from ciklo.tools import new
+
+  print(new.Write(args.name), end='')
+
+
+def _Port(args: argparse.Namespace) -> None:
+  """Rewrites imports of Lingvo, and lists the names that Ciklo lacks."""
+  from ciklo.tools.port import command
+
+  command.Run(args.paths, args.write)
 
 
 def _Models(args: argparse.Namespace) -> None:

@@ -6,12 +6,11 @@ from ciklo.core.tensors import ctc
 
 def test_loss_and_gradient_are_tensorflows_and_zero_where_the_frames_are_too_few():
   logits = tf.constant(np.random.RandomState(0).randn(5, 7, 4), tf.float32)
-  labels = tf.constant([[0, 0, 1], [2, 1, 2], [1, 3, 3], [2, 2, 2], [1, 1, 1]])
+  labels = tf.constant([[0, 0, 1], [2, 1, 2], [1, 0, 0], [2, 2, 2], [1, 1, 1]])
   lengths, frames = tf.constant([3, 3, 0, 1, 3]), tf.constant([7, 3, 4, 1, 4])
   with tf.GradientTape(persistent=True) as tape:
     tape.watch(logits)
     own = ctc.Loss(logits, frames, labels, lengths, blank=3)
-    listed = tf.RaggedTensor.from_tensor(labels[:4], lengths[:4]).to_sparse()
-    wanted = tf.compat.v1.nn.ctc_loss(listed, logits[:4], frames[:4], time_major=False)
+    wanted = tf.nn.ctc_loss(labels[:4], logits[:4], lengths[:4], frames[:4], False, blank_index=3)
   np.testing.assert_allclose(own, [*wanted, 0], rtol=1e-5)
   np.testing.assert_allclose(tape.gradient(own, logits), tape.gradient(wanted, logits), atol=1e-5)

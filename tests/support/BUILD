@@ -53,25 +53,6 @@ py_library(
 )
 
 py_library(
-    name = "stripes",
-    srcs = ["stripes.py"],
-    deps = [
-        "//ciklo/core/layers:__init__",
-        "//ciklo/core:base_input_generator",
-        "//ciklo/core:base_layer",
-        "//ciklo/core:base_model",
-        "//ciklo/core:base_model_params",
-        "//ciklo/core:metrics",
-        "//ciklo/core:optimizer",
-        "//ciklo/core:program",
-        "//ciklo/core:py_utils",
-        "//ciklo/core:schedule",
-        "//ciklo:compat",
-        "//ciklo:model_registry",
-    ],
-)
-
-py_library(
     name = "texts",
     srcs = ["texts.py"],
     deps = [

@@ -89,3 +89,19 @@ def WriteMeshes(folder):
   for i, name in enumerate(['ball', 'egg', '$\\x$ 犬', 'cigar', 'needle']):
     vertices = sphere.vertices * [1 - i / 5, 1, 1 - i / 5]
     (folder / f'{name}.obj').write_text(surfaces.ToObj(vertices, sphere.faces))
+
+
+def BytePairConfig():
+  """Returns a `tokenizer.json` of GPT-2's kind, with a few merges."""
+  signs = [chr(b) for b in (*range(33, 127), *range(161, 173), *range(174, 324))]
+  merges = ['Ġ c', 'a t', 'Ġc at', 't h', 'th e', 'Ġ Ġ', 'Ã ©', "' s", 'Ċ Ċ', '1 2', 'r e']
+  entries = ['<s>', *signs, *(merge.replace(' ', '') for merge in merges)]
+  level = {'type': 'ByteLevel', 'add_prefix_space': False, 'trim_offsets': True}
+  flags = dict.fromkeys(['single_word', 'lstrip', 'rstrip', 'normalized'], False)
+  return {
+    'version': '1.0',
+    'added_tokens': [{'id': 0, 'content': '<s>', 'special': True, **flags}],
+    'pre_tokenizer': level,
+    'decoder': level,
+    'model': {'type': 'BPE', 'vocab': {x: i for i, x in enumerate(entries)}, 'merges': merges},
+  }

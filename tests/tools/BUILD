@@ -7,6 +7,25 @@ package(
 )
 
 py_test(
+    name = "checkpoint_test",
+    size = "large",
+    srcs = [
+        "checkpoint_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/checkpoint_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/tools:checkpoint",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "cli_test",
     size = "large",
     srcs = [
@@ -18,6 +37,47 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "port_test",
+    size = "large",
+    srcs = [
+        "port_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/port_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/tools/port:gaps",
+        "//ciklo/tools/port:imports",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "predict_test",
+    size = "large",
+    srcs = [
+        "predict_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/predict_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors:driver",
+        "//ciklo/tasks/image:mlp",
+        "//ciklo/tools:predict",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
         "//tests/support:runs",
         "//:everything",
     ],
@@ -54,6 +114,27 @@ py_test(
     deps = [
         "//tests/support:commands",
         "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "report_test",
+    size = "large",
+    srcs = [
+        "report_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/report_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:plot",
+        "//ciklo/executors/storage:events",
+        "//ciklo/executors/storage:scores",
+        "//ciklo/tools/report:page",
+        "//ciklo/tools/report:reading",
         "//:everything",
     ],
 )

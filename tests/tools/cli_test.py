@@ -28,3 +28,15 @@ def test_a_wrong_tool_or_key_gets_one_message(cli):
 def test_params_print_on_an_ascii_terminal(cli):
   args = 'params', 'image.digits.ConvNet', "--model_params_override=task.class_names:['ü']"
   assert r"['\xfc']" in cli.Tool(*args, env={'PYTHONIOENCODING': 'ascii'}, fresh=True)
+
+
+def test_an_installed_package_offers_its_experiments(cli):
+  cli.Tool('new', 'offered')
+  runs.AssertOneMessage(cli.Tool('new', 'offered', status=2), 'offered.py exists already')
+  runs.AssertOneMessage(cli.Tool('new', 'json', status=2), 'already has a module json')
+  (info := cli.folder / 'offer-1.0.dist-info').mkdir()
+  (info / 'METADATA').write_text('Metadata-Version: 2.1\nName: offer\nVersion: 1.0\n')
+  (info / 'entry_points.txt').write_text('[ciklo.experiments]\na = offered\nb = not_there\n')
+  (cli.folder / 'empty.py').touch()
+  output = cli.Tool('models', 'empty')  # Naming a module puts this folder on the path.
+  assert 'offered.Model' in output and 'experiments of not_there cannot be loaded' in output

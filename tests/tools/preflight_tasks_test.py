@@ -41,6 +41,7 @@ ALIKE = {
   'lm.shakespeare.TransformerXL',
   'lm.shakespeare.XLNetClassifier',
   'summarization.compression.Transformer',
+  'summarization.compression.SubwordTransformer',
   'ocr.digits.Attention',
   'mesh.views.Pixel2Mesh',
 }

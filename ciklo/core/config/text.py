@@ -89,7 +89,7 @@ def Apply(root: tree.Tree, entry: literals.Entry) -> None:
   try:
     place = tree.Locate(root, entry.key)
   except tree.PathError as error:
-    raise errors.UserError(f'{entry.where}{error}') from None
+    raise errors.UnknownName(f'{entry.where}{error}') from None
   if entry.text == Render(place.value):
     return
   try:

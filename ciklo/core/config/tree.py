@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import copy
 import dataclasses
 import re
@@ -101,6 +101,36 @@ class Tree:
   def GetKeys(self) -> list[str]:
     """Returns the sorted field names."""
     return sorted(self._fields)
+
+  def ParamIsSet(self, key: str) -> bool:
+    """Whether the value at a path is not None."""
+    return self.Get(key) is not None
+
+  def MergeCommonKeysFrom(self, other: Tree) -> Self:
+    """Takes copies of those of the other's fields that this tree has too, but for `cls`."""
+    return self.Set(**{k: v for k, v in other.Copy().IterParams() if k in self and k != 'cls'})
+
+  def Visit(
+    self,
+    visit_fn: Callable[[str, Any], None],
+    enter_fn: Callable[[str, Any], bool] | None = None,
+    exit_fn: Callable[[str, Any], None] | None = None,
+  ) -> None:
+    """Calls `visit_fn(path, value)` for each leaf.
+
+    Trees and containers are opened between `enter_fn` and `exit_fn`, if the first returns true.
+    """
+
+    def Walk(path: str, node: Any) -> None:
+      branches = _Branches(path, node)
+      if branches is None or (enter_fn and not enter_fn(path, node)):
+        return visit_fn(path, node)
+      for branch in branches:
+        Walk(*branch)
+      if exit_fn:
+        exit_fn(path, node)
+
+    Walk('', self)
 
   def Describe(self, name: str) -> str:
     """Returns the description that a field was declared with."""
@@ -220,6 +250,17 @@ def IsNamedTree(item: Any) -> bool:
 def Rebuild(like: list | tuple, items: list) -> Any:
   """Returns `items` as the same kind of sequence as `like`, which may be a named tuple."""
   return type(like)(*items) if hasattr(like, '_fields') else type(like)(items)
+
+
+def _Branches(path: str, node: Any) -> list[tuple[str, Any]] | None:
+  if isinstance(node, Tree):
+    return [(f'{path}.{name}'.lstrip('.'), value) for name, value in node.IterParams()]
+  if isinstance(node, dict):
+    return [(f'{path}[{key!r}]', value) for key, value in node.items()]
+  if isinstance(node, (list, tuple)):
+    items = (item if IsNamedTree(item) else (i, item) for i, item in enumerate(node))
+    return [(f'{path}[{key}]', value) for key, value in items]
+  return None
 
 
 def _CopyValue(value: Any) -> Any:

@@ -16,6 +16,17 @@ py_library(
 )
 
 py_library(
+    name = "accumulator",
+    srcs = ["accumulator.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:nested_map",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "noise",
     srcs = ["noise.py"],
     deps = [

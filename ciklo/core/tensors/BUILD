@@ -60,6 +60,16 @@ py_library(
 )
 
 py_library(
+    name = "scopes",
+    srcs = ["scopes.py"],
+    deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "shapes",
     srcs = ["shapes.py"],
     deps = [

@@ -16,6 +16,31 @@ py_library(
 )
 
 py_library(
+    name = "ascii",
+    srcs = ["ascii.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:string_ops",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/core:__init__",
+        "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "byte_pair_ops",
+    srcs = ["byte_pair_ops.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:string_ops",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "corpus",
     srcs = ["corpus.py"],
     deps = [
@@ -31,6 +56,7 @@ py_library(
     srcs = ["hub.py"],
     deps = [
         "//ciklo/core/text:__init__",
+        "//ciklo/core/text:byte_pair_ops",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core:__init__",
         "//ciklo/core:errors",
@@ -102,6 +128,18 @@ py_library(
 )
 
 py_library(
+    name = "sentencepiece_ops",
+    srcs = ["sentencepiece_ops.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:string_ops",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "sequence_input",
     srcs = ["sequence_input.py"],
     deps = [
@@ -124,9 +162,20 @@ py_library(
     deps = [
         "//ciklo/core/text:__init__",
         "//ciklo/core/text:hub",
+        "//ciklo/core/text:string_ops",
         "//ciklo/core/text:word_lists",
         "//ciklo/core:__init__",
         "//ciklo/core:hyperparams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "string_ops",
+    srcs = ["string_ops.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo/core:__init__",
         "//ciklo:__init__",
     ],
 )
@@ -136,6 +185,8 @@ py_library(
     srcs = ["subwords.py"],
     deps = [
         "//ciklo/core/text:__init__",
+        "//ciklo/core/text:sentencepiece_ops",
+        "//ciklo/core/text:string_ops",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core/text:word_lists",
         "//ciklo/core:__init__",
@@ -180,6 +231,7 @@ py_library(
     deps = [
         "//ciklo/core/text:__init__",
         "//ciklo/core/text:lines",
+        "//ciklo/core/text:string_ops",
         "//ciklo/core:__init__",
         "//ciklo/core:base_layer",
         "//ciklo/core:errors",
@@ -195,6 +247,7 @@ py_library(
     deps = [
         "//ciklo/core/text:__init__",
         "//ciklo/core/text:lines",
+        "//ciklo/core/text:string_ops",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core:__init__",
         "//ciklo/core:errors",

@@ -14,6 +14,7 @@ from typing_extensions import Self
 from ciklo.core import errors
 from ciklo.core import files
 from ciklo.core import hyperparams
+from ciklo.core.text import byte_pair_ops
 from ciklo.core.text import tokenizer
 
 _MAX_CONFIG_BYTES, _MAX_WEIGHT_BYTES = 16 << 20, 16 << 30
@@ -119,6 +120,12 @@ class HubTokenizer(tokenizer.BaseTokenizer):
 
   def Decode(self, ids: Iterable[int]) -> str:
     return self._own.decode([int(i) for i in ids if i not in (self.sos_id, self.eos_id)])
+
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    return byte_pair_ops.Graph(json.loads(self.vocabulary)).Encode(texts)
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    return byte_pair_ops.Graph(json.loads(self.vocabulary)).Decode(ids)
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
     return self._Read(Locate(self.params.pretrained, self.FILE))

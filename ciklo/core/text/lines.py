@@ -15,6 +15,8 @@ from ciklo.core import files
 
 MAX_LINE_CHARACTERS = 1 << 27
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
+UNREADABLE, _MARK_UNREADABLE = '\udcff', 'ciklo.mark'
+codecs.register_error(_MARK_UNREADABLE, lambda error: (UNREADABLE, error.end))
 _CHUNK_BYTES = 1 << 20
 _OTHER_ARCHIVES = {
   b'PK\x03\x04': 'zip',
@@ -39,12 +41,13 @@ def Open(path: str) -> Iterator[Any]:
     raise errors.UserError(f'cannot read {path}: {error.message}') from None
 
 
-def Read(path: str, keep_marks: bool = False) -> Iterator[str]:
+def Read(path: str, keep_marks: bool = False, lenient: bool = False) -> Iterator[str]:
   """Yields each line without its end.
 
   A line ends at a line feed, with any carriage returns before it. Another carriage return counts
   as a space, unless the file starts with no line feeds at all. Nothing else, U+2028 say, ends one.
   Joined files have byte-order marks at the starts of later lines, which go unless `keep_marks`.
+  If `lenient`, NUL stays, and what cannot be decoded becomes `UNREADABLE`.
   """
   done, pending, size, end = 0, list[str](), 0, ''
   mark = '' if keep_marks else '\ufeff'
@@ -53,9 +56,9 @@ def Read(path: str, keep_marks: bool = False) -> Iterator[str]:
     return line.removeprefix(mark).rstrip('\r').replace('\r', ' ')
 
   try:
-    for text in _Decoded(path):
+    for text in _Decoded(path, _MARK_UNREADABLE if lenient else 'strict'):
       end = end or ('\n' if '\n' in text else '\r' if '\r' in text[:-1] else '')
-      if '\0' in text:
+      if '\0' in text and not lenient:
         line = done + text.count(end or '\n', 0, text.index('\0')) + 1
         raise errors.UserError(
           f'{path}:{line}: holds NUL bytes, as a binary file or UTF-16 without a byte-order mark '
@@ -81,11 +84,11 @@ def Read(path: str, keep_marks: bool = False) -> Iterator[str]:
     yield last
 
 
-def _Decoded(path: str) -> Iterator[str]:
+def _Decoded(path: str, on_error: str) -> Iterator[str]:
   """Yields the text in pieces. That before a bad byte comes ahead of the error."""
   with Open(path) as file:
     first = file.read(_CHUNK_BYTES)
-    decoder = codecs.getincrementaldecoder(files.EncodingOf(first))()
+    decoder = codecs.getincrementaldecoder(files.EncodingOf(first))(on_error)
     for chunk in itertools.chain([first], iter(lambda: file.read(_CHUNK_BYTES), b''), [b'']):
       before = decoder.getstate()
       try:

@@ -74,6 +74,19 @@ class SequenceInput(text_input.TextInput):
         batch[name].text = np.array([row[column].tobytes() for row in texts], object)
     return batch
 
+  def InGraph(self, texts: tf.Tensor) -> NestedMap:
+    """Returns what an evaluation's batch has for texts [batch] of the first column."""
+    ids, labels, paddings = self.prepared_tokenizer.StringsToIds(texts, self._limits[0])
+    real = tf.cast(paddings < 1, tf.int32)
+    numbers = {
+      'ids': ids,
+      'labels': labels,
+      'segment_ids': 1,
+      'segment_pos': tf.range(self._limits[0]),
+    }
+    out = NestedMap(numbers).Transform(lambda x: x * real)
+    return NestedMap(out, paddings=paddings, weights=1 - paddings, text=texts)
+
   @functools.cached_property
   def _limits(self) -> list[int]:
     return [self.check.Integer(field, minimum=2) for field in self._LengthFields()]
@@ -205,3 +218,7 @@ class PairInput(SequenceInput):
     batch = super().ReadExamples(indices)
     batch.src.ids = batch.src.labels
     return batch
+
+  def InGraph(self, texts: tf.Tensor) -> NestedMap:
+    src = super().InGraph(texts)
+    return NestedMap(src, ids=src.labels)

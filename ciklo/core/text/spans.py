@@ -7,14 +7,16 @@ import string
 from typing import Any, NamedTuple
 import unicodedata
 
+import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core import hyperparams
 from ciklo.core.text import hub
+from ciklo.core.text import string_ops
 from ciklo.core.text import word_lists
 
 # A token that is one of these follows the one before without a space.
-CLOSING = '.,;:!?)]%'
+CLOSING = frozenset('.,;:!?)]%')
 CONTINUATION = '##'
 _LONGEST_WORD = 100
 _WORD_OR_MARK = re.compile(r'\w+|\S')
@@ -22,6 +24,7 @@ IDEOGRAPHS = (
   '\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf'
   '\U0002f800-\U0002fa1f'
 )
+_IDEOGRAPH = re.compile(f'[{IDEOGRAPHS}]')
 
 
 class Span(NamedTuple):
@@ -32,8 +35,22 @@ class Span(NamedTuple):
   end: int
 
 
+class Tokens(NamedTuple):
+  """Tokens in a graph, each field [rows, tokens].
+
+  Attributes:
+    ids: their ids.
+    surfaces: the parts of the text that they stand for.
+    joined: whether nothing comes between a token and the one before.
+  """
+
+  ids: Any
+  surfaces: Any
+  joined: Any
+
+
 class SpanTokenizer(word_lists.ListTokenizer):
-  """A subclass defines `Spans`."""
+  """A subclass defines `Spans` and `TokensInGraph`."""
 
   def Spans(self, text: str) -> list[Span]:
     """Returns the tokens of a text, in order."""
@@ -60,6 +77,45 @@ class SpanTokenizer(word_lists.ListTokenizer):
       before = place if copied else -2
     return ''.join(parts).strip()
 
+  def TokensInGraph(self, texts: tf.Tensor) -> Tokens:
+    """Is `Spans` for a tensor [rows], with ragged results."""
+    raise NotImplementedError
+
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    return self.TokensInGraph(texts).ids
+
+  def SpellInGraph(
+    self, ids: tf.Tensor, lengths: tf.Tensor, places: tf.Tensor, sources: tf.Tensor
+  ) -> tf.Tensor:
+    """Is `Spell` for the first `lengths` [rows] of `ids` and `places` [rows, time]."""
+    tokens = self.TokensInGraph(sources)
+    copied = (places >= 0) & (places < tf.cast(tokens.ids.row_lengths(), tf.int32)[:, None])
+    at = tf.where(copied, places + 1 + tf.cast(tokens.ids.row_starts(), tf.int32)[:, None], 0)
+    own = Tokens(
+      *(
+        tf.gather(tf.pad(x.values, [[1, 0]], constant_values=fill), at)
+        for x, fill in zip(tokens, (0, '', False), strict=True)
+      )
+    )
+    ids, before = tf.where(copied, own.ids, ids), tf.pad(at[:, :-1], [[0, 0], [1, 0]])
+    texts, joined = self._Plain(ids)
+    joined = tf.where(copied & (before > 0) & tf.equal(at, before + 1), own.joined, joined)
+    parts = tf.where(joined, '', ' ') + tf.where(copied, own.surfaces, texts)
+    silent = tf.equal(ids, self.sos_id) | tf.equal(ids, self.eos_id) | (ids >= len(self._entries))
+    shown = tf.sequence_mask(lengths, tf.shape(ids)[1]) & ~silent
+    return string_ops.Strip(tf.strings.reduce_join(tf.where(shown, parts, ''), 1))
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    ids = string_ops.Keep(ids, ids.values < len(self._entries))
+    texts, joined = self._Plain(ids.values)
+    return string_ops.Strip(string_ops.Join(ids.with_values(tf.where(joined, '', ' ') + texts)))
+
+  def _Plain(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the text of each id, and whether it follows the one before without a space."""
+    entries = tf.gather(self._entries, tf.minimum(ids, len(self._entries) - 1))
+    joined = tf.strings.regex_full_match(entries, f'{CONTINUATION}.*|{string_ops.AnyOf(CLOSING)}')
+    return tf.strings.regex_replace(entries, f'^{CONTINUATION}', ''), joined
+
 
 class PunctuatedTokenizer(SpanTokenizer):
   """Words and single other characters, of which it knows the most frequent."""
@@ -67,6 +123,13 @@ class PunctuatedTokenizer(SpanTokenizer):
   def Spans(self, text: str) -> list[Span]:
     found = _WORD_OR_MARK.finditer(text)
     return [Span(self._ids.get(x[0], self.unk_id), *x.span()) for x in found]
+
+  def TokensInGraph(self, texts: tf.Tensor) -> Tokens:
+    parts = string_ops.Split(texts, f'[{string_ops.WORD}]+|[^{string_ops.SPACE}]')
+    is_token = ~tf.strings.regex_full_match(parts.values, f'[{string_ops.SPACE}]+')
+    surfaces = string_ops.Keep(parts, is_token)
+    joined = surfaces.with_values(tf.boolean_mask(tf.roll(is_token, 1, 0), is_token))
+    return Tokens(self._IdsInGraph(surfaces), surfaces, joined)
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
     entries = word_lists.ByFrequency(map(_WORD_OR_MARK.findall, texts))
@@ -95,6 +158,40 @@ class BertTokenizer(SpanTokenizer):
         spans.append(Span(i, start, end))
         at += length
     return spans
+
+  def TokensInGraph(self, texts: tf.Tensor) -> Tokens:
+    letters = string_ops.Characters(texts)
+    changes = {
+      c: _Normalised(c, self.uncased)
+      for c in map(chr, [*range(0xD800), *range(0xE000, 0x30000), *range(0xE0000, 0xE01F0)])
+    }
+    # Ideographs, of which there are many, get their spaces from a pattern.
+    changes = {
+      c: x for c, x in changes.items() if x != c and (x != f' {c} ' or not _IDEOGRAPH.match(c))
+    }
+    forms = tf.strings.regex_replace(string_ops.Replace(letters.values, changes), r'^\p{Co}$', '')
+    normal = string_ops.Characters(tf.strings.regex_replace(forms, f'^[{IDEOGRAPHS}]$', r' \0 '))
+    shows = tf.not_equal(normal.values, ' ')
+    rows = string_ops.Keep(string_ops.Flat(letters, normal), shows)
+    words = string_ops.Group(rows, tf.boolean_mask(~tf.roll(shows, 1, 0), shows))
+    ids, lengths = string_ops.LongestPieces(words.values, self._ids, self.unk_id, _LONGEST_WORD)
+    ids = string_ops.Flat(words, ids)
+    # From here on, places count the letters of all texts.
+    origins = tf.boolean_mask(tf.cast(normal.value_rowids(), tf.int32), shows)
+    firsts, lasts = (tf.gather(origins, tf.cumsum(lengths.values) - x) for x in (lengths.values, 1))
+    first_of_text, end_of_text = (
+      tf.gather(tf.cast(x, tf.int32), ids.value_rowids())
+      for x in (letters.row_starts(), letters.row_limits())
+    )
+    filled = tf.concat([tf.range(tf.size(forms))[tf.not_equal(forms, '')], [tf.size(forms)]], 0)
+    ends = tf.minimum(tf.gather(filled, tf.searchsorted(filled, lasts + 1)), end_of_text)
+    before = tf.pad(ends, [[1, 0]])[:-1]
+    starts, owners = (
+      tf.maximum(firsts, before),
+      tf.gather(string_ops.Valid(texts), ids.value_rowids()),
+    )
+    surfaces = tf.strings.substr(owners + ' ', starts - first_of_text, ends - starts, 'UTF8_CHAR')
+    return Tokens(ids, ids.with_values(surfaces), ids.with_values(tf.equal(starts, before)))
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
     return self._Read(hub.Locate(self.params.pretrained, self.FILE))
@@ -137,4 +234,4 @@ def _Normalised(character: str, uncased: bool) -> str:
 
 def _StandsAlone(c: str) -> bool:
   is_mark = c in string.punctuation or unicodedata.category(c)[0] == 'P'
-  return is_mark or bool(re.match(f'[{IDEOGRAPHS}]', c))
+  return is_mark or bool(_IDEOGRAPH.match(c))

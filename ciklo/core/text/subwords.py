@@ -9,15 +9,18 @@ import re
 from typing import Any
 
 import sentencepiece
+import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core import errors
 from ciklo.core import hyperparams
+from ciklo.core.text import sentencepiece_ops
+from ciklo.core.text import string_ops
 from ciklo.core.text import tokenizer
 from ciklo.core.text import word_lists
 
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 200_000, 500
-_WORD_START = '\u2581'
+_WORD_START = sentencepiece_ops.WORD_START
 # A word is cut after this many characters, since joining its pieces takes quadratic time.
 _LONGEST_WORD = 100
 
@@ -39,6 +42,12 @@ class SentencePieceTokenizer(tokenizer.BaseTokenizer):
 
   def Decode(self, ids: Iterable[int]) -> str:
     return self._processor.decode([int(i) for i in ids if i < len(self._processor)])
+
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    return sentencepiece_ops.Graph(self._processor).Encode(texts)
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    return sentencepiece_ops.Graph(self._processor).Decode(ids)
 
   def _Settings(self) -> dict[str, Any]:
     kinds = ['bpe'] if self.params.spm_model else ['bpe', 'unigram']
@@ -77,6 +86,23 @@ class WpmTokenizer(word_lists.ListTokenizer):
     if self._marks_starts:
       return ''.join(self._Entries(ids)).replace(_WORD_START, ' ').strip()
     return ''.join(x[2:] if x.startswith('##') else f' {x}' for x in self._Entries(ids)).strip()
+
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    other, most = f'[^{string_ops.SPACE}]', f'{{1,{_LONGEST_WORD}}}'
+    if not self._marks_starts:
+      words = string_ops.FindAll(texts, rf'[\pL\pN]{most}|{other}')
+      ids, _ = string_ops.LongestPieces(words.values, self._ids, self.unk_id, _LONGEST_WORD)
+      return string_ops.Flat(words, ids)
+    words = string_ops.FindAll(texts, other + most)
+    pieces = string_ops.Merge(string_ops.Characters(_WORD_START + words.values), self._ids)
+    return self._IdsInGraph(string_ops.Flat(words, pieces))
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    if self._marks_starts:
+      spelt = [x.replace(_WORD_START, ' ') for x in self._entries]
+    else:
+      spelt = [x[2:] if x.startswith('##') else f' {x}' for x in self._entries]
+    return string_ops.Strip(string_ops.Join(self._EntriesInGraph(ids, spelt)))
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
     data = _Train(self, texts, model_type='bpe', normalization_rule_name='identity')

@@ -12,25 +12,31 @@ from ciklo.core import errors
 from ciklo.core import files
 from ciklo.core import hyperparams
 from ciklo.core.text import lines
+from ciklo.core.text import string_ops
 
 FOLDER, SETTINGS = 'vocab', 'settings.json'
 _MAX_BYTES = 256 << 20
 
 
 class BaseTokenizer(base_layer.BaseLayer):
-  """Turns texts into ids and back, on the host, once `Prepare` has given it a vocabulary."""
+  """Turns texts into ids and back, on the host or in a graph. `Prepare` gives it a vocabulary."""
 
   FILE = ''  # The vocabulary's name in the log directory, if there is one.
   KEEPS_LINE_ENDS = False  # Whether a line feed survives encoding.
+  _ENDS_WHEN_CUT = False  # Whether a text that is too long loses a token rather than its end.
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.name = 'tokenizer'
-    p.Define('vocab_size', 0, 'Number of ids that the model has. The vocabulary may have fewer.')
+    p.Define('vocab_size', 64, 'Number of ids that the model has. The vocabulary may have fewer.')
     p.Define('target_unk_id', 0, 'The id of what the vocabulary lacks.')
     p.Define('target_sos_id', 1, 'The id that starts a sequence.')
     p.Define('target_eos_id', 2, 'The id that ends one.')
+    p.Define('append_eos', True, 'Whether the labels of `StringsToIds` count their end.')
+    p.Define(
+      'pad_to_max_length', True, 'Whether its rows are `max_length` long, or as the longest.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -50,12 +56,65 @@ class BaseTokenizer(base_layer.BaseLayer):
     """Returns the text. The ids of start and end, and those past the vocabulary, add nothing."""
     raise NotImplementedError(f'{type(self).__name__} does not define Decode.')
 
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    """Is `Encode` for a tensor [rows]."""
+    raise NotImplementedError(f'{type(self).__name__} does not define EncodeInGraph.')
+
+  def DecodeInGraph(self, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Is `Decode` for the first `lengths` [rows] of ids [rows, time]."""
+    rows = tf.RaggedTensor.from_tensor(ids, lengths)
+    silent = tf.equal(rows.values, self.sos_id) | tf.equal(rows.values, self.eos_id)
+    return self._Spell(string_ops.Keep(rows, ~silent))
+
+  def StringsToIds(
+    self, strs: Any, max_length: int, external_append_eos: bool | None = None, languages: Any = None
+  ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns ids from the start on, labels up to the end, and paddings: all [rows, length]."""
+    append_eos = self.params.append_eos if external_append_eos is None else external_append_eos
+    return self._StringsToIdsImpl(strs, max_length, append_eos, languages)
+
+  def IdsToStrings(self, ids: Any, lens: Any) -> tf.Tensor:
+    """Spells out the first `lens` [rows] of ids [rows, time], a start or an end too."""
+    self._PrepareFromFile()
+    return self._Spell(tf.RaggedTensor.from_tensor(tf.cast(ids, tf.int32), lens))
+
+  def _StringsToIdsImpl(
+    self, strs: Any, max_length: int, append_eos: bool, languages: Any
+  ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    self._PrepareFromFile()
+    strs, room = tf.convert_to_tensor(strs), max_length - self._ENDS_WHEN_CUT
+    tokens = self.EncodeInGraph(strs)
+    counts = tf.minimum(tf.cast(tokens.row_lengths(), tf.int32), room)
+    real = tf.sequence_mask(counts, max_length)
+    labels = tf.where(real, tokens.to_tensor(self.eos_id, shape=[None, max_length]), self.eos_id)
+    labels = tf.ensure_shape(labels, [strs.shape[0], max_length])
+    ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=self.sos_id)
+    result = ids, labels, 1 - tf.sequence_mask(counts + int(append_eos), max_length, tf.float32)
+    if self.params.pad_to_max_length:
+      return result
+    return tuple(x[:, : tf.reduce_max(counts) + 1] for x in result)
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    raise NotImplementedError(f'{type(self).__name__} cannot decode in a graph.')
+
+  def _PrepareFromFile(self) -> None:
+    def NoTexts() -> Iterable[str]:
+      raise errors.UserError(f'{self.path} needs the file of its vocabulary.')
+
+    if not self.vocabulary:
+      self._Prepare('', NoTexts)
+
   def Pieces(self, ids: Iterable[int]) -> list[str]:
     """Returns a label for each id, for figures."""
     return ['</s>' if i == self.eos_id else self.Decode([i]).strip() for i in ids]
 
   def Prepare(self, logdir: str, texts: Callable[[], Iterable[str]]) -> None:
     """Loads the vocabulary of `logdir`. If there is none, puts the given or a learned one there."""
+    for field in ('append_eos', 'pad_to_max_length'):  # The inputs that prepare it heed neither.
+      self.check.Choice(field, [True])
+    self._Prepare(logdir, texts)
+
+  def _Prepare(self, logdir: str, texts: Callable[[], Iterable[str]]) -> None:
     if not self.FILE:
       return
     folder, given = f'{logdir}/{FOLDER}', self._GivenPath()

@@ -7,11 +7,13 @@ import re
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.text import lines
+from ciklo.core.text import string_ops
 from ciklo.core.text import tokenizer
 
 log = logging.getLogger('ciklo')
@@ -54,6 +56,13 @@ class ListTokenizer(tokenizer.BaseTokenizer):
     silent = self.sos_id, self.eos_id
     return [self._entries[i] for i in ids if i < len(self._entries) and i not in silent]
 
+  def _IdsInGraph(self, entries: tf.RaggedTensor) -> tf.RaggedTensor:
+    return entries.with_values(string_ops.Lookup(self._ids, self.unk_id)(entries.values))
+
+  def _EntriesInGraph(self, ids: tf.RaggedTensor, spellings: Iterable[str]) -> tf.RaggedTensor:
+    known = string_ops.Keep(ids, ids.values < len(self._entries))
+    return known.with_values(tf.gather(list(spellings), known.values))
+
   def _Longest(self, word: str) -> list[int]:
     """Cuts a word into the longest entries, of which the later ones start with `##`."""
     ids: list[int] = []
@@ -92,6 +101,12 @@ class WordTokenizer(ListTokenizer):
   def Decode(self, ids: Iterable[int]) -> str:
     return ' '.join(self._Entries(ids))
 
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    return self._IdsInGraph(string_ops.FindAll(texts, f'[^{string_ops.SPACE}]+'))
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    return string_ops.Join(self._EntriesInGraph(ids, self._entries), ' ')
+
   def _Learn(self, texts: Iterable[str]) -> bytes:
     return self._Listed(ByFrequency(map(str.split, texts)))
 
@@ -108,6 +123,15 @@ class CharTokenizer(ListTokenizer):
 
   def Decode(self, ids: Iterable[int]) -> str:
     return ''.join(x if len(x) == 1 else '\ufffd' for x in self._Entries(ids))
+
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    letters = string_ops.Characters(texts)
+    known = {self._entries[i]: i for i in self._ids.values()}
+    return letters.with_values(string_ops.Lookup(known, self.unk_id)(letters.values))
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    letters = (x if len(x) == 1 else '\ufffd' for x in self._entries)
+    return string_ops.Join(self._EntriesInGraph(ids, letters))
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
     found = dict.fromkeys(['\n', *ByFrequency(texts)])
@@ -135,6 +159,12 @@ class IdTokenizer(tokenizer.BaseTokenizer):
 
   def Decode(self, ids: Iterable[int]) -> str:
     return ' '.join(str(i) for i in ids if i not in (self.sos_id, self.eos_id))
+
+  def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    return tf.strings.to_number(tf.strings.split(texts), tf.int32)
+
+  def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    return string_ops.Join(tf.strings.as_string(ids), ' ')
 
 
 def ByFrequency(sequences: Iterable[Iterable[str]]) -> list[str]:

@@ -41,6 +41,20 @@ py_library(
 )
 
 py_library(
+    name = "by_hand",
+    srcs = ["by_hand.py"],
+    deps = [
+        "//ciklo/core/training:__init__",
+        "//ciklo/core/training:sparse",
+        "//ciklo/core:__init__",
+        "//ciklo/core:errors",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "gradients",
     srcs = ["gradients.py"],
     deps = [
@@ -79,6 +93,7 @@ py_library(
         "//ciklo/core:base_layer",
         "//ciklo/core:errors",
         "//ciklo/core:learner",
+        "//ciklo/core:optimizer",
         "//ciklo/core:summary_utils",
         "//ciklo:__init__",
     ],

@@ -12,6 +12,7 @@ import tensorflow as tf
 from ciklo.core import base_layer
 from ciklo.core import errors
 from ciklo.core import learner as learner_lib
+from ciklo.core import optimizer
 from ciklo.core import summary_utils
 from ciklo.core.config import validation
 from ciklo.core.state import step_context
@@ -32,7 +33,7 @@ class Update:
 
   def __init__(self, task: base_layer.BaseLayer, learners: Sequence[learner_lib.Learner]) -> None:
     check = validation.Validator(task.params.train, 'task.train')
-    self.learners = learners
+    self._task, self.learners = task, learners
     self.bad_steps = bad_steps.BadSteps(check.Integer('max_bad_steps_in_a_row'))
     self.checked: list[str] = []
     everything = task.vars.Flatten()
@@ -87,10 +88,23 @@ class Update:
       if not refs:
         raise errors.UserError(f"'{learner.loss_name}' depends on no weight of {learner.path}.")
       updated = learner.Update(
-        {ref: one.grads[ref] for ref in refs}, [squares[ref] for ref in refs], one.weight, accepted
+        {ref: one.grads[ref] for ref in refs},
+        [squares[ref] for ref in refs],
+        one.weight,
+        accepted,
+        self._Adjust,
       )
       if self._averages:
         self._averages[i].Update(updated)
+
+  def _Adjust(self, pairs: list[optimizer.VarGrad]) -> list[optimizer.VarGrad]:
+    """Hands the gradients to the task's `AdjustGradients`, in the nest of its variables."""
+    by_ref = {pair.var.ref(): pair for pair in pairs}
+    nest = self._task.vars.Filter(lambda v: v.ref() in by_ref).Transform(lambda v: by_ref[v.ref()])
+    changed = {v.ref(): grad for v, grad in self._task.AdjustGradients(nest).Flatten()}
+    if changed.keys() != by_ref.keys():
+      raise errors.UserError('AdjustGradients has to return a gradient for each that it is given.')
+    return [optimizer.VarGrad(v, changed[v.ref()]) for v, _ in pairs]
 
   def _Differentiate(
     self, name: str, metrics: Mapping[str, tuple[Any, Any]], context: step_context.StepContext

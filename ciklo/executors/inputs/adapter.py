@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 import contextlib
+import functools
 import math
+import statistics
 from typing import Any
 
 import numpy as np
@@ -94,6 +96,13 @@ class AdapterSource(source.Source):
     self.batch_size = generator.InfeedBatchSize()
     self._num_samples = generator.check.Integer('num_samples', minimum=0)
     shapes = [x.shape for x in batch.Flatten()]
+    self.may_end_early = 'bucket_upper_bound' in params  # Its longest examples are left out.
+    alone = self._cluster.num_splits_per_client == 1 and self._cluster.device_kind != 'TPU'
+    if alone and all(x.rank is not None for x in shapes):
+      self.varies = not all(x[1:].is_fully_defined() for x in shapes)
+    if self.varies:
+      self.spec = batch.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
+      return
     if not all(shape.rank is not None and shape[1:].is_fully_defined() for shape in shapes):
       shapes = self._ShapesOfFirstBatch()
     # If every field has a row for each example, batches of any size can be cut anew.
@@ -115,6 +124,9 @@ class AdapterSource(source.Source):
     built = self._first if self._fresh and not position else self._Build(position or 0)
     self._fresh = not built.calls_python
     with built.Session() as session:
+      if self.varies:
+        yield functools.partial(self._ReadOne, session.make_callable(built.batch.Flatten()))
+        return
       if built.stack is None:
         yield _BatchByBatch(self, session.make_callable(built.batch.Flatten()), self._by_rows).Read
         return
@@ -124,6 +136,18 @@ class AdapterSource(source.Source):
         return self.spec.Pack(arrays), count * self.batch_size
 
       yield Read
+
+  def _ReadOne(self, fetch: Any, count: int) -> tuple[NestedMap, int]:
+    try:
+      arrays = [
+        np.asarray(x, spec.dtype.as_numpy_dtype)
+        for x, spec in zip(fetch(), self.spec.Flatten(), strict=True)
+      ]
+    except tf.errors.OutOfRangeError:
+      return NestedMap(), 0
+    return self.spec.Pack(x[None] for x in arrays), statistics.mode(
+      len(x) for x in arrays if x.ndim
+    )
 
   def _Build(self, position: int) -> _InputGraph:
     with self._cluster.Scope():
@@ -184,6 +208,7 @@ class _BatchByBatch:
       if arrays[-1].shape[skip:] != tuple(spec.shape)[skip:]:
         raise errors.UserError(
           f"the field '{path}' of '{self._owner.name}' changed its shape from {spec.shape} to "
-          f'{arrays[-1].shape}. Every batch needs the same shapes; pad them.'
+          f'{arrays[-1].shape}. Pad the batches to one shape; sizes may vary only on one '
+          'replica, in tensors of known rank.'
         )
     return arrays

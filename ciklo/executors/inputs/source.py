@@ -18,14 +18,17 @@ class Source:
   Attributes:
     name: the data set's name.
     batch_size: rows in one replica's batch.
-    spec: a `tf.TensorSpec` with a static shape for each field of that batch.
+    spec: a `tf.TensorSpec` for each field of that batch.
     exact: whether training can continue from any position.
+    varies: whether `spec` has sizes that change. Each read then gives one batch, as it comes.
+    may_end_early: whether a pass may have fewer examples than `Size`.
   """
 
   name: str
   batch_size: int
   spec: NestedMap
   exact: bool
+  varies = may_end_early = False
 
   def Size(self) -> float | None:
     """Returns the number of examples, infinity for "until it ends", or None if unknown."""

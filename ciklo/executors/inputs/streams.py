@@ -33,6 +33,10 @@ def Training(
   with source.Open(position) as read:
     while True:
       arrays, examples = read((chunk - step % chunk) * replicas)
+      if examples and source.varies:
+        step += 1
+        yield _Alone(arrays, examples, examples)
+        continue
       if examples < per_step:
         read(1)  # Raises the input's own error, if it has one.
         raise errors.UserError(
@@ -57,6 +61,9 @@ def OnePass(
       if examples:
         real = int(min(examples, limit - seen))
         seen += real
+        if source.varies:
+          yield _Alone(arrays, examples, real)
+          continue
         stack = _Assemble(source, arrays, real, replicas)
         yield batches.CancelFiller(stack, source.batch_size) if cancel_filler else stack
       if examples < count * source.batch_size:
@@ -64,10 +71,16 @@ def OnePass(
         break
   if not seen:
     raise errors.UserError(f"the input of '{source.name}' is empty.")
-  if seen < min(limit, size := source.Size() or 0) and size < math.inf:
+  if seen < min(limit, size := source.Size() or 0) and size < math.inf and not source.may_end_early:
     raise errors.UserError(
       f"the input of '{source.name}' ended after {seen:,} examples, but num_samples is {size:,}."
     )
+
+
+def _Alone(arrays: NestedMap, rows: int, wanted: int) -> batches.Batches:
+  """Returns one batch [1, rows, ...] as a step of its first `wanted` rows."""
+  step = arrays.Transform(lambda x: (x[:, :wanted] if x.shape[1:2] == (rows,) else x)[None])
+  return batches.Batches(step, np.array([wanted]), np.ones(1, np.float32))
 
 
 def _Assemble(

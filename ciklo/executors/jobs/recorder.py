@@ -54,7 +54,7 @@ class Recorder:
     self._last_step = step
     for name, text in found.files.items():
       files.Publish(f'{self.folder.path}/{name}', text)
-    self._files = sorted(found.files)
+    self._files = sorted({''.join(name.partition('/')[:2]) for name in found.files})
     if self.keeps_best:
       self.folder.Pick(found.values, self._history.metric)
       self._best.Offer(step, found.values, state)

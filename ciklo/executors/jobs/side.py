@@ -47,7 +47,7 @@ def Control(context: context_lib.Context, role: roles.Role, monitor: monitor_lib
       analysis = model_analysis.Table(driver.trainer.task)
     context.logdir.Create()
     if context.logdir.StoredParams() is None:
-      context.logdir.RecordParams(context.experiment.params, analysis, 0)
+      context.logdir.RecordParams(context.experiment, analysis, 0)
   log.info('%s: following the trainer of %s.', role.text, context.logdir.path)
   watch = trainer_watch.TrainerWatch(context)
   while True:

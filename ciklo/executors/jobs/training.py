@@ -1,5 +1,6 @@
 """The job that trains: the roles `executor`, `executor_tpu`, `trainer` and `trainer_client`."""
 
+import collections
 import contextlib
 import logging
 import time
@@ -27,6 +28,8 @@ log = logging.getLogger('ciklo')
 
 # How often the scores of a separate evaler are looked for.
 _POLL_SECONDS = 1.0
+# How often the log directory is told where the time has gone.
+_NOTE_SECONDS = 30.0
 
 
 def Run(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.Monitor) -> None:
@@ -76,8 +79,9 @@ class _Training:
     for name in (self._logdir.control, f'{self._logdir.train}/figures'):
       files.ClearTemporaries(name)
     analysis = model_analysis.Table(self._trainer.task)
-    self._logdir.RecordParams(context.experiment.params, analysis, self._step)
+    self._logdir.RecordParams(context.experiment, analysis, self._step)
     self._logdir.SetFinished(None)
+    self._earlier_seconds, self._next_note = collections.Counter(self._logdir.Seconds()), 0.0
 
   def Run(self) -> None:
     self._Compile()
@@ -96,6 +100,7 @@ class _Training:
       except errors.Interrupted:
         self._saver.Save(self._step, wait=True)
         self._progress.Close()
+        self._NoteTime()
         log.info('%s', self._monitor.Report())
         raise errors.Interrupted(
           f'Stopped and saved at step {self._step:,}. The same command continues.'
@@ -103,6 +108,7 @@ class _Training:
       except Exception:
         self._SaveAfterFailure()
         raise
+    self._NoteTime()
     self._logdir.SetFinished(logdir_lib.Finish(self._step, early))
     self._Conclude()
 
@@ -121,6 +127,8 @@ class _Training:
       if self._Decide(scored or resumed or self._AtFusedEnd()):
         return True
       self._monitor.RaiseIfStopped()
+      if time.monotonic() >= self._next_note:
+        self._NoteTime()
       self._Advance()
       resumed = False
 
@@ -134,6 +142,12 @@ class _Training:
       self._progress.Trained(loop.step, loop.means)
       if loop.decoded and self._trainer.decoder:
         self._Record(self._recorders[self._trainer.decoder.name], loop.step, loop)
+
+  def _NoteTime(self) -> None:
+    self._next_note = time.monotonic() + _NOTE_SECONDS
+    self._logdir.SetSeconds(
+      dict(self._earlier_seconds + collections.Counter(self._monitor.Seconds()))
+    )
 
   def _SaveIsDue(self) -> bool:
     steps = self._p.save_interval_steps

@@ -10,13 +10,17 @@ from typing import Any
 
 import tensorflow as tf
 
+from ciklo.core import errors
 from ciklo.core import experiment as experiment_lib
+from ciklo.core import hooks
 from ciklo.core import summary_utils
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.training import update
 from ciklo.executors import calls
+from ciklo.executors import feeds
+from ciklo.executors import loop_form
 from ciklo.executors import monitor
 from ciklo.executors import runtime as runtime_lib
 from ciklo.executors import steps
@@ -72,9 +76,16 @@ class Program:
     self._do_eval = not training
     with runtime.Mode(self._do_eval):
       self.source = streams.MakeSource(self.dataset, experiment.Input(self.dataset))
+    if self.source.varies and (
+      runtime.feed is not feeds.Feed.STAGED or runtime.form not in (None, loop_form.LoopForm.GRAPH)
+    ):
+      raise errors.UserError(
+        f"the batches of '{self.dataset}' vary in shape, so leave out --feed and --loop_form."
+      )
     with runtime.Building(self._do_eval):
       variables.GlobalStep()
       self.task = experiment.Task(self.dataset).Instantiate()
+      hooks.Refuse([self.task, *(self.task.learners if training else [])])
       steps.NameOpsByLayer(self.task)
       wants_update = training or self.task.params.train.ema_decay
       self.update = update.Update(self.task, self.task.learners) if wants_update else None
@@ -138,8 +149,14 @@ class Program:
 
   def _Fitting(self, steps: int) -> int:
     """Returns how many of `steps` steps fit in a stack."""
+    if self.source.varies:
+      return 1
     size = self.source.BytesPerBatch() * self._runtime.device.num_replicas
     return max(1, min(steps, _STACK_BYTES // max(size, 1)))
+
+  def _Rows(self, stack: batches.Batches) -> int:
+    """Returns the size of one replica's batches in a stack."""
+    return int(stack.examples[0]) if self.source.varies else self.source.batch_size
 
   def _Process(
     self, stack: batches.Batches, result: calls.Result, global_step: int
@@ -148,7 +165,7 @@ class Program:
     means = results.Means.Of(self.step, result.totals)
     per_example = {}
     if tf.nest.flatten(self.step.outputs):
-      per_example = results.Join(results.ByBatch(self.step, stack, result, self.source.batch_size))
+      per_example = results.Join(results.ByBatch(self.step, stack, result, self._Rows(stack)))
     with self._runtime.Mode(self._do_eval):
       self.task.ProcessFPropResults(
         self._runtime.Session(), global_step, means.Pairs(), per_example

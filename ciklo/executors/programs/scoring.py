@@ -8,6 +8,9 @@ import logging
 import math
 from typing import Any
 
+from ciklo.core import base_layer
+from ciklo.core import base_model
+from ciklo.core import errors
 from ciklo.core import experiment as experiment_lib
 from ciklo.core.nested_map import NestedMap
 from ciklo.executors import calls
@@ -134,15 +137,20 @@ class DecodeProgram(ScoringProgram):
   def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
     means, examples, summaries = results.Means(), 0, None
     with self._runtime.Mode(do_eval=True):
-      metrics = self.task.CreateDecoderMetrics()
+      metrics, kept = self.task.CreateDecoderMetrics(), list[Any]()
+      finalizes = base_layer.Overrides(type(self.task), base_model.BaseTask, 'DecodeFinalize')
       for stack, result in loops:
         means += results.Means.Of(self.step, result.totals)
         examples += int(stack.examples.sum())
         summaries = self.Summaries(stack) if summaries is None else summaries
-        for outputs in results.ByBatch(self.step, stack, result, self.source.batch_size, True):
+        for outputs in results.ByBatch(self.step, stack, result, self._Rows(stack), True):
           records = self.task.PostProcessDecodeOut(outputs, metrics)
           for record in records.items() if isinstance(records, dict) else records or []:
             sink(record)
+            kept += [record] if finalizes else []
+      if finalizes:
+        path = f'{self.task.cluster.logdir or "."}/{self.name}/decoder_out_{global_step:09d}'
+        self.task.DecodeFinalize(base_model.DecodeFinalizeArgs(path, kept))
     scores = self._Scores(means, examples)
     scores.values.update({k: float(m.value) for k, m in metrics.items() if m.value is not None})
     for metric in metrics.values():
@@ -153,6 +161,8 @@ class DecodeProgram(ScoringProgram):
 
   def Predict(self, examples: NestedMap, global_step: int) -> Any:
     """Returns the outputs of `Decode` for arrays [examples, ...]."""
+    if self.source.varies:
+      raise errors.UserError('the batches of this task vary in shape; use a Predictor.')
     stream = streams.Given(self.source, self._runtime.device.num_replicas, examples)
     return results.Join(
       outputs

@@ -184,6 +184,8 @@ class FusedProgram(TrainProgram):
     super().__init__(runtime, experiment, params)
     experiment.CheckDecodes()
     self.decoder = scoring.DecodeProgram(runtime, experiment, params.decode_program)
+    if self.source.varies or self.decoder.source.varies:
+      raise errors.UserError('a fused program needs batches of one shape; pad them.')
     self.epochs_per_call = validation.Validator(params, 'train_program').Integer(
       'num_epochs_per_session_run'
     )

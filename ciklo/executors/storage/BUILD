@@ -7,7 +7,7 @@ package(
         "//:__pkg__",
         "//benchmarks:__pkg__",
         "//ciklo/executors:__subpackages__",
-        "//ciklo/tools:__pkg__",
+        "//ciklo/tools:__subpackages__",
         "//ciklo:__pkg__",
         "//tests:__subpackages__",
     ],
@@ -42,6 +42,7 @@ py_library(
         "//ciklo/core:errors",
         "//ciklo/core:files",
         "//ciklo/executors/storage:__init__",
+        "//ciklo/executors/storage:from_lingvo",
         "//ciklo/executors:__init__",
         "//ciklo/executors:graph_ops",
         "//ciklo:__init__",
@@ -75,13 +76,24 @@ py_library(
 )
 
 py_library(
+    name = "from_lingvo",
+    srcs = ["from_lingvo.py"],
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/executors/storage:__init__",
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "logdir",
     srcs = ["logdir.py"],
     deps = [
         "//ciklo/core/config:text",
         "//ciklo/core:errors",
+        "//ciklo/core:experiment",
         "//ciklo/core:files",
-        "//ciklo/core:hyperparams",
         "//ciklo/executors/storage:__init__",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors:__init__",

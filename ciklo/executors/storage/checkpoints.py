@@ -18,6 +18,7 @@ from ciklo.core import errors
 from ciklo.core import files
 from ciklo.core.state import variables
 from ciklo.executors import graph_ops
+from ciklo.executors.storage import from_lingvo
 
 Values = dict[str, np.ndarray]
 _DATA = '.data-00000-of-00001'
@@ -72,6 +73,7 @@ def Fit(
 
   With `whole`, the checkpoint may not hold weights that the model lacks either.
   """
+  values, wanted = from_lingvo.Completed(values, wanted, prefix)
   problems = []
   for name, variable in wanted.items():
     if name not in values:
@@ -109,6 +111,22 @@ def Locate(path: str) -> str:
   if tf.io.gfile.isdir(path) and (latest := tf.train.latest_checkpoint(path)):
     return latest
   raise errors.UserError(f'there is no checkpoint at {path}.')
+
+
+def OfRun(logdir: str, step: int | str | None) -> str:
+  """Returns the prefix of a run's newest checkpoint, of that of a step, or of 'best'."""
+  folder = Folder(f'{logdir}/{"best" if step == "best" else "train"}')
+  if not (steps := folder.Steps()):
+    hint = ' Train with train.keep_best_checkpoint.' * (step == 'best')
+    raise errors.UserError(f'{folder.path} has no checkpoint.{hint}')
+  if step in (None, 'best'):
+    return folder.Prefix(steps[-1])
+  if str(step) not in map(str, steps):
+    raise errors.UserError(
+      f'{folder.path} has no checkpoint of step {step}; its latest are of the steps '
+      f'{", ".join(map(str, steps[-10:]))}.'
+    )
+  return folder.Prefix(int(step or 0))
 
 
 class Folder:

@@ -9,8 +9,8 @@ from google.protobuf import text_format
 import tensorflow as tf
 
 from ciklo.core import errors
+from ciklo.core import experiment as experiment_lib
 from ciklo.core import files
-from ciklo.core import hyperparams
 from ciklo.core.config import text
 from ciklo.executors.storage import checkpoints
 
@@ -35,6 +35,7 @@ class LogDir:
     checkpoints.CheckPath(path)
     self.control, self.train, self.best = map(self.Folder, ('control', 'train', 'best'))
     self._format = f'{self.control}/format_version.txt'
+    self._seconds = f'{self.control}/seconds.json'
     self._finished = f'{self.control}/finished.json'
     try:
       if tf.io.gfile.exists(self.path) and not tf.io.gfile.isdir(self.path):
@@ -67,20 +68,33 @@ class LogDir:
     """Returns the text of the params that training last ran with."""
     return files.ReadIfPresent(f'{self.control}/params.txt')
 
-  def RecordParams(self, params: hyperparams.Params, analysis: str, step: int) -> None:
+  def RecordParams(self, experiment: experiment_lib.Experiment, analysis: str, step: int) -> None:
     """Writes the params in force from `step`. Earlier ones that differ are shown and kept."""
+    params = experiment.params
     earlier, current = self.StoredParams(), params.ToText()
     if earlier not in (None, current):
       stem = f'{self.control}/params-until-{step:08d}'
       names = (f'{stem}{f"-{n}" if n else ""}.txt' for n in range(1 << 30))
       kept = next(name for name in names if files.ReadIfPresent(name) in (None, earlier))
       files.Publish(kept, earlier)
-      log.warning(
-        'the params have changed; the earlier ones are in %s\n%s', kept, ShortDiff(earlier, current)
-      )
+      if diff := ShortDiff(earlier, current):
+        log.warning('the params have changed; the earlier ones are in %s\n%s', kept, diff)
+    files.Publish(f'{self.control}/model.txt', f'{experiment.key}\n')
     files.Publish(f'{self.control}/params.pbtxt', text_format.MessageToString(params.ToProto()))
     files.Publish(f'{self.control}/model_analysis.txt', analysis)
     files.Publish(f'{self.control}/params.txt', current)
+
+  def Seconds(self) -> dict[str, float]:
+    """Returns the time that all starts of the trainer have spent, by phase."""
+    try:
+      stored = json.loads(files.ReadIfPresent(self._seconds) or '')
+      return {phase: float(seconds) for phase, seconds in stored.items()}
+    except (AttributeError, TypeError, ValueError):
+      return {}
+
+  def SetSeconds(self, seconds: dict[str, float]) -> None:
+    """Replaces `Seconds`."""
+    files.Publish(self._seconds, json.dumps({k: round(x, 3) for k, x in seconds.items()}) + '\n')
 
   def Finished(self) -> Finish | None:
     """Returns how training ended, or None while it has not."""
@@ -99,6 +113,8 @@ class LogDir:
 
 def ShortDiff(earlier: str, current: str, keys: str = '') -> str:
   """Returns the first lines in which two params texts differ, of the keys that match `keys`."""
+  if experiment_lib.IsOfLingvo(earlier):
+    return ''
   try:
     lines = [x for x in text.Diff(earlier, current).splitlines() if re.match(keys, x[2:])]
   except errors.UserError:

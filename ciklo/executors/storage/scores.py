@@ -83,15 +83,19 @@ class ScoreFolder:
       def Add(record: Any) -> None:
         if isinstance(record, (tuple, list)) and len(record) == 2:
           record = {'key': record[0], 'value': record[1]}
-        line = json.dumps(_Jsonable(record), ensure_ascii=False)
-        # JSON allows these raw, but some readers end a line at them.
-        line = re.sub('[\x85\u2028\u2029\ud800-\udfff]', lambda m: f'\\u{ord(m[0]):04x}', line)
-        write(line + '\n')
+        write(JsonLine(record))
 
       yield Add
 
   def _ScorePath(self, step: int) -> str:
     return f'{self.path}/score-{step:08d}.txt'
+
+
+def JsonLine(record: Any) -> str:
+  """Returns a nest of arrays and strings as one line of JSON."""
+  line = json.dumps(_Jsonable(record), ensure_ascii=False)
+  # JSON allows these raw, but some readers end a line at them.
+  return re.sub('[\x85\u2028\u2029\ud800-\udfff]', lambda m: f'\\u{ord(m[0]):04x}', line) + '\n'
 
 
 def _Jsonable(value: Any) -> Any:

@@ -7,7 +7,7 @@ package(
         "//:__pkg__",
         "//benchmarks:__pkg__",
         "//ciklo/params:__subpackages__",
-        "//ciklo/tools:__pkg__",
+        "//ciklo/tools:__subpackages__",
         "//ciklo:__pkg__",
         "//tests:__subpackages__",
     ],

@@ -45,7 +45,7 @@ class Compression(base_model_params.SingleTaskModelParams):
 
 @model_registry.RegisterSingleTaskModel
 class Transformer(Compression):
-  """A Transformer that cannot copy, with label smoothing and two batches in each update."""
+  """The baseline on words, which cannot copy, with label smoothing and two batches an update."""
 
   BATCH_SIZE = 6
 
@@ -57,6 +57,19 @@ class Transformer(Compression):
       optimizer_tpl=p.train.optimizer, accum_steps=2
     )
     return p
+
+  def ProgramSchedule(self) -> hyperparams.Params:
+    return program.SimpleProgramScheduleForTask('Train', 2500, ['Dev'], -1, -1)
+
+  def _Input(self) -> hyperparams.Params:
+    p = sequence_input.PairInput.Params().Set(tokenizer=spans.PunctuatedTokenizer.Params())
+    p.tokenizer.vocab_size = 5000
+    return p.Set(batch_size=25, source_max_length=100, target_max_length=40)
+
+
+@model_registry.RegisterSingleTaskModel
+class SubwordTransformer(Transformer):
+  """The same on 1,000 pieces of words, from which it learns to spell out those of the source."""
 
   def _Input(self) -> hyperparams.Params:
     p = sequence_input.PairInput.Params()

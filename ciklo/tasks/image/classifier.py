@@ -81,6 +81,18 @@ class Classifier(base_model.BaseTask):
       confidence=tf.reduce_max(probs, -1),
     )
 
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes `image` in [0, 1]. Gives `guess`, its `name` and `confidence`, and all `probs`."""
+    image = tf.compat.v1.placeholder(tf.float32, [None, *self.input.ExampleSpec().image.shape])
+    theta = self.theta
+    probs = tf.nn.softmax(
+      self.softmax.Logits(theta.softmax, self.encoder.FProp(theta.encoder, image))
+    )
+    guess = tf.argmax(probs, -1, output_type=tf.int32)
+    out = {'guess': guess, 'name': tf.gather(list(map(str, self.params.class_names)), guess)}
+    out |= {'confidence': tf.reduce_max(probs, -1), 'probs': probs}
+    return {'default': (out, {'image': image})}
+
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {
       'accuracy': metrics.AverageMetric(),

@@ -32,7 +32,7 @@ class MlpClassifier(base_model.BaseTask):
     self.CreateChild('softmax', softmax.Set(input_dim=p.hidden_dim, num_classes=p.num_classes))
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
-    pixels = tf.reshape(input_batch.image, [input_batch.image.shape[0], -1])
+    pixels = tf.reshape(input_batch.image, [-1, input_batch.image.shape[1:].num_elements()])
     logits = self.softmax.Logits(theta.softmax, self.hidden.FProp(theta.hidden, pixels))
     return NestedMap(logits=logits, guess=tf.argmax(logits, -1, output_type=tf.int32))
 
@@ -52,6 +52,11 @@ class MlpClassifier(base_model.BaseTask):
   def Decode(self, input_batch: NestedMap) -> NestedMap:
     guess = self.ComputePredictions(self.theta, input_batch).guess
     return NestedMap(index=input_batch.index, label=input_batch.label, guess=guess)
+
+  def Inference(self) -> base_model.Subgraphs:
+    image = tf.compat.v1.placeholder(tf.float32, [None, *self.input.ExampleSpec().image.shape])
+    out = self.ComputePredictions(self.theta, NestedMap(image=image))
+    return {'default': ({'guess': out.guess, 'probs': tf.nn.softmax(out.logits)}, {'image': image})}
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {'accuracy': metrics.AverageMetric()}

@@ -8,7 +8,7 @@ package(
         "//benchmarks:__pkg__",
         "//ciklo/params:__subpackages__",
         "//ciklo/tasks:__subpackages__",
-        "//ciklo/tools:__pkg__",
+        "//ciklo/tools:__subpackages__",
         "//ciklo:__pkg__",
         "//tests:__subpackages__",
     ],
@@ -59,7 +59,6 @@ py_library(
     srcs = ["classifier.py"],
     deps = [
         "//ciklo/core/layers:softmax",
-        "//ciklo/core/tensors:padding",
         "//ciklo/core/text:records",
         "//ciklo/core/text:sequence_input",
         "//ciklo/core:base_model",
@@ -112,6 +111,7 @@ py_library(
     deps = [
         "//ciklo/core/decoding:search",
         "//ciklo/core/layers:softmax",
+        "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
         "//ciklo/core:base_model",
         "//ciklo/core:errors",

@@ -14,7 +14,6 @@ from ciklo.core import metrics
 from ciklo.core import plot
 from ciklo.core.layers import softmax
 from ciklo.core.nested_map import NestedMap
-from ciklo.core.tensors import padding
 from ciklo.core.text import records
 from ciklo.core.text import sequence_input
 from ciklo.tasks.lm import language_model
@@ -78,10 +77,7 @@ class Classifier(language_model.TokenTask):
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
     """Returns `logits` [batch, classes]."""
-    text = input_batch.text
-    x, hidden = self.softmax.EmbLookup(theta.softmax, text.labels), text.paddings[:, None] > 0
-    x = self.body.Streams(theta.body, tf.zeros_like(text.paddings), [x], [hidden])
-    pooled = tf.reduce_max(padding.ApplyPadding(text.paddings[..., None], x, x.dtype.min), 1)
+    pooled = self._ReadBothWays(theta, input_batch.text.labels, input_batch.text.paddings)
     return NestedMap(logits=self.head.Logits(theta.head, pooled))
 
   def ComputeLoss(
@@ -95,6 +91,13 @@ class Classifier(language_model.TokenTask):
   def Decode(self, input_batch: NestedMap) -> NestedMap:
     guess = tf.argmax(self.ComputePredictions(self.theta, input_batch).logits, -1, tf.int32)
     return NestedMap(text=input_batch.text.text, label=input_batch.label.id, guess=guess)
+
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes `text`, and gives the name of a class as `guess`, and `probs`."""
+    text = tf.compat.v1.placeholder(tf.string, [None])
+    logits = self.ComputePredictions(self.theta, NestedMap(text=self.input.InGraph(text))).logits
+    guess = tf.gather(list(map(str, self.params.input.class_names)), tf.argmax(logits, -1))
+    return {'default': ({'guess': guess, 'probs': tf.nn.softmax(logits)}, {'text': text})}
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {'accuracy': metrics.AverageMetric()}

@@ -26,7 +26,7 @@ class Gpt2(language_model.LanguageModel):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('pretrained', '', 'A folder, or a name on the hub, with the weights and tokenizer.')
-    p.softmax.softmax.use_bias = False
+    p.softmax.softmax.use_bias = p.inference_prepends_sos = False
     layer = p.body.layer_tpl
     layer.tr_fflayer_tpl.activation = 'GELU_APPROXIMATE'
     for block in (layer.tr_atten_tpl, layer.tr_fflayer_tpl):

@@ -15,6 +15,7 @@ from ciklo.core import metrics
 from ciklo.core.decoding import search
 from ciklo.core.layers import softmax
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.tasks.lm import transformer
 
@@ -46,6 +47,12 @@ class TokenTask(base_model.BaseTask):
         f'a {type(self.body).__name__} with a memory needs input.continuous and no input.shuffle.'
       )
 
+  def _ReadBothWays(self, theta: NestedMap, ids: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
+    """Returns the largest value of each channel of a `TransformerXL` that sees a whole text."""
+    x, hidden = self.softmax.EmbLookup(theta.softmax, ids), paddings[:, None] > 0
+    x = self.body.Streams(theta.body, tf.zeros_like(paddings), [x], [hidden], alone=True)
+    return tf.reduce_max(padding.ApplyPadding(paddings[..., None], x, x.dtype.min), 1)
+
   def _Metrics(
     self, theta: NestedMap, logits: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor
   ) -> base_model.Metrics:
@@ -64,6 +71,9 @@ class LanguageModel(TokenTask):
     p = super().Params()
     p.Define('search', search.Search.Params(), "The decoder's search.")
     p.search.Set(method='sample', max_length=128)
+    p.Define(
+      'inference_prepends_sos', True, 'Whether an export puts the start id ahead of a prompt.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -105,6 +115,28 @@ class LanguageModel(TokenTask):
       length=1 + found.lengths[:, 0],
       prompt_length=1 + tf.reduce_sum(tf.cast(given, tf.int32), 1),
     )
+
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes a `prompt`, and gives the `text` that goes on from it."""
+    prompt, own = tf.compat.v1.placeholder(tf.string, [None]), self.input.prepared_tokenizer
+    length = self.search.params.max_length + 1
+    ids, labels, paddings = own.StringsToIds(prompt, length, external_append_eos=False)
+    counts = padding.LengthsFromPaddings(paddings)
+    if not self.params.inference_prepends_sos:
+      ids, labels, counts = labels, tf.roll(labels, -1, 1), counts - 1
+    starts = tf.one_hot([0], length)
+    out = self.Decode(NestedMap(ids=ids, labels=labels, starts=starts, prompt_length=counts))
+    if own.KEEPS_LINE_ENDS:
+      return {'default': ({'text': own.DecodeInGraph(out.ids, out.length)}, {'prompt': prompt})}
+    rows = tf.RaggedTensor.from_tensor(out.ids, out.length)
+    ends = tf.equal(out.ids, own.eos_id)
+    numbers = tf.cumsum(tf.cast(ends, tf.int32), 1) + length * tf.range(tf.shape(ends)[0])[:, None]
+    words = tf.not_equal(rows.values, own.eos_id)
+    keys, places = tf.unique(tf.RaggedTensor.from_tensor(numbers, out.length).values[words])
+    lines = tf.RaggedTensor.from_value_rowids(rows.values[words], places, tf.size(keys))
+    texts = own.DecodeInGraph(lines.to_tensor(), lines.row_lengths())
+    text = tf.strings.unsorted_segment_join(texts, keys // length, tf.size(prompt), '\n')
+    return {'default': ({'text': text}, {'prompt': prompt})}
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {'samples': Samples()}

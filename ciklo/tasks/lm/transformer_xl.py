@@ -42,7 +42,12 @@ class TransformerXL(transformer.StackBody):
     return self.Streams(theta, starts, [inputs], [later])
 
   def Streams(
-    self, theta: NestedMap, starts: tf.Tensor, inputs: list[tf.Tensor], hidden: list[tf.Tensor]
+    self,
+    theta: NestedMap,
+    starts: tf.Tensor,
+    inputs: list[tf.Tensor],
+    hidden: list[tf.Tensor],
+    alone: bool = False,
   ) -> tf.Tensor:
     """Runs streams that all attend to the first one and its memory, and returns the last's output.
 
@@ -51,17 +56,18 @@ class TransformerXL(transformer.StackBody):
       starts: that of the batch.
       inputs: each stream's [batch, length, model_dim].
       hidden: for each stream, booleans [batch or 1, queries, keys]: what else it may not see.
+      alone: whether to neither read nor keep the memory.
     """
     p, documents = self.params, tf.cumsum(starts, 1)
-    owners = documents
-    if self.remembers:
+    owners, remembers = documents, self.remembers and not alone
+    if remembers:
       past = tf.unstack(self.past.FProp(theta.past), axis=1)
       owners = tf.concat([tf.cast(self.filled.FProp(theta.filled), tf.float32) - 1, documents], 1)
     apart = tf.not_equal(documents[:, :, None], owners[:, None])
-    hidden = [apart | tf.pad(x, [[0, 0], [0, 0], [p.memory_length, 0]]) for x in hidden]
+    hidden = [apart | tf.pad(x, [[0, 0], [0, 0], [p.memory_length * remembers, 0]]) for x in hidden]
     streams, seen = [self.dropout.FProp(theta.dropout, x) for x in inputs], []
     for i, (layer, own) in enumerate(zip(self.stack.x_layers, theta.stack.x_layers, strict=True)):
-      context = tf.concat([past[i], streams[0]], 1) if self.remembers else streams[0]
+      context = tf.concat([past[i], streams[0]], 1) if remembers else streams[0]
       seen.append(context[:, -p.memory_length :])
       if i == p.num_layers - 1:
         streams, hidden = streams[-1:], hidden[-1:]
@@ -69,7 +75,7 @@ class TransformerXL(transformer.StackBody):
         layer.FProp(own, x, None, None, None, tf.cast(mask, tf.float32), context_vecs=context)[0]
         for x, mask in zip(streams, hidden, strict=True)
       ]
-    if self.remembers:
+    if remembers:
       self.past.Keep(tf.stack(seen, 1))
       self.filled.Keep(tf.equal(owners[:, -p.memory_length :], documents[:, -1:]))
     return self.stack.Finish(theta.stack, streams[-1])

@@ -67,3 +67,11 @@ class XLNet(language_model.TokenTask):
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, Any]]:
     return self._Metrics(theta, predictions.logits, predictions.weights, input_batch.labels), {}
+
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes `text`, and gives an `embedding` of it: what a classifier would start from."""
+    text, length = tf.compat.v1.placeholder(tf.string, [None]), self.params.input.sequence_length
+    _, ids, paddings = self.input.prepared_tokenizer.StringsToIds(text, length)
+    return {
+      'default': ({'embedding': self._ReadBothWays(self.theta, ids, paddings)}, {'text': text})
+    }

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
     }
 
   def _Row(self, name: str, row: int, *shape: int) -> np.ndarray:
-    size = np.prod(shape)
+    size = math.prod(shape)
     return self._corpus.Read(name, row * size, (row + 1) * size).reshape(shape)
 
   @functools.cached_property

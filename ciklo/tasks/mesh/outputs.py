@@ -35,7 +35,7 @@ class ObjFiles(metrics.BaseMetric):
 class MeshFigure(metrics.BaseMetric):
   """Shows the first examples' images, their meshes from two sides, and the true surfaces."""
 
-  _ROWS = ('image', 'mesh', 'mesh,\nfrom the side', 'truth,\nfrom the side')
+  _ROWS = ('image', 'mesh', 'from the side', 'true surface')
 
   def __init__(self, faces: np.ndarray, count: int = 8) -> None:
     self._faces, self._count = faces, count
@@ -61,7 +61,9 @@ class MeshFigure(metrics.BaseMetric):
         axes.plot(columns + i, rows + 3, '.', color='dimgray', markersize=1)
       titles = [title.rpartition('/')[2][:16] for title, *_ in self._examples]
       axes.set_xticks(np.arange(count) + 0.5, titles, size='small')
-      axes.set_yticks(np.arange(len(self._ROWS)) + 0.5, self._ROWS, size='small')
+      axes.set_yticks(
+        np.arange(len(self._ROWS)) + 0.5, self._ROWS, size='small', rotation=90, va='center'
+      )
       axes.tick_params(length=0, labeltop=True, labelbottom=False)
       axes.set_frame_on(False)
       return plot.FigureToSummary(name, fig)

@@ -99,6 +99,26 @@ class Pixel2Mesh(base_model.BaseTask):
       points=input_batch.points,
     )
 
+  def Inference(self) -> base_model.Subgraphs:
+    """Gives `vertices` and `faces` for one `image`, or for any `images` with their `rotations`."""
+    size, faces = self.params.input.image_size, self.meshes[-1].faces
+
+    def Mesh(images: tf.Tensor, rotations: tf.Tensor) -> dict[str, tf.Tensor]:
+      vertices = self.Decode(NestedMap(images=images, rotations=rotations, points=None)).vertices
+      return {'vertices': vertices, 'faces': tf.tile(faces[None], [tf.shape(images)[0], 1, 1])}
+
+    if self.params.input.num_views == 1:
+      image = tf.compat.v1.placeholder(tf.uint8, [None, size, size])
+      return {
+        'default': (
+          Mesh(image[:, None], tf.eye(3, batch_shape=[tf.shape(image)[0], 1])),
+          {'image': image},
+        )
+      }
+    images = tf.compat.v1.placeholder(tf.uint8, [None, None, size, size])
+    rotations = tf.compat.v1.placeholder(tf.float32, [None, None, 3, 3])
+    return {'default': (Mesh(images, rotations), {'images': images, 'rotations': rotations})}
+
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {
       'chamfer': metrics.AverageMetric(),

@@ -74,6 +74,13 @@ class Translation(base_model.BaseTask):
       reference=input_batch.tgt.text,
     )
 
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes `text`, and gives its `hypothesis` with a `score`."""
+    text = tf.compat.v1.placeholder(tf.string, [None])
+    out = self.Decode(NestedMap(src=self.input.InGraph(text), tgt=NestedMap(text=text)))
+    found = self.input.prepared_tokenizer.DecodeInGraph(out.ids, out.length)
+    return {'default': ({'hypothesis': found, 'score': out.score}, {'text': text})}
+
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {
       'bleu': scores.Bleu(self.params.bleu_tokenizer),

@@ -10,11 +10,43 @@ from typing_extensions import Self
 
 from ciklo.core import base_input_generator
 from ciklo.core import hyperparams
+from ciklo.core.data import pictures
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.text import tokenizer
 from ciklo.core.text import word_lists
 
 SPLITS = ('train', 'dev', 'test')
+
+
+def Ink(pixels: np.ndarray, height: int, max_width: int) -> np.ndarray:
+  """Maps [rows, columns, 3] to [width, height]. A line that is too wide is squeezed, not cut."""
+  rows, columns, _ = pixels.shape
+  width = min(-(-columns * height // rows), max_width)
+  return np.floor(255.49 - pictures.Resize(pixels.mean(-1), height, width).T).astype(np.uint8)
+
+
+def InkInGraph(images: tf.Tensor, height: int, max_width: int) -> tuple[tf.Tensor, tf.Tensor]:
+  """Is `Ink` for the bytes of image files. Returns [batch, max_width, height] and the widths."""
+
+  def One(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    pixels = tf.cond(
+      tf.io.is_jpeg(data),
+      lambda: tf.pad(
+        tf.io.decode_jpeg(data, 3, dct_method='INTEGER_ACCURATE'),
+        [[0, 0], [0, 0], [0, 1]],
+        constant_values=255,
+      ),
+      lambda: tf.io.decode_png(data, 4),
+    )
+    pixels = tf.cast(pixels, tf.float32)
+    dark = (255 - tf.reduce_mean(pixels[..., :3], -1, keepdims=True)) * (pixels[..., 3:] / 255)
+    width = tf.minimum(-(-tf.shape(dark)[1] * height // tf.shape(dark)[0]), max_width)
+    ink = tf.transpose(tf.image.resize(dark, [height, width], 'area')[..., 0])
+    return tf.pad(tf.cast(ink + 0.49, tf.uint8), [[0, max_width - width], [0, 0]]), width
+
+  specs = tf.TensorSpec([max_width, height], tf.uint8), tf.TensorSpec([], tf.int32)
+  ink, widths = tf.map_fn(One, images, fn_output_signature=specs)
+  return tf.ensure_shape(ink, [None, max_width, height]), widths
 
 
 class LineInput(base_input_generator.IndexedInputGenerator):

@@ -20,6 +20,7 @@ from ciklo.core.tensors import padding
 from ciklo.core.text import scores
 from ciklo.tasks.ocr import encoder
 from ciklo.tasks.ocr import figures
+from ciklo.tasks.ocr import inputs
 
 
 class Reader(base_model.BaseTask):
@@ -102,6 +103,14 @@ class Reader(base_model.BaseTask):
       ink=ink,
       width=width,
     )
+
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes the bytes of a PNG or JPEG `image`, and gives its `hypothesis` with a `score`."""
+    image, p = tf.compat.v1.placeholder(tf.string, [None]), self.params.input
+    ink, width = inputs.InkInGraph(image, p.height, p.max_width)
+    out = self.Decode(NestedMap(ink=ink, width=width))
+    found = self.input.prepared_tokenizer.DecodeInGraph(out.ids, out.length)
+    return {'default': ({'hypothesis': found, 'score': out.score}, {'image': image})}
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {

@@ -24,13 +24,6 @@ log = logging.getLogger('ciklo')
 _VERSION = 1
 
 
-def Ink(pixels: np.ndarray, height: int, max_width: int) -> np.ndarray:
-  """Maps [rows, columns, 3] to [width, height]. A line that is too wide is squeezed, not cut."""
-  rows, columns, _ = pixels.shape
-  width = min(-(-columns * height // rows), max_width)
-  return np.floor(255.49 - pictures.Resize(pixels.mean(-1), height, width).T).astype(np.uint8)
-
-
 class ScannedLines(inputs.LineInput):
   """A tenth of the works is for 'test' and a tenth for 'dev'.
 
@@ -98,7 +91,7 @@ class ScannedLines(inputs.LineInput):
     return corpus.Corpus(folder, {'ink': np.uint8}, functools.partial(self._Build, tree))
 
   def _Build(self, tree: archives.Tree, append: corpus.Append) -> dict[str, Any]:
-    p, lines, end = self.params, {}, 0
+    p, lines, end = self.params, dict[str, Any](), 0
     texts = {re.sub(r'(?i)(\.gt)?\.txt$', '', x.name): x for x in tree.Read(['.txt'])}
     for image in tree.Read(pictures.SUFFIXES):
       stem = image.name.rpartition('.')[0]
@@ -109,7 +102,7 @@ class ScannedLines(inputs.LineInput):
       text = files.DecodeText(texts[stem].data, texts[stem].path).strip()
       if '\n' in text:
         raise errors.UserError(f'{texts[stem].path}:2: an image holds one line, not several.')
-      ink = Ink(pictures.Decode(image.data, image.path), p.height, p.max_width)
+      ink = inputs.Ink(pictures.Decode(image.data, image.path), p.height, p.max_width)
       append('ink', ink)
       lines[stem], end = [image.name, text, end, end + ink.size], end + ink.size
     if not lines:

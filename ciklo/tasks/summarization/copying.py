@@ -20,6 +20,10 @@ def ByRow(x: tf.Tensor) -> tf.Tensor:
   return tf.reshape(tf.transpose(x, [1, 0, 2]), [-1, x.shape[-1]])
 
 
+def _Stages(out: NestedMap) -> dict[str, NestedMap]:
+  return {**({'draft': out.draft} if 'draft' in out else {}), 'hypothesis': out}
+
+
 class Copier(summarizer.Summarizer):
   """Trains on a `CopyInput`. A subclass calls `_CreateOutput` and defines `_Force`."""
 
@@ -77,7 +81,13 @@ class Copier(summarizer.Summarizer):
     return self.input.prepared_tokenizer.Spell(part.ids[steps], part.places[steps], row.source)
 
   def _Texts(self, row: NestedMap) -> dict[str, str]:
-    return {'hypothesis': self._Spell(row, row, slice(row.length))}
+    return {name: self._Spell(row, x, slice(row.length)) for name, x in _Stages(row).items()}
+
+  def _TextsInGraph(self, out: NestedMap) -> dict[str, tf.Tensor]:
+    spell = self.input.prepared_tokenizer.SpellInGraph
+    return {
+      name: spell(x.ids, out.length, x.places, out.source) for name, x in _Stages(out).items()
+    }
 
   def _Labels(self, row: NestedMap) -> tuple[list[str], list[str]]:
     spans = self.input.prepared_tokenizer.Spans(row.source)[: row.attention.shape[1] - 2]

@@ -169,9 +169,6 @@ class DraftRefine(copying.Copier):
     del draft.attention
     return NestedMap(self._Located(tf.where(is_word, refined, ids), given), draft=draft)
 
-  def _Texts(self, row: NestedMap) -> dict[str, str]:
-    return {'draft': self._Spell(row, row.draft, slice(row.length)), **super()._Texts(row)}
-
   def _DraftInputs(
     self, theta: NestedMap, ids: tf.Tensor, time: tf.Tensor, encoded: tf.Tensor, src: NestedMap
   ) -> tf.Tensor:

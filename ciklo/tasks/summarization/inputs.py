@@ -99,6 +99,30 @@ class CopyInput(text_input.TextInput):
     )
     return NestedMap(src=src, tgt=tgt)
 
+  def InGraph(self, texts: tf.Tensor) -> NestedMap:
+    """Returns the `src` of texts [batch]."""
+    own, length = self.prepared_tokenizer, self.params.source_max_length
+    tokens, margins = own.TokensInGraph(texts), [[0, 0], [1, 1]]
+    counts = tf.minimum(tf.cast(tokens.ids.row_lengths(), tf.int32), length - 2)
+    ids = tf.pad(
+      tokens.ids.to_tensor(own.eos_id, shape=[None, length - 2]),
+      margins,
+      constant_values=own.eos_id,
+    )
+    ids = tf.where(tf.range(length) > 0, ids, own.sos_id)
+    surfaces = tf.pad(
+      tokens.surfaces.to_tensor('', shape=[None, length - 2]), margins, constant_values=''
+    )
+    keys = tf.where(tf.equal(ids, own.unk_id), ' ' + surfaces, tf.strings.as_string(ids))
+    first = tf.argmax(tf.equal(keys[:, None], keys[..., None]), -1, tf.int32)
+    rare = tf.equal(ids, own.unk_id) | (ids >= self.num_generated)
+    return NestedMap(
+      ids=ids,
+      copy_ids=tf.where(rare, self.num_generated + first, ids),
+      paddings=1 - tf.sequence_mask(counts + 2, length, tf.float32),
+      text=texts,
+    )
+
   def _Tokens(self, text: str) -> list[tuple[int, Any]]:
     """Returns each token's id and, if it can only be copied, what tells it from others."""
     own = self.prepared_tokenizer

@@ -78,6 +78,12 @@ class Summarizer(base_model.BaseTask):
     out.update(length=found.lengths[:, 0], score=found.scores[:, 0], source=src.text)
     return NestedMap(out, reference=input_batch.tgt.text)
 
+  def Inference(self) -> base_model.Subgraphs:
+    """Takes `text`, and gives its `hypothesis` with a `score`, and any `draft`."""
+    text = tf.compat.v1.placeholder(tf.string, [None])
+    out = self.Decode(NestedMap(src=self.input.InGraph(text), tgt=NestedMap(text=text)))
+    return {'default': ({**self._TextsInGraph(out), 'score': out.score}, {'text': text})}
+
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     p = self.params
     result = {**self._Rouges(), 'attention': scores.AttentionMaps()}
@@ -177,6 +183,10 @@ class Summarizer(base_model.BaseTask):
 
   def _Texts(self, row: NestedMap) -> dict[str, str]:
     """Returns the `hypothesis`, and any `draft`, from one example's outputs of `Decode`."""
+    raise NotImplementedError
+
+  def _TextsInGraph(self, out: NestedMap) -> dict[str, tf.Tensor]:
+    """Is `_Texts` for the tensors of a batch."""
     raise NotImplementedError
 
   def _Labels(self, row: NestedMap) -> tuple[list[str], list[str]]:

@@ -73,6 +73,9 @@ class Transformer(summarizer.Summarizer):
   def _Texts(self, row: NestedMap) -> dict[str, str]:
     return {'hypothesis': self.input.prepared_tokenizer.Decode(row.ids[: row.length])}
 
+  def _TextsInGraph(self, out: NestedMap) -> dict[str, tf.Tensor]:
+    return {'hypothesis': self.input.prepared_tokenizer.DecodeInGraph(out.ids, out.length)}
+
   def _Labels(self, row: NestedMap) -> tuple[list[str], list[str]]:
     pieces = self.input.prepared_tokenizer.Pieces
     return pieces(row.source_ids[: row.source_length]), pieces(row.ids[: row.length])

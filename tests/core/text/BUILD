@@ -7,6 +7,24 @@ package(
 )
 
 py_test(
+    name = "in_graph_test",
+    size = "large",
+    srcs = [
+        "in_graph_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/in_graph_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/text:hub",
+        "//ciklo/core:tokenizers",
+        "//tests/support:samples",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "inputs_test",
     size = "large",
     srcs = [

@@ -63,10 +63,15 @@ def test_the_search_and_teacher_forcing_give_one_probability(tmp_path, name):
 
 def test_minimum_risk_alone_moves_the_weights_and_lowers_the_risk(tmp_path):
   samples.WriteSummaries(tmp_path)
-  overrides = TINY['PointerGenerator'] + samples.Quick(80, 0.02) + '; task.risk_weight : 1'
+  overrides = TINY['PointerGenerator'] + samples.Quick(200, 0.01)
   with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path) as driver:
-    weights, before = driver.Values(), driver.Evaluate('Dev')
-    driver.Train(80)
+    driver.Train(25)  # From random weights, no hypothesis is better than another.
+    weights = driver.Values()
+  overrides += '; task.risk_weight : 1'
+  with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path) as driver:
+    driver.Load(weights)
+    before = driver.Evaluate('Dev')
+    driver.Train(60)
     after, name = driver.Evaluate('Dev'), 'summarizer/decoder/attention/query_var/var'
     assert np.abs(driver.Values()[name] - weights[name]).max() > 0.01
   assert after['loss'] == pytest.approx(after['risk']) and after['risk'] < before['risk'] - 0.1
@@ -94,7 +99,9 @@ def test_a_refined_place_sees_both_sides_and_not_itself(tmp_path):
   assert list(np.abs(Logits([104, 107, 106, 102, 102]) - base).max(1) > 1e-6) == [1, 0, 1]
   words = np.float32([[1, 1, 1, 1, 1, 1, 0], [1, 1, 0, 0, 0, 0, 0], [0] * 7])
   places, weights = task._Masked(tf.constant(words))
-  np.testing.assert_allclose(weights, np.take_along_axis(words, places, 1) * [[1.5], [1], [0]])
+  np.testing.assert_allclose(
+    weights, np.take_along_axis(words, places.numpy(), 1) * [[1.5], [1], [0]]
+  )
 
 
 def test_a_frozen_bert_stays_while_both_stages_learn(tmp_path):

@@ -1,0 +1,136 @@
+"""The base of the metrics, means and samples."""
+
+import random
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Self
+
+from ciklo.core import hyperparams
+
+
+def CreateScalarSummary(name: str, simple_value: float) -> tf.compat.v1.Summary:
+  """Returns a `Summary` of one number."""
+  summary = tf.compat.v1.Summary()
+  summary.value.add(tag=name, simple_value=simple_value)
+  return summary
+
+
+class BaseMetric:
+  """Gathers observations with `Update`, and reports a number, summaries or both."""
+
+  @property
+  def value(self) -> float | None:
+    """The score. None keeps the metric out of the score file."""
+    return None
+
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
+    """Returns what TensorBoard shows. Images in it are also saved as figures."""
+    value = self.value
+    return tf.compat.v1.Summary() if value is None else CreateScalarSummary(name, value)
+
+  def Files(self) -> dict[str, str]:
+    """Returns texts to publish in the decoder's folder, by file name. Each pass replaces them."""
+    return {}
+
+
+class AverageMetric(BaseMetric):
+  """A weighted mean."""
+
+  def __init__(self) -> None:
+    self.total_value = 0.0
+    self.total_weight = 0.0
+
+  def Update(self, value: float, weight: float = 1.0) -> None:
+    """Adds an observation."""
+    if weight < 0:
+      raise ValueError(f'A weight cannot be negative, but is {weight}.')
+    if weight:
+      self.total_value += float(value) * float(weight)
+      self.total_weight += float(weight)
+
+  @property
+  def value(self) -> float:
+    return self.total_value / self.total_weight if self.total_weight else 0.0
+
+  def GetTotalValue(self) -> float:
+    """Returns the weighted sum."""
+    return self.total_value
+
+  def SetTotalValue(self, val: float) -> None:
+    """Replaces the weighted sum."""
+    self.total_value = val
+
+  def GetTotalWeight(self) -> float:
+    """Returns the sum of the weights."""
+    return self.total_weight
+
+  def SetTotalWeight(self, val: float) -> None:
+    """Replaces the sum of the weights."""
+    self.total_weight = val
+
+
+class UniqueAverageMetric(AverageMetric):
+  """A weighted mean in which each key counts once, with its first value."""
+
+  def __init__(self, mismatch_is_error: bool = True) -> None:
+    super().__init__()
+    self._strict = mismatch_is_error
+    self._first: dict[Any, tuple[float, float]] = {}
+    self._mismatched: set[Any] = set()
+
+  def Update(self, key: Any, value: float, weight: float = 1.0) -> None:  # type: ignore[override]
+    """Adds an observation, unless `key` has one."""
+    if key not in self._first:
+      super().Update(value, weight)
+    if self._first.setdefault(key, (value, weight)) != (value, weight):
+      self._mismatched.add(key)
+
+  @property
+  def value(self) -> float:
+    if self._strict and self._mismatched:
+      raise ValueError(f'UniqueAverageMetric got different values for {self._mismatched}.')
+    return super().value
+
+
+class ConfigurableMetric(BaseMetric):
+  """A metric that is made from params."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return hyperparams.InstantiableParams(cls)
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    self.params: Any = params
+
+
+class SamplingMetric(ConfigurableMetric):
+  """Keeps an even sample of what it is given. A subclass draws it in `_CreateSummary`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('num_samples', 8, 'Size of the sample.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.samples: list[Any] = []
+    self._seen, self._rng, self._summary = 0, random.Random(0), None
+
+  def Update(self, decoded_outputs: Any) -> None:
+    """Offers one item to the sample."""
+    self._seen, self._summary = self._seen + 1, None
+    if len(self.samples) < self.params.num_samples:
+      self.samples.append(decoded_outputs)
+    elif (place := self._rng.randrange(self._seen)) < len(self.samples):
+      self.samples[place] = decoded_outputs
+
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
+    """Returns the summary of the sample, and starts a new sample."""
+    if self._summary is None:
+      self._summary, self.samples, self._seen = self._CreateSummary(name), [], 0
+    return self._summary
+
+  def _CreateSummary(self, name: str) -> tf.compat.v1.Summary:
+    raise NotImplementedError(f'{type(self).__name__} does not define _CreateSummary.')

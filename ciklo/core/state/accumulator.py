@@ -1,0 +1,72 @@
+"""Values that a layer gathers over the calls of one forward pass."""
+
+from typing import Any
+
+from ciklo.core.nested_map import NestedMap
+
+
+class Accumulator:
+  """A subclass defines `DefaultValue`. A layer takes one with `RegisterAccumulator`."""
+
+  _value: Any = None
+  _disabled = 0
+
+  @property
+  def is_disabled(self) -> bool:
+    """Whether it gives its default, and keeps nothing."""
+    return self._disabled > 0
+
+  def Disable(self) -> None:
+    """Suspends it until the matching `Enable`."""
+    self._disabled += 1
+
+  def Enable(self) -> None:
+    """Undoes one `Disable`."""
+    assert self.is_disabled, 'Enable has to follow Disable.'
+    self._disabled -= 1
+
+  def DefaultValue(self) -> Any:
+    """Returns the value before any other is set."""
+    raise NotImplementedError(f'{type(self).__name__} does not define DefaultValue.')
+
+  def GetValue(self) -> Any:
+    """Returns the value."""
+    return self.DefaultValue() if self.is_disabled or self._value is None else self._value
+
+  def SetValue(self, value: Any) -> None:
+    """Replaces the value."""
+    if not self.is_disabled:
+      self._value = value
+
+  def Reset(self) -> None:
+    """Goes back to the default."""
+    self.SetValue(None)
+
+
+class Owner:
+  """The part of `BaseLayer` that holds accumulators."""
+
+  _accumulators: NestedMap
+  _children: NestedMap
+
+  @property
+  def accumulators(self) -> NestedMap:
+    """The accumulators of this layer and its descendants."""
+    return NestedMap(
+      self._children.Transform(lambda child: child.accumulators), **self._accumulators
+    )
+
+  def RegisterAccumulator(self, name: str, acc: Accumulator) -> None:
+    """Makes `self.accumulators.<name>`."""
+    if name in self.accumulators:
+      raise AttributeError(f"There is already a child or accumulator named '{name}'.")
+    self._accumulators[name] = acc
+
+  def GetAccumulatorValues(self) -> NestedMap:
+    """Returns the value of each of `accumulators`."""
+    return self.accumulators.Transform(lambda one: one.GetValue())
+
+  def SetAccumulatorValues(self, new_values_nmap: NestedMap) -> None:
+    """Takes a nest like that of `GetAccumulatorValues`."""
+    for one, value in zip(self.accumulators.Flatten(), new_values_nmap.Flatten(), strict=True):
+      one.SetValue(value)

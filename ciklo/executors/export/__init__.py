@@ -1,0 +1,1 @@
+"""Exports: SavedModels of a task's `Inference` subgraphs."""

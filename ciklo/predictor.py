@@ -1,0 +1,130 @@
+"""Exports a run, and answers from an export or a run."""
+
+from collections.abc import Mapping, Sequence
+import json
+import os
+import re
+import tempfile
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ciklo import model_registry
+from ciklo.core import errors
+from ciklo.core import files
+from ciklo.executors.export import writer
+from ciklo.executors.storage import checkpoints
+
+ExportOptions = writer.Options
+
+
+def Export(
+  logdir: str,
+  out: str,
+  step: int | str | None = None,
+  options: ExportOptions | None = None,
+  model: str = '',
+  overrides: str = '',
+) -> dict[str, Any]:
+  """Writes a SavedModel of a run's newest checkpoint, of a `step`, or of 'best'.
+
+  `model` and `overrides` are as for `model_registry.GetExperimentOfRun`. Returns the manifest.
+  """
+  logdir, out = (os.path.expanduser(path).rstrip('/') for path in (logdir, out))
+  prefix = checkpoints.OfRun(logdir, step)
+  experiment = model_registry.GetExperimentOfRun(logdir, model, overrides)
+  return writer.Export(experiment, logdir, prefix, out, options or ExportOptions())
+
+
+class Predictor:
+  """Runs one subgraph of an export, or of a log directory, which it exports first.
+
+    Predictor('runs/mt').Predict({'text': ['A dog runs.']})['hypothesis']
+
+  Attributes:
+    inputs: a `tf.TensorSpec` for each input, by name.
+    outputs: the same for the outputs.
+  """
+
+  def __init__(
+    self,
+    path: str,
+    subgraph_name: str = 'default',
+    step: int | str | None = None,
+    model: str = '',
+    overrides: str = '',
+  ) -> None:
+    path = os.path.expanduser(path)
+    if not tf.io.gfile.exists(f'{path}/saved_model.pb'):
+      with tempfile.TemporaryDirectory() as folder:
+        Export(path, folder, step, None, model, overrides)
+        self._loaded = _Load(folder)
+    elif step is not None or model or overrides:
+      raise errors.UserError(
+        f'{path} is an export; a step, model or override is for a log directory.'
+      )
+    else:
+      self._loaded = _Load(path)
+    known = {'default' if k == writer.DEFAULT else k: x for k, x in self._loaded.signatures.items()}
+    name = 'default' if subgraph_name == writer.DEFAULT else subgraph_name
+    if name not in known:
+      raise errors.UserError(f"{path} has no subgraph '{name}'; it has {', '.join(sorted(known))}.")
+    self._function = known[name]
+    self.inputs: dict[str, tf.TensorSpec] = dict(
+      sorted(self._function.structured_input_signature[1].items())
+    )
+    self.outputs = {
+      k: tf.TensorSpec(x.shape, x.dtype)
+      for k, x in sorted(self._function.structured_outputs.items())
+    }
+
+  def Predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Maps a batch of each input to all outputs. Strings come back as bytes."""
+    if inputs.keys() != self.inputs.keys():
+      raise errors.UserError(f'the model takes {list(self.inputs)}, not {sorted(inputs)}.')
+    tensors = {name: tf.constant(self.Checked(name, x)) for name, x in inputs.items()}
+    try:
+      return {name: np.asarray(x.numpy()) for name, x in sorted(self._function(**tensors).items())}
+    except tf.errors.InvalidArgumentError as error:
+      # The cause comes after the stack of the op, and ahead of its name.
+      cause = re.sub(r'(?s)\s*\[\[.*', '', error.message).strip().rpartition('\n')[2]
+      raise errors.UserError(f'the model refuses this input: {cause}') from None
+
+  def Run(self, fetch_keys: str | Sequence[str], **feeds: Any) -> Any:
+    """Is `Predict` as Lingvo spells it: returns one output, or a list of them."""
+    found = self.Predict(feeds)
+    return tf.nest.map_structure(found.__getitem__, fetch_keys)
+
+  def Checked(self, name: str, value: Any) -> np.ndarray:
+    """Returns a value as an array for an input, or raises UserError if that would change it."""
+    spec = self.inputs[name]
+    wanted = f"'{name}' takes {spec.dtype.name} values in the shape {spec.shape}"
+    try:
+      array = np.asarray(value, object if spec.dtype == tf.string else None)
+      if spec.dtype == tf.string:
+        texts = [x if isinstance(x, bytes) else str.encode(x) for x in array.flat]
+        result = np.array(texts, object).reshape(array.shape)
+      else:
+        with np.errstate(all='ignore'):
+          result = array.astype(spec.dtype.as_numpy_dtype)
+        same = np.isfinite(result) if spec.dtype.is_floating else result == array
+        if array.dtype.kind not in 'biuf' or not same.all():
+          raise ValueError
+    except (TypeError, ValueError, OverflowError):
+      raise errors.UserError(f'{wanted}, not {errors.Excerpt(repr(value))}.') from None
+    if not spec.shape.is_compatible_with(result.shape):
+      raise errors.UserError(f'{wanted}, not {result.shape}.')
+    return result
+
+
+def _Load(path: str) -> Any:
+  try:
+    version = json.loads(files.ReadIfPresent(f'{path}/{writer.MANIFEST}') or '{}').get(
+      'format_version', 1
+    )
+    if version == writer.FORMAT_VERSION:
+      return tf.saved_model.load(path)
+  except Exception as error:  # A damaged file raises one of many kinds.
+    raise errors.UserError(f'the export {path} cannot be loaded: {str(error)[:200]}') from None
+  raise errors.UserError(f'{path} has format version {version}; upgrade Ciklo to use it.')

@@ -1,0 +1,74 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(
+    default_visibility = [
+        "//:__pkg__",
+        "//benchmarks:__pkg__",
+        "//ciklo/tools:__subpackages__",
+        "//ciklo:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+py_library(
+    name = "__init__",
+    srcs = ["__init__.py"],
+    deps = [
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "advice",
+    srcs = ["advice.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "command",
+    srcs = ["command.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools/port:gaps",
+        "//ciklo/tools/port:imports",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "gaps",
+    srcs = ["gaps.py"],
+    deps = [
+        "//ciklo/core:base_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:hooks",
+        "//ciklo/core:hyperparams",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools/port:advice",
+        "//ciklo/tools/port:imports",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "imports",
+    srcs = ["imports.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)

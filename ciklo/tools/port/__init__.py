@@ -1,0 +1,1 @@
+"""`ciklo port`: moves files from Lingvo to Ciklo."""

@@ -1,0 +1,53 @@
+"""Rewrites a Python file's imports of Lingvo, and changes no other byte."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+
+from ciklo.core import errors
+
+
+def Parse(data: bytes, path: str) -> ast.Module:
+  """Returns the syntax tree of a file, which is never run."""
+  try:
+    with warnings.catch_warnings():
+      warnings.simplefilter('ignore')  # Of invalid escapes, which are not this tool's business.
+      return ast.parse(data, path)
+  except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    cause = getattr(error, 'msg', None) or str(error) or 'too deeply nested'
+    hint = ' Save it as UTF-8.' * (b'\0' in data or 'decode' in cause or 'utf-8' in cause.lower())
+    line = getattr(error, 'lineno', None) or 1
+    raise errors.UserError(f'{path}:{line}: Python cannot read this ({cause}).{hint}') from None
+
+
+def Rewrite(data: bytes, tree: ast.Module) -> bytes:
+  """Returns the file with `ciklo` for `lingvo`, in imports and where `import lingvo.x` is used."""
+  edits: list[
+    tuple[int, int]
+  ] = []  # Lines and UTF-8 columns, from which the next `lingvo` is meant.
+  bound = False
+  for node in ast.walk(tree):
+    if isinstance(node, ast.ImportFrom) and not node.level and IsLingvo(node.module):
+      edits.append((node.lineno, node.col_offset))
+    elif isinstance(node, ast.Import):
+      own = [alias for alias in node.names if IsLingvo(alias.name)]
+      edits += [(alias.lineno, alias.col_offset) for alias in own]
+      bound |= any(not alias.asname for alias in own)
+  names = (x for x in ast.walk(tree) if bound and isinstance(x, ast.Name) and x.id == 'lingvo')
+  edits += [(x.lineno, x.col_offset) for x in names]
+  if not edits:
+    return data
+  encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+  text = data.decode(encoding).encode()
+  starts = [0, *(match.end() for match in re.finditer(rb'\r\n|\r|\n', text))]
+  for line, column in sorted(edits, reverse=True):
+    at = starts[line - 1] + column
+    text = text[:at] + text[at:].replace(b'lingvo', b'ciklo', 1)
+  return text.decode().encode(encoding)
+
+
+def IsLingvo(module: str | None) -> bool:
+  """Whether a module is Lingvo's."""
+  return (module or '').partition('.')[0] == 'lingvo'

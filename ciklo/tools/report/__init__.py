@@ -1,0 +1,1 @@
+"""`ciklo report`: one HTML page about some runs."""

@@ -1,0 +1,126 @@
+"""The tools that work on a run or an export: their arguments, and what they call."""
+
+import argparse
+import contextlib
+import logging
+import sys
+from typing import Any
+
+from ciklo.core import errors
+
+log = logging.getLogger('ciklo')
+_CHECKPOINT = 'a log directory, with @STEP or @best for another than its newest; or a prefix'
+
+
+def Add(add_tool: Any) -> None:
+  """Declares the tools with `add_tool(function)`, which returns a parser."""
+  export, predict, checkpoint, report = map(add_tool, (_Export, _Predict, _Checkpoint, _Report))
+  export.add_argument('--logdir', required=True, metavar='DIR', help='the run')
+  export.add_argument('--out', required=True, help='a new folder')
+  export.add_argument(
+    '--ema',
+    action=argparse.BooleanOptionalAction,
+    help='take the moving averages; by default if any',
+  )
+  export.add_argument('--freeze', action='store_true', help='make the weights constants')
+  export.add_argument('--guarantee_const', action='store_true', help='mark them for TPU serving')
+  export.add_argument(
+    '--bfloat16',
+    nargs='?',
+    const='all',
+    choices=['all', 'weights'],
+    help="compute in that type, or with 'weights' only store it",
+  )
+  predict.add_argument('source', metavar='MODEL', help='an export or a log directory')
+  predict.add_argument(
+    'inputs',
+    nargs='*',
+    metavar='INPUT',
+    help='files, or folders of images; by default standard input',
+  )
+  predict.add_argument('--format', choices=['text', 'jsonl', 'image'], help='by default by suffix')
+  predict.add_argument('--out', metavar='FILE', help='by default standard output')
+  predict.add_argument('--batch_size', type=_Positive, default=32, metavar='N')
+  predict.add_argument('--subgraph', default='default', metavar='NAME')
+  for tool in (export, predict):
+    tool.add_argument('--step', metavar='N|best', help='by default the newest checkpoint')
+    tool.add_argument('--model', default='', metavar='KEY', help='if the run does not name it')
+    tool.add_argument('--model_params_override', action='append', default=[], metavar='TEXT')
+  actions = checkpoint.add_subparsers(required=True, dest='action')
+  listing = actions.add_parser('list', help="a run's checkpoints, or a checkpoint's variables")
+  listing.add_argument('paths', nargs=1, metavar='PATH', help=_CHECKPOINT)
+  compare = actions.add_parser('compare', help='the variables that differ')
+  compare.add_argument('paths', nargs=2, metavar='PATH', help=_CHECKPOINT)
+  average = actions.add_parser('average', help='writes a log directory with the mean weights')
+  average.add_argument('paths', nargs='+', metavar='PATH', help=_CHECKPOINT)
+  average.add_argument('--last', type=_Positive, metavar='N', help="one run's N newest")
+  average.add_argument('--out', required=True, help='a new folder')
+  report.add_argument('logdirs', nargs='+', metavar='DIR')
+  report.add_argument('--out', default='report.html', metavar='FILE', help='by default report.html')
+
+
+def _Positive(text: str) -> int:
+  if not (text.isdecimal() and int(text)):
+    raise argparse.ArgumentTypeError(f'{text!r} is no whole number above 0')
+  return int(text)
+
+
+def _Export(args: argparse.Namespace) -> None:
+  """Writes a run's model as a SavedModel."""
+  from ciklo import predictor
+
+  options = predictor.ExportOptions(args.ema, args.freeze, args.guarantee_const, args.bfloat16)
+  overrides = '\n'.join(args.model_params_override)
+  about = predictor.Export(args.logdir, args.out, args.step, options, args.model, overrides)
+  averaged = ', with its moving averages' * about['ema']
+  print(f'Wrote {args.out}: {about["model"]} at step {about["step"]:,}{averaged}.')
+  for name, sides in about['signatures'].items():
+    print(f'  {name}: {", ".join(sides["inputs"])} -> {", ".join(sides["outputs"])}')
+
+
+def _Predict(args: argparse.Namespace) -> None:
+  """Answers lines of text, JSON Lines or images with JSON Lines."""
+  from ciklo import predictor
+  from ciklo.core import files
+  from ciklo.tools import predict
+
+  if args.out and files.IsAmong(args.out, args.inputs):
+    raise errors.UserError(f'--out={args.out} would replace an input.')
+  overrides = '\n'.join(args.model_params_override)
+  model = predictor.Predictor(args.source, args.subgraph, args.step, args.model, overrides)
+  failure = None
+  with files.Publishing(args.out) if args.out else contextlib.nullcontext(_Print) as write:
+    try:
+      total, bad = predict.Run(model, args.inputs or ['-'], args.format, args.batch_size, write)
+    except predict.CutShort as error:  # The answers so far are kept.
+      failure = error
+  if failure:
+    raise failure
+  if bad:
+    raise errors.UserError(f"{bad:,} of {total:,} examples are bad. Their lines have an 'error'.")
+  log.info(f'Answered {total:,} examples.')
+
+
+def _Print(line: Any) -> None:
+  sys.stdout.buffer.write(line.encode())
+  sys.stdout.buffer.flush()
+
+
+def _Checkpoint(args: argparse.Namespace) -> None:
+  """Lists, compares or averages checkpoints."""
+  from ciklo.tools import checkpoint
+
+  if args.action == 'average':
+    print(f'Wrote {checkpoint.Average(args.paths, args.last, args.out.rstrip("/"))}')
+  else:
+    print((checkpoint.List if args.action == 'list' else checkpoint.Compare)(*args.paths), end='')
+
+
+def _Report(args: argparse.Namespace) -> None:
+  """Writes one HTML page about some runs."""
+  from ciklo.core import files
+  from ciklo.tools.report import page
+  from ciklo.tools.report import reading
+
+  files.Publish(args.out, page.Render(list(map(reading.Read, args.logdirs))))
+  print(f'Wrote {args.out}')

@@ -1,0 +1,54 @@
+# Written by dev/build_files.py from the imports; run `make build-files`.
+
+load("@rules_python//python:defs.bzl", "py_test")
+
+package(
+    default_visibility = ["//visibility:public"],
+)
+
+py_test(
+    name = "experiments_test",
+    size = "large",
+    srcs = [
+        "experiments_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/export/experiments_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:program",
+        "//ciklo/executors/export:subgraphs",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:samples",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "options_test",
+    size = "large",
+    srcs = [
+        "options_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/export/options_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:driver",
+        "//ciklo/tasks/image:mlp",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
