@@ -87,9 +87,7 @@ class Predictor:
     try:
       return {name: np.asarray(x.numpy()) for name, x in sorted(self._function(**tensors).items())}
     except tf.errors.InvalidArgumentError as error:
-      # The cause comes after the stack of the op, and ahead of its name.
-      cause = re.sub(r'(?s)\s*\[\[.*', '', error.message).strip().rpartition('\n')[2]
-      raise errors.UserError(f'the model refuses this input: {cause}') from None
+      raise errors.UserError(f'the model refuses this input: {_Cause(error)}') from None
 
   def Run(self, fetch_keys: str | Sequence[str], **feeds: Any) -> Any:
     """Is `Predict` as Lingvo spells it: returns one output, or a list of them."""
@@ -116,6 +114,11 @@ class Predictor:
     if not spec.shape.is_compatible_with(result.shape):
       raise errors.UserError(f'{wanted}, not {result.shape}.')
     return result
+
+
+def _Cause(error: tf.errors.OpError) -> str:
+  """The cause comes after the stack of the op, and ahead of its name."""
+  return re.sub(r'(?s)\s*\[\[.*', '', error.message).strip().rpartition('\n')[2]
 
 
 def _Load(path: str) -> Any:

@@ -16,6 +16,7 @@ from dev import build_files
 _TASKS = ('speller', 'tagger', 'waves')
 _FOLLOW = """
 import importlib, json, sys, trajectory
+trajectory.tf.flags.FLAGS.mark_as_parsed()
 name = sys.argv[1]
 importlib.import_module(name)
 json.dump(trajectory.Follow(f'{name}.Model', f'{name}/train/ckpt-00000000', 10), open('out', 'w'))

@@ -16,6 +16,34 @@ py_library(
 )
 
 py_test(
+    name = "docs_test",
+    size = "large",
+    srcs = [
+        "docs_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/docs_test.py"],
+    data = [
+        "//docs",
+        "//:README.md",
+        "//:pyproject.toml",
+    ],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:hooks",
+        "//ciklo/tools/port:advice",
+        "//ciklo/tools/port:gaps",
+        "//ciklo/tools/port:imports",
+        "//ciklo/tools:cli",
+        "//ciklo:model_registry",
+        "//ciklo:trainer",
+        "//tests/support:commands",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "lingvo_test",
     size = "large",
     srcs = [

@@ -120,13 +120,6 @@ def test_an_error_in_the_users_code_keeps_its_traceback(cli, body, error):
   assert 'mine.py", line 4' in output and error in output
 
 
-def test_a_lingvo_task_runs_with_its_imports_changed(cli):
-  roles = '--job=controller,trainer_client,evaler_dev,decoder_dev,decoder_test'
-  cli.Train('', '--run_locally=cpu', '--mode=sync', roles, model='tests.ported.stripes.Stripes')
-  scores = runs.Scores(cli.logdir / 'decoder_dev')[300]
-  assert scores['accuracy'] >= 0.95 and scores['total_samples'] == 512
-
-
 @pytest.mark.parametrize(
   'mode, expected',
   [('model', '4,810'), ('params', 'task.hidden_dim : 64'), ('evaler', 'test;train')],

@@ -94,14 +94,15 @@ class Experiment:
   def Restore(self, stored: str, source: str) -> None:
     """Sets all params to those of a run's `params.txt`."""
     entries = list(literals.Entries(stored, source))
-    # The text has no line for an empty list.
-    paths = {x.key[: m.start()] for x in entries for m in re.finditer(r'\[|$', x.key)}
-    for path in {
-      x.key[: x.key.index('[')] if '[' in x.key and x.key.startswith('task.') else x.key
-      for x in literals.Entries(self.params.ToText())
-    } - paths:
-      if isinstance(self.params.Get(path), list):
+    paths = {x.key[: end.start()] for x in entries for end in re.finditer(r'[.[]|$', x.key)}
+
+    def Enter(path: str, node: Any) -> bool:
+      if isinstance(node, list) and path not in paths:  # The text has no line for an empty list.
         self.params.Set(**{path: []})
+      # Nor has it any for the parts of a value that is written whole.
+      return not path or (path in paths and all(path != x.key for x in entries))
+
+    self.params.Visit(lambda *_: None, Enter)
     for entry in entries:
       text.Apply(self.params, entry)
 

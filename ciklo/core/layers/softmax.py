@@ -84,6 +84,8 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
     logits = self.Logits(theta, inputs)
     return self.XentLossFromLogits(theta, logits, class_weights, class_ids, class_probabilities)
 
+  XentLoss = base_layer.BaseLayer.FPropDefaultTheta
+
   def XentLossFromLogits(
     self,
     theta: NestedMap,

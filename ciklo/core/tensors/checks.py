@@ -37,8 +37,11 @@ def CheckNumerics(tensor: Any, message: str | None = None) -> tf.Tensor:
   return with_dependencies([check], tensor)
 
 
-def assert_equal(x: Any, y: Any, message: str | None = None) -> tf.Operation | None:
+def assert_equal(
+  x: Any, y: Any, message: str | None = None, name: str | None = None
+) -> tf.Operation | None:
   """Checks that `x == y` everywhere."""
+  message = message or name
   if all(tf.get_static_value(value) is not None for value in (x, y)):
     return tf.debugging.assert_equal(x, y, message=message)
   return Check(tf.equal(x, y), message or _Where('assert_equal failed'))

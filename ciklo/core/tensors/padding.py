@@ -7,17 +7,21 @@ import tensorflow as tf
 from ciklo.core.tensors import shapes
 
 
-def ApplyPadding(padding: Any, x: Any, padded: Any = None) -> tf.Tensor:
+def ApplyPadding(padding: Any, x: Any, padded: Any = None, use_select: bool = True) -> tf.Tensor:
   """Returns `x` with `padded` (or zeros) where `padding` is set, even if `x` is NaN there.
 
   Args:
     padding: of the rank of `x`, and broadcast against it.
     x: the values.
     padded: what to put at the padded positions.
+    use_select: if false, the two are mixed by `padding`, which may then be a fraction.
   """
   padding, x = tf.convert_to_tensor(padding), tf.convert_to_tensor(x)
   if None not in (padding.shape.rank, x.shape.rank) and padding.shape.rank not in (0, x.shape.rank):
     raise ValueError(f'Paddings of shape {padding.shape} need the rank of the values, {x.shape}.')
+  if not use_select:
+    share = tf.cast(padding, x.dtype)
+    return x * (1 - share) + (0 if padded is None else padded * share)
   is_padded = padding if padding.dtype == tf.bool else padding > 0
   return tf.where(is_padded, tf.zeros([], x.dtype) if padded is None else padded, x)
 

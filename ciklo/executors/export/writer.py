@@ -118,7 +118,12 @@ def _Save(
 
     def Described(names: Mapping[str, str]) -> dict[str, Any]:
       tensors = {key: graph.get_tensor_by_name(f'model/{name}') for key, name in names.items()}
-      return {key: _v1.saved_model.build_tensor_info(x) for key, x in tensors.items()}
+      return {
+        key: _v1.TensorInfo(
+          name=x.name, dtype=x.dtype.as_datatype_enum, tensor_shape=x.shape.as_proto()
+        )
+        for key, x in tensors.items()
+      }
 
     signatures = {
       _SignatureName(name): _v1.saved_model.build_signature_def(

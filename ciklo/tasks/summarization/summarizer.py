@@ -1,5 +1,6 @@
 """What the summarization tasks share: the search, the scores and minimum-risk training."""
 
+import operator
 from typing import Any
 
 import tensorflow as tf
@@ -95,7 +96,7 @@ class Summarizer(base_model.BaseTask):
   def PostProcessDecodeOut(self, out: NestedMap, decoder_metrics: dict[str, Any]) -> list[Any]:
     maps, records = decoder_metrics['attention'], []
     for i in range(len(out.length)):
-      row = out.Transform(lambda x, i=i: x[i])
+      row = out.Transform(operator.itemgetter(i))
       row.source = plot.ToUnicode(row.source)
       record = {
         'source': row.source,
@@ -144,8 +145,8 @@ class Summarizer(base_model.BaseTask):
     weights = tf.sequence_mask(tf.reshape(found.lengths, [-1]), ids.shape[1], tf.float32)
     # The search has no gradient, so its outputs are scored again.
     log_probs = self._LogProbs(theta, Repeat(encoded), src.Transform(Repeat), ids) * weights
-    pair = *Words(ids, weights), *map(Repeat, Words(tgt.labels, tgt.weights))
-    risks = 1 - (risk.Overlap(*pair, order=1) + risk.Overlap(*pair, order=2)) / 2
+    own, wanted = Words(ids, weights), Words(Repeat(tgt.labels), Repeat(tgt.weights))
+    risks = 1 - (risk.Overlap(*own, *wanted, 1) + risk.Overlap(*own, *wanted, 2)) / 2
     totals, risks = (tf.reshape(x, [-1, count]) for x in (tf.reduce_sum(log_probs, 1), risks))
     return risk.Expected(found, totals, risks, self.params.risk_sharpness)
 

@@ -25,7 +25,6 @@ py_library(
     name = "advice",
     srcs = ["advice.py"],
     deps = [
-        "//ciklo/core:errors",
         "//ciklo/tools/port:__init__",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",

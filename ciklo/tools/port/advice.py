@@ -1,14 +1,12 @@
 """What to use in place of Lingvo's names. docs/lingvo.md has the same tables."""
 
 from collections.abc import Iterable
-
-from ciklo.core import errors
+import difflib
 
 # Each key holds names between spaces.
 NAMES = {
   'recurrent py_utils.ForLoop py_utils.WhileLoop': 'Loop with `py_utils.Scan`.',
   'beam_search_helper target_sequence_sampler': 'Use `decoding.search.Search`.',
-  'tasks': 'Build on `ciklo.tasks`, or port that file too.',
   'predictor inference_graph_exporter': 'Use `ciklo export` and `ciklo.predictor.Predictor`.',
   'tpu_summary summary_utils.scalar_v2': '`summary_utils.scalar` works on every device.',
   'py_utils.AuxLossContext': 'Use `py_utils.AddAuxLoss`.',
@@ -63,6 +61,8 @@ FIELDS = {
 
 def ForName(name: str, neighbours: Iterable[str]) -> str:
   """Returns advice on a module's or a class's missing attribute, given those that it has."""
+  if name.startswith('tasks.'):
+    return "Lingvo's own tasks are not carried over; port that file too."
   return _Advice(NAMES, name, neighbours, 'Write it yourself, or copy it from Lingvo.')
 
 
@@ -73,6 +73,5 @@ def ForField(name: str, neighbours: Iterable[str]) -> str:
 
 def _Advice(table: dict[str, str], name: str, neighbours: Iterable[str], last: str) -> str:
   known = next((text for names, text in table.items() if name in names.split()), None)
-  return known or last + errors.Suggest(name.rpartition('.')[2], neighbours).replace(
-    'Did you mean', 'Or would'
-  ).replace("'?", "' do?")
+  nearest = difflib.get_close_matches(name.rpartition('.')[2], neighbours, n=1)
+  return known or last + ''.join(f" The nearest name is '{x}'." for x in nearest)

@@ -33,6 +33,10 @@ class RNNCell(base_layer.BaseLayer):
     """Returns the part of `state` that the next layer gets."""
     raise NotImplementedError(f'{type(self).__name__} does not define GetOutput.')
 
+  def batch_size(self, inputs: NestedMap) -> tf.Tensor:
+    """Returns the number of rows in a step's inputs."""
+    return tf.shape(inputs.act[0])[0]
+
 
 class GatedCell(RNNCell):
   """A cell whose work on the input, `ProjectInputs`, can be done for all steps at once."""

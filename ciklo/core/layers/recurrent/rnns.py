@@ -39,6 +39,7 @@ class FRNN(_Rnn):
     super().__init__(params)
     p = self.params
     self.CreateChild('cell', p.cell.Copy().Set(reset_cell_state=p.packed_input))
+    self.rnn_cell = self.cell
 
   def zero_state(self, theta: NestedMap, batch_size: int) -> NestedMap:
     """Returns the state before the first step."""

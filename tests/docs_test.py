@@ -1,0 +1,112 @@
+"""The manual's commands run, and its lists are those of the code."""
+
+import importlib
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+from ciklo import model_registry
+from ciklo import trainer
+from ciklo.core import hooks
+from ciklo.tools import cli as tools
+from ciklo.tools.port import advice
+from ciklo.tools.port import gaps
+from ciklo.tools.port import imports
+from tests.support import commands
+from tests.support import runs
+
+PAGES = [commands.ROOT / 'README.md', *sorted(commands.ROOT.glob('docs/*.md'))]
+LINGVO = (commands.ROOT / 'docs/lingvo.md').read_text()
+
+
+def Blocks(page, kind):
+  found = re.findall(r'^```(\w*)\n(.*?)^```', (commands.ROOT / page).read_text(), re.S | re.M)
+  return [text.replace('\\\n', '') for own, text in found if own == kind]
+
+
+def Run(cli, page):
+  """Runs a page's `sh` blocks, and returns what the last command printed."""
+  for line in ''.join(Blocks(page, 'sh')).splitlines():
+    program, *args = shlex.split(line, comments=True)
+    if module := {'ciklo': 'ciklo.tools.cli', 'ciklo-trainer': 'ciklo.trainer'}.get(program):
+      output = cli.Launch(module, *args).Wait()
+    else:
+      line = re.sub('^python', shlex.quote(sys.executable), line)
+      subprocess.run(line, shell=True, cwd=cli.folder, check=True)
+  return output
+
+
+def test_a_new_task_goes_all_the_way_to_its_answers(cli, monkeypatch, capsys):
+  assert '"guess": 1' in Run(cli, 'README.md')
+  assert runs.Scores(cli.folder / 'runs/spirals/decoder_dev')[2000]['accuracy'] > 0.95
+  assert 'Answered 1 ' in Run(cli, 'docs/export.md')
+  assert '"guess": 1' in Run(cli, 'docs/inspecting.md')
+  assert 'task.hidden_dim' in (cli.folder / 'report.html').read_text()
+  monkeypatch.chdir(cli.folder)
+  monkeypatch.syspath_prepend(cli.folder)
+  for block in Blocks('docs/export.md', 'python'):
+    (cli.folder / 'block.py').write_text(block)
+    runpy.run_path('block.py')
+    assert '[1' in capsys.readouterr().out
+
+
+def test_a_task_file_of_lingvos_is_ported_trained_and_exported(cli):
+  original = (commands.ROOT / 'tests/ported/stripes.py').read_text().replace('ciklo', 'lingvo')
+  (cli.folder / 'stripes.py').write_text(original)
+  assert 'serving_default: image -> label, probs' in Run(cli, 'docs/lingvo.md')
+  assert runs.Scores(cli.folder / 'runs/stripes/decoder_dev')[300]['accuracy'] >= 0.95
+  assert runs.Scores(cli.folder / 'runs/stripes/eval_dev')[300]['total_samples'] == 512
+
+
+def test_every_other_command_has_real_flags_and_keys():
+  lines = [line for page in PAGES for block in Blocks(page, '') for line in block.splitlines()]
+  found = [shlex.split(x, comments=True) for x in lines if re.match('ciklo[ -][^[]*$', x)]
+  assert len(found) > 15
+  for program, *args in found:
+    flags = dict(arg[2:].partition('=')[::2] for arg in args if arg.startswith('--'))
+    if program == 'ciklo':
+      tools._MakeParser().parse_args(args)
+    else:
+      assert all(name in trainer.FLAGS for name in flags), args
+    if flags.get('model', '').count('.') > 1:
+      model_registry.GetExperiment(flags['model'], flags.get('model_params_override', ''))
+
+
+def test_every_link_leads_somewhere():
+  for page in PAGES:
+    for path, anchor in re.findall(r'\]\((?!http)([^)#]*)#?([^)]*)\)', page.read_text()):
+      target = page.parent / path if path else page
+      assert target.exists(), (page, path)
+      titles = re.findall('^#+ (.*)', target.read_text(), re.M) if anchor else []
+      assert anchor in ['', *(re.sub(r'[^\w -]', '', x).replace(' ', '-').lower() for x in titles)]
+
+
+def Rows(section):
+  text = LINGVO.partition(f'## {section}\n')[2].partition('\n## ')[0]
+  return [
+    (re.findall('`(.+?)`', a), b) for a, b in re.findall(r'^\| (`.*?) \| (.*) \|$', text, re.M)
+  ]
+
+
+def test_what_the_page_supports_exists():
+  assert len(Rows('Supported')) > 20
+  for [module], names in Rows('Supported'):
+    for name in re.findall('`(.+?)`', names):
+      assert hasattr(importlib.import_module(f'ciklo.core.{module}'), name), (module, name)
+
+
+def test_what_the_page_lacks_is_missing_and_has_the_advice_of_port():
+  tables = [(k.split(), text) for k, text in (advice.NAMES | advice.FIELDS).items()]
+  tables += [(names.split(), text) for _, names, text in hooks.HOOKS]
+  listed = [
+    ([re.sub(r'^\w+\.\w+\.', '', x) for x in names], text) for names, text in Rows('Missing')
+  ]
+  assert listed == tables
+  for names, text in advice.NAMES.items():
+    for name in names.split():
+      path = 'lingvo.' + ('compat' + name[2:] if name.startswith('tf.') else f'core.{name}')
+      code = 'from {} import {}'.format(*path.rsplit('.', 1))
+      [(_, message)] = gaps.Find(imports.Parse(code.encode(), 'x.py'))
+      assert message.endswith(text), name
