@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from ciklo import model_registry
+from ciklo import predictor
 from tests.support import runs
 from tests.support import texts
 
@@ -49,3 +50,14 @@ def test_a_text_model_of_format_1_keeps_its_vocabulary_and_memory(cli):
   cli.Train('', flag, '--job=evaler_once_dev', model=model)
   assert runs.Scores(cli.logdir / 'eval_dev')[50] == pytest.approx(scores, 1e-5)
   assert 'starts empty' not in cli.Train('train.max_steps : 51', flag, '--job=trainer', model=model)
+
+
+def test_an_export_of_format_1_answers_as_it_did():
+  rows = model_registry.GetExperiment('image.digits.Mlp').Input('Test').Instantiate().LoadArrays()
+  guesses = predictor.Predictor(str(STORED / 'export_1')).Run('guess', image=rows.image)
+  assert (guesses == rows.label).sum() == 330
+
+
+def test_a_log_directory_that_names_no_experiment_exports_with_its_key():
+  served = predictor.Predictor(str(STORED / 'format_1_text'), model='lm.shakespeare.TransformerXL')
+  assert served.Run('text', prompt=['red'])[0].startswith(b'red')

@@ -75,6 +75,7 @@ def Build(experiment: experiment_lib.Experiment, logdir: str, fprop_dtype: Any =
   initializers = [op.name for op in graph.get_collection(_KEYS.TABLE_INITIALIZERS)]
   ends = [name.partition(':')[0] for name in tensors] + initializers
   graph_def = tf.compat.v1.graph_util.extract_sub_graph(graph.as_graph_def(), ends)
+  _Tidy(graph_def)
   _CheckOps(graph_def)
   kept = {f'{node.name}:0' for node in graph_def.node}
   weights = {name: x.name for name, x in given.items() if x.name in kept}
@@ -118,6 +119,23 @@ def _Unfed(tensors: list[tf.Tensor], fed: set[tf.Operation]) -> str | None:
         return op.name
       waiting += [*(x.op for x in op.inputs), *op.control_inputs]
   return None
+
+
+def _Tidy(graph_def: Any) -> None:
+  """Drops the functions that nothing calls, and the names of gradients, which loading warns of."""
+  functions = {x.signature.name: x for x in graph_def.library.function}
+  used, waiting = set[str](), list(graph_def.node)
+  while waiting:
+    node = waiting.pop()
+    node.attr.pop('_gradient_op_type', None)
+    called = (f.name for x in node.attr.values() for f in (x.func, *x.list.func))
+    for name in ({node.op, *called} & functions.keys()) - used:
+      used.add(name)
+      waiting += functions[name].node_def
+  for i, name in reversed(list(enumerate(functions))):
+    if name not in used:
+      del graph_def.library.function[i]
+  graph_def.library.ClearField('gradient')
 
 
 def _CheckOps(graph_def: Any) -> None:

@@ -29,17 +29,15 @@ def InkInGraph(images: tf.Tensor, height: int, max_width: int) -> tuple[tf.Tenso
   """Is `Ink` for the bytes of image files. Returns [batch, max_width, height] and the widths."""
 
   def One(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    # Asking for four channels would make a picture with a palette transparent.
     pixels = tf.cond(
       tf.io.is_jpeg(data),
-      lambda: tf.pad(
-        tf.io.decode_jpeg(data, 3, dct_method='INTEGER_ACCURATE'),
-        [[0, 0], [0, 0], [0, 1]],
-        constant_values=255,
-      ),
-      lambda: tf.io.decode_png(data, 4),
+      lambda: tf.io.decode_jpeg(data, 3, dct_method='INTEGER_ACCURATE'),
+      lambda: tf.io.decode_png(data),
     )
-    pixels = tf.cast(pixels, tf.float32)
-    dark = (255 - tf.reduce_mean(pixels[..., :3], -1, keepdims=True)) * (pixels[..., 3:] / 255)
+    pixels, has_alpha = tf.cast(pixels, tf.float32), 1 - tf.shape(pixels)[2] % 2
+    dark = 255 - tf.reduce_mean(pixels[..., : tf.shape(pixels)[2] - has_alpha], -1, keepdims=True)
+    dark *= tf.where(has_alpha > 0, pixels[..., -1:] / 255, 1.0)
     width = tf.minimum(-(-tf.shape(dark)[1] * height // tf.shape(dark)[0]), max_width)
     ink = tf.transpose(tf.image.resize(dark, [height, width], 'area')[..., 0])
     return tf.pad(tf.cast(ink + 0.49, tf.uint8), [[0, max_width - width], [0, 0]]), width

@@ -20,7 +20,7 @@ _HEAD = """<!DOCTYPE html>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff;
   max-width: 1200px; margin: 0 auto; padding: 1em; overflow-wrap: break-word }
 h2 { border-bottom: 1px solid #ccc; margin-top: 1.8em } h3 { font-size: 1em }
-nav a { margin-right: 1em; display: inline-block } .scroll { overflow-x: auto }
+nav a { margin: 0 1em 1em 0; display: inline-block } .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; vertical-align: top; padding: .25em .8em .25em 0;
   border-bottom: 1px solid #e4e4e4; white-space: pre-wrap; unicode-bidi: plaintext }

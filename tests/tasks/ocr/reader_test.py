@@ -1,11 +1,16 @@
+import io
 import tarfile
 
 import numpy as np
+from PIL import Image
 import pytest
+import tensorflow as tf
 
 from ciklo import model_registry
 from ciklo.core import errors
+from ciklo.core.data import pictures
 from ciklo.core.text import scores
+from ciklo.tasks.ocr import inputs
 from tests.support import runs
 from tests.support import samples
 
@@ -74,6 +79,25 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
   )
   with pytest.raises(errors.UserError, match=message):
     Rows('Train', tmp_path)
+
+
+def test_a_graph_reads_any_kind_of_image_as_the_host_does():
+  pixels, files = (
+    Image.fromarray(np.random.RandomState(0).randint(0, 256, [20, 50, 4], np.uint8)),
+    [],
+  )
+  for mode, kind in [*((x, 'PNG') for x in ('1', 'L', 'LA', 'P', 'RGB', 'RGBA')), ('L', 'JPEG')]:
+    (pixels if 'A' in mode else pixels.convert('RGB')).convert(mode).save(
+      file := io.BytesIO(), kind
+    )
+    files.append(file.getvalue())
+  for max_width in (12, 30):
+    for data, ink, width in zip(
+      files, *inputs.InkInGraph(tf.constant(files), 8, max_width), strict=True
+    ):
+      wanted = inputs.Ink(pictures.Decode(data, ''), 8, max_width)
+      np.testing.assert_allclose(np.int32(ink[:width]), wanted, atol=1)
+      assert not ink[width:].numpy().any()
 
 
 def test_one_work_is_refused_with_a_way_out(tmp_path):
