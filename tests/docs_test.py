@@ -76,7 +76,7 @@ def test_every_other_command_has_real_flags_and_keys():
 
 def test_every_link_leads_somewhere():
   for page in PAGES:
-    for path, anchor in re.findall(r'\]\((?!http)([^)#]*)#?([^)]*)\)', page.read_text()):
+    for path, anchor in re.findall(r'\]\(([\w./-]*)#?([\w-]*)\)', page.read_text()):
       target = page.parent / path if path else page
       assert target.exists(), (page, path)
       titles = re.findall('^#+ (.*)', target.read_text(), re.M) if anchor else []

@@ -12,13 +12,18 @@ from tests.support import toys
 from tests.support import vectors
 
 RULES = {
-  name: cls.Params()
-  for name, cls in vars(optimizer).items()
+  cls.__name__: cls.Params()
+  for cls in vars(optimizer).values()
   if isinstance(cls, type) and issubclass(cls, optimizer.Base) and cls is not optimizer.Base
 }
 RULES['Adafactor'].Set(min_dim_size_to_factor=3, beta1=0.9, clipping_threshold=1.0)
 RULES['AdaDelta'].epsilon = 1e-2
 RULES['Accumulator'].accum_steps = 3
+RULES['DynamicAccumulator'].min_accum_weight = 2.0
+RULES['CompositeOptimizer'].optimizer_map = {
+  '.*/w/': (optimizer.SGD.Params(), 0.05),
+  'default_optimizer': (optimizer.Adam.Params(), None),
+}
 every_rule = pytest.mark.parametrize('name', RULES)
 
 

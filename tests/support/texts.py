@@ -5,6 +5,7 @@ import random
 
 from ciklo import model_registry
 from ciklo.executors import driver
+from ciklo.executors import runtime
 from ciklo.executors.devices import local
 
 WORDS = {'red': 'rot', 'blue': 'blau', 'cat': 'Katze', 'dog': 'Hund', 'big': 'groß', '$\\x$': '犬'}
@@ -36,7 +37,7 @@ def Verse(lines=200):
 
 
 @contextlib.contextmanager
-def Driving(key, overrides, folder, replicas=1):
+def Driving(key, overrides, folder, replicas=1, form=None):
   experiment = model_registry.GetExperiment(key, overrides, data_dir=str(folder))
-  with driver.Driver(experiment, local.Open('cpu', replicas)) as running:
+  with driver.Driver(experiment, local.Open('cpu', replicas), runtime.Options(form)) as running:
     yield running

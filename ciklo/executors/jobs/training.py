@@ -75,7 +75,7 @@ class _Training:
     self._saver = saver.Saver(folder, driver.runtime.state, self._monitor, claim.Check)
     self._Announce(context)
     self._saver.last_step = resume.Start(driver, folder)
-    self._step = self._saver.last_step or 0
+    self._step = self._first_step = self._saver.last_step or 0
     for name in (self._logdir.control, f'{self._logdir.train}/figures'):
       files.ClearTemporaries(name)
     analysis = model_analysis.Table(self._trainer.task)
@@ -144,6 +144,8 @@ class _Training:
         self._Record(self._recorders[self._trainer.decoder.name], loop.step, loop)
 
   def _NoteTime(self) -> None:
+    if self._step == self._first_step:  # A start that trains nothing changes nothing.
+      return
     self._next_note = time.monotonic() + _NOTE_SECONDS
     self._logdir.SetSeconds(
       dict(self._earlier_seconds + collections.Counter(self._monitor.Seconds()))

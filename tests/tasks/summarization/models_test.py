@@ -9,11 +9,13 @@ from ciklo import model_registry
 from ciklo.core import cluster_factory
 from ciklo.core import errors
 from ciklo.core.nested_map import NestedMap
+from ciklo.executors import loop_form
 from tests.support import runs
 from tests.support import samples
 from tests.support import texts
 
 KEY, TINY = 'summarization.compression.', samples.TINY_SUMMARIZERS
+UNCOMPILED = loop_form.LoopForm.GRAPH  # These few steps would not repay compiling.
 
 
 def Overrides(name, folder):
@@ -64,11 +66,11 @@ def test_the_search_and_teacher_forcing_give_one_probability(tmp_path, name):
 def test_minimum_risk_alone_moves_the_weights_and_lowers_the_risk(tmp_path):
   samples.WriteSummaries(tmp_path)
   overrides = TINY['PointerGenerator'] + samples.Quick(200, 0.01)
-  with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path) as driver:
+  with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path, form=UNCOMPILED) as driver:
     driver.Train(25)  # From random weights, no hypothesis is better than another.
     weights = driver.Values()
   overrides += '; task.risk_weight : 1'
-  with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path) as driver:
+  with texts.Driving(KEY + 'PointerGenerator', overrides, tmp_path, form=UNCOMPILED) as driver:
     driver.Load(weights)
     before = driver.Evaluate('Dev')
     driver.Train(60)
@@ -108,7 +110,7 @@ def test_a_frozen_bert_stays_while_both_stages_learn(tmp_path):
   samples.WriteSummaries(tmp_path)
   overrides = Overrides('DraftRefine', tmp_path) + samples.Quick(60, 0.03)
   with texts.Driving(
-    KEY + 'DraftRefine', overrides + '; task.encoder.frozen : True', tmp_path
+    KEY + 'DraftRefine', overrides + '; task.encoder.frozen : True', tmp_path, form=UNCOMPILED
   ) as driver:
     first, last, records = driver.Train(3), driver.Train(57), []
     scores, table = (
