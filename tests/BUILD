@@ -86,6 +86,7 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo:model_registry",
+        "//ciklo:predictor",
         "//tests/support:runs",
         "//tests/support:texts",
         "//:everything",

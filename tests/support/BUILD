@@ -58,6 +58,7 @@ py_library(
     deps = [
         "//ciklo/executors/devices:local",
         "//ciklo/executors:driver",
+        "//ciklo/executors:runtime",
         "//ciklo:model_registry",
     ],
 )

@@ -57,7 +57,10 @@ def Compute(
 
   # Sums are taken two at a time. The order within a longer one depends on which buffers are free.
   pairwise = tf.AggregationMethod.EXPERIMENTAL_TREE
-  raw = tf.gradients(scaled, list(map(context.ValueOf, weights)), aggregation_method=pairwise)
+  # Unlike `tf.gradients`, this colocates nothing. Inner loops would tie the replicas to one device.
+  raw = tf.compat.v1.gradients(
+    scaled, list(map(context.ValueOf, weights)), aggregation_method=pairwise
+  )
   found = {
     variable.ref(): _Tidy(grad, variable, replicas.count)
     for variable, grad in zip(weights, raw, strict=True)

@@ -17,11 +17,14 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core/data:pictures",
         "//ciklo/core/text:scores",
         "//ciklo/core:errors",
+        "//ciklo/tasks/ocr:inputs",
         "//ciklo:model_registry",
         "//tests/support:runs",
         "//tests/support:samples",
+        "//tests/support:texts",
         "//:everything",
     ],
 )

@@ -13,6 +13,7 @@ from ciklo.core.text import scores
 from ciklo.tasks.ocr import inputs
 from tests.support import runs
 from tests.support import samples
+from tests.support import texts
 
 KEY = 'ocr.archiscribe.Attention'
 
@@ -36,6 +37,20 @@ def test_lines_of_any_script_are_learned_scored_and_drawn(cli):
   assert found['cer'] == pytest.approx(sum(edits) / sum(len(x['reference']) for x in records), 1e-5)
   assert found['exact_match'] == pytest.approx(edits.count(0) / 12, 1e-5) and found['cer'] < 0.2
   assert list(cli.logdir.glob('decoder_dev/figures/attention*.png'))
+
+
+def test_two_replicas_equal_one_through_the_inner_loops(tmp_path):
+  samples.WriteLines(tmp_path, lines=2)
+  overrides, values = (
+    samples.TINY_OCR + samples.Quick(9, 1e-3) + '; task.encoder.dropout_prob : 0',
+    [],
+  )
+  for replicas in (1, 2):
+    own = f'{overrides}; train.optimizer.epsilon : 0.01; input.batch_size : {4 // replicas}'
+    with texts.Driving(KEY, own, tmp_path, replicas) as run:
+      run.Train(3)
+      values.append(run.Values())
+  runs.AssertClose(*values, 1e-5)
 
 
 def test_digit_strings_share_no_image_between_splits():
