@@ -63,6 +63,7 @@ py_test(
         "//ciklo/executors:driver",
         "//ciklo:model_registry",
         "//ciklo:predictor",
+        "//tests/ported:speller",
         "//tests/ported:tagger",
         "//tests/ported:trajectory",
         "//tests/ported:waves",

@@ -14,6 +14,7 @@ from ciklo.core import errors
 from ciklo.core import experiment
 from ciklo.core.nested_map import NestedMap
 from ciklo.executors import driver
+from tests.ported import speller
 from tests.ported import tagger
 from tests.ported import trajectory
 from tests.ported import waves
@@ -95,7 +96,17 @@ def test_a_hook_that_a_job_would_not_call_is_refused(monkeypatch):
       run.Train(1)
 
 
+class _ReadsWhenMade(speller.LineInput):
+  def __init__(self, params):
+    super().__init__(params)
+    self._batch = self._BuildDataSource()
+
+  def _InputBatch(self):
+    return self._batch
+
+
 def test_decode_finalize_gets_all_records_of_batches_that_vary(monkeypatch):
+  monkeypatch.setattr(speller, 'LineInput', _ReadsWhenMade)
   own, seen = (
     model_registry.GetExperiment(Key('speller'), 'eval.samples_per_summary : 7'),
     NestedMap(),

@@ -102,7 +102,8 @@ class BaseTask(base_layer.BaseLayer):
   @functools.cached_property
   def input_generator(self) -> Any:
     """An instance of `params.input`, for its sizes and vocabularies. Batches come from the feed."""
-    return self.params.input.Instantiate()
+    with tf.init_scope():  # In a step, an iterator that it makes would be run each time.
+      return self.params.input.Instantiate()
 
   @property
   def input(self) -> Any:

@@ -130,10 +130,10 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
     for name, path, data in tree.Read(['.obj']):
       if name in names:
         raise errors.UserError(f'{path} is in another archive too.')
-      if not names:
-        log.info('Rendering the meshes of %s; a later start need not.', tree.folder)
       count, seed = max(_DRAWN_POINTS_PER_PIXEL * size**2, _STORED_POINTS), _Seed(name)
       points, normals = surfaces.Sample(surfaces.Read(data, path), count, seed)
+      if not names:
+        log.info('Rendering the meshes of %s; a later start need not.', tree.folder)
       append('surface', [points[:_STORED_POINTS], normals[:_STORED_POINTS]])
       for angles in np.random.default_rng(seed).uniform([0, -15], [360, 45], [self._total, 2]):
         rotation = camera.Rotation(*np.radians(angles))
