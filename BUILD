@@ -183,7 +183,6 @@ py_library(
         "//tests/ported:stripes",
         "//tests/ported:tagger",
         "//tests/ported:trajectory",
-        "//tests/ported:unit_test",
         "//tests/ported:waves",
         "//tests/support:chaos",
         "//tests/support:commands",

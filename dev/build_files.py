@@ -115,12 +115,13 @@ def Contents() -> dict[Path, str]:
     exported = [x.name for x in own if str(x) in (*_BINARIES.values(), 'dev/pytest_main.py')]
     rules += [f'exports_files(["{name}"])\n' for name in exported]
     files[folder / 'BUILD'] = _File(rules, visibility)
-  for folder, pattern in (('docs', '*.md'), ('tests/stored', '*/**'), ('tests/vectors', '*.json')):
+  for folder, pattern in (('docs', '*.*'), ('tests/stored', '*/**'), ('tests/vectors', '*.json')):
     group = f'filegroup(\n    name = "{Path(folder).name}",\n    srcs = glob(["{pattern}"]),\n)\n'
     files[Path(folder, 'BUILD')] = _File([group], public)
 
   def Under(*folders: str) -> list[str]:
-    return [_Label(x) for x in Sources() if str(x).startswith(folders)]
+    libraries = (x for x in Sources() if not x.name.endswith('_test.py'))
+    return [_Label(x) for x in libraries if str(x).startswith(folders)]
 
   # A user's file may import any of these.
   library = Under('ciklo/compat', 'ciklo/predictor', 'ciklo/core/', 'ciklo/params/')

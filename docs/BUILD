@@ -6,5 +6,5 @@ package(
 
 filegroup(
     name = "docs",
-    srcs = glob(["*.md"]),
+    srcs = glob(["*.*"]),
 )

@@ -93,10 +93,13 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_input_generator",
         "//ciklo/core:base_layer",
         "//ciklo/core:base_model",
         "//ciklo/core:cluster_factory",
+        "//ciklo/core:datasource",
         "//ciklo/core:early_stop",
+        "//ciklo/core:generic_input",
         "//ciklo/core:hyperparams",
         "//ciklo/core:learner",
         "//ciklo/core:metrics",

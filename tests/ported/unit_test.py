@@ -6,10 +6,13 @@ import os
 import numpy as np
 
 import ciklo.compat as tf
+from ciklo.core import base_input_generator
 from ciklo.core import base_layer
 from ciklo.core import base_model
 from ciklo.core import cluster_factory
+from ciklo.core import datasource
 from ciklo.core import early_stop
+from ciklo.core import generic_input
 from ciklo.core import hyperparams
 from ciklo.core import layers
 from ciklo.core import learner
@@ -170,6 +173,11 @@ class LearnerTest(test_utils.TestCase):
       self.Steps(learner.Learner.Params().Set(optimizer=rule), [1])[0], [[1.5, 2]]
     )
 
+  def testAdafactor(self):
+    # The first update is the sign of the gradient, times the root mean square of the weight.
+    p = learner.Learner.Params().Set(optimizer=optimizer.XLAShardingAdafactor.Params())
+    self.assertAllClose(self.Steps(p, [1])[0], [np.array([3, 4]) - 0.1 * 12.5**0.5], 1e-4)
+
   def testLegacyParams(self):
     train = base_model.BaseTask.Params().train.Set(learning_rate=0.3)
     self.assertEqual(learner.ExtractLearnerFromLegacyParams(train).learning_rate, 0.3)
@@ -211,6 +219,12 @@ class MetricsTest(test_utils.TestCase):
     pairs = metrics.GroupPairAUCMetric()
     pairs.UpdateRaw([0, 0, 0, 1, 1, 1], [1, 2, 3, 1, 1, 0], [0.1, 0.5, 0.3, 0.2, 0.7, 0.4])
     self.assertAllClose(pairs.value, 0.75)
+    pairs = metrics.GroupPairAUCMetric()
+    weights, ignored = [0.1, 0.2, 0.3, 0.9, 0.1], [0, 0, 0, 0, 1]
+    pairs.UpdateRaw([0] * 5, [2, 1, 3, 0, 9], [0.1, 0.5, 0.3, 0.2, 0.0], weights, ignored)
+    # The pairs in the wrong order have gaps of -0.2 and 0.2 and weigh 0.9. Of those in the right
+    # order, which weigh 3.3, the gaps are -0.4, -0.1, 0.3 and 0.1.
+    self.assertAllClose(pairs.value, (0.4 * 3 + 0.5 * 1) / (0.9 * 3.3))
 
   def testCounts(self):
     for metric, wanted in ((metrics.F1Metric(), 0.5), (metrics.MCCMetric(), 5 / 525**0.5)):
@@ -244,6 +258,60 @@ class MetricsTest(test_utils.TestCase):
     metric = Sum.Params().Set(num_samples=3).Instantiate()
     self.Value(metric, *[(2,)] * 9)
     self.assertEqual(metric.Summary('sum').value[0].simple_value, 6)
+
+
+class Numbers(base_input_generator.BaseInputGenerator):
+  def LoadDataset(self, count):
+    return tf.data.Dataset.range(count).map(lambda x: NestedMap(x=x))
+
+  def InThrees(self, dataset):
+    return dataset.batch(3)
+
+
+class Records(base_input_generator.BaseSequenceInputGenerator):
+  def _DataSourceFromFilePattern(self, file_pattern):
+    def Process(source_id, record):
+      _, labels, _ = self.StringsToIds([record], is_source=True, key='other')
+      return NestedMap(labels=labels[0], text=record), tf.strings.length(record)
+
+    return generic_input.GenericInput(
+      Process, file_pattern=file_pattern, **self.CommonInputOpArgs()
+    )[0]
+
+
+class InputTest(test_utils.TestCase):
+  def testDataSources(self):
+    load = datasource.TFDatasetFnInput.Params().Set(kwargs={'count': 6}, shuffle_buffer_size=6)
+    batched = datasource.CustomTFDatasetTransform.Params().Set(sub=load, fn='InThrees')
+    source = datasource.TFDatasetPrefetch.Params().Set(sub=batched)
+    with self.session() as sess, self.SetEval(True):
+      own = Numbers.Params().Set(file_datasource=source, batch_size=3).Instantiate()
+      batch = own.GetPreprocessedInputBatch()
+      own.Initialize(sess)
+      self.assertAllEqual([sess.run(batch.x) for _ in range(2)], [[0, 1, 2], [3, 4, 5]])
+      own.datasource.Reset(sess)
+      self.assertAllEqual(sess.run(batch.x), [0, 1, 2])
+
+  def testShuffledRecordsInBuckets(self):
+    path = os.path.join(self.create_tempdir().full_path, 'records')
+    with tf.io.TFRecordWriter(path) as writer:
+      for text in ['a', 'b', 'ccc', 'ddd', 'too long']:
+        writer.write(text)
+    p = Records.Params().Set(
+      file_pattern='tfrecord:' + path,
+      bucket_upper_bound=[1, 3],
+      bucket_batch_limit=[4, 2],
+      source_max_length=5,
+      file_buffer_size=5,
+      file_parallelism=1,
+      tokenizer_dict={'other': tokenizers.AsciiTokenizer.Params().Set(name='other')},
+    )
+    with self.session() as sess, cluster_factory.SetRequireSequentialInputOrder(False):
+      batch = p.Instantiate().GetPreprocessedInputBatch()
+      batches = [sess.run(batch) for _ in range(20)]
+    self.assertEqual({x for one in batches for x in one.text}, {b'a', b'b', b'ccc', b'ddd'})
+    kinds = {(len(text), one.labels.shape) for one in batches for text in one.text}
+    self.assertEqual(kinds, {(1, (4, 5)), (3, (2, 5))})
 
 
 class TokenizerTest(test_utils.TestCase):
