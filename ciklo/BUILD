@@ -63,6 +63,7 @@ py_library(
         "//ciklo/executors/export:writer",
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/jobs:launch",
+        "//ciklo/executors/jobs:profiling",
         "//ciklo/executors/jobs:roles",
         "//ciklo/executors/jobs:supervisor",
         "//ciklo/executors/jobs:worker",

@@ -19,6 +19,7 @@ from absl import logging
 from ciklo.core import errors
 from ciklo.executors import process
 from ciklo.executors.devices import cluster_spec
+from ciklo.executors.jobs import profiling
 from ciklo.executors.jobs import roles
 from ciklo.executors.jobs import supervisor
 
@@ -62,6 +63,7 @@ flags.DEFINE_string('cluster_spec', '', 'The workers, as worker=hostA:2222,hostB
 flags.DEFINE_integer('task', None, "A worker's place in the cluster spec. By default 0.", 0)
 flags.DEFINE_enum('loop_form', None, ['xla', 'xla_step', 'graph'], 'By default chosen by rule.')
 flags.DEFINE_enum('feed', None, ['staged', 'infeed'], 'By default staged for one replica.')
+flags.DEFINE_string('profile', None, "Steps to trace for TensorBoard's profiler, as FIRST:LAST.")
 flags.DEFINE_float(
   'stall_timeout_seconds', 600, 'A job fails after this long without progress.', 0.1
 )
@@ -157,6 +159,9 @@ def _WriteInferenceGraph() -> None:
 def _Jobs(
   own_roles: list[roles.Role], cluster: cluster_spec.ClusterSpec | None
 ) -> dict[str, supervisor.Job]:
+  profile = None if FLAGS.profile is None else profiling.Parse(FLAGS.profile)
+  if profile and not any(role.trains for role in own_roles):
+    raise errors.UserError('--profile traces training steps, and no role of this process trains.')
   if own_roles[0].kind is roles.Kind.WORKER:
     if cluster is None:
       raise errors.UserError('a worker needs --cluster_spec=worker=HOST:PORT,... or TF_CONFIG.')
@@ -189,7 +194,7 @@ def _Jobs(
   directory = logdir.LogDir(os.path.expanduser(FLAGS.logdir))
   return launch.Jobs(
     context.Context(
-      experiment, directory, own_roles, options, open_device, FLAGS.trainer_timeout_seconds
+      experiment, directory, own_roles, options, open_device, FLAGS.trainer_timeout_seconds, profile
     )
   )
 

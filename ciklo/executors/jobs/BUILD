@@ -29,6 +29,7 @@ py_library(
         "//ciklo/core:experiment",
         "//ciklo/executors/devices:device",
         "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:profiling",
         "//ciklo/executors/jobs:roles",
         "//ciklo/executors/storage:logdir",
         "//ciklo/executors:__init__",
@@ -60,6 +61,7 @@ py_library(
     name = "launch",
     srcs = ["launch.py"],
     deps = [
+        "//ciklo/core:errors",
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/jobs:roles",
@@ -89,6 +91,17 @@ py_library(
 )
 
 py_library(
+    name = "profiling",
+    srcs = ["profiling.py"],
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "progress",
     srcs = ["progress.py"],
     deps = [
@@ -96,6 +109,7 @@ py_library(
         "//ciklo/executors/programs:results",
         "//ciklo/executors:__init__",
         "//ciklo/executors:calls",
+        "//ciklo/executors:monitor",
         "//ciklo:__init__",
     ],
 )
@@ -204,6 +218,7 @@ py_library(
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/jobs:curves",
         "//ciklo/executors/jobs:plateau",
+        "//ciklo/executors/jobs:profiling",
         "//ciklo/executors/jobs:progress",
         "//ciklo/executors/jobs:recorder",
         "//ciklo/executors/jobs:resume",

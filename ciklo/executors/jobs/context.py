@@ -8,6 +8,7 @@ from ciklo.executors import driver
 from ciklo.executors import monitor as monitor_lib
 from ciklo.executors import runtime
 from ciklo.executors.devices import device as device_lib
+from ciklo.executors.jobs import profiling
 from ciklo.executors.jobs import roles as roles_lib
 from ciklo.executors.storage import logdir as logdir_lib
 
@@ -23,6 +24,7 @@ class Context:
     options: the loop's form and feed.
     open_device: gives a role its device. Opening one may wait for other machines.
     trainer_timeout: the seconds that a side job waits for a trainer that has gone silent.
+    profile: the training steps to trace, if any.
   """
 
   experiment: experiment_lib.Experiment
@@ -31,6 +33,7 @@ class Context:
   options: runtime.Options
   open_device: Callable[[roles_lib.Role, monitor_lib.Monitor], device_lib.Device]
   trainer_timeout: float
+  profile: profiling.Steps | None = None
 
   @property
   def trains(self) -> bool:

@@ -1,6 +1,7 @@
 """What a job tells the person who is watching."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+import contextlib
 import logging
 import sys
 import time
@@ -8,11 +9,15 @@ import time
 import tqdm
 
 from ciklo.executors import calls
+from ciklo.executors import monitor as monitor_lib
 from ciklo.executors.programs import results
 
 log = logging.getLogger('ciklo')
 
 _LINE_SECONDS = 10.0
+# The input is too slow if it is waited for this share of so many seconds of training.
+_INPUT_SHARE = 0.1
+_INPUT_SECONDS = 20.0
 
 
 def DescribeScores(name: str, step: int, values: Mapping[str, float]) -> str:
@@ -32,6 +37,36 @@ def LogLoops(all_calls: Iterable[calls.Call]) -> None:
   )
   for line in dict.fromkeys(lines):
     log.info('%s', line)
+
+
+class InputWatch:
+  """Warns once if the input holds training up."""
+
+  def __init__(self, monitor: monitor_lib.Monitor, dataset: str) -> None:
+    self._seconds, self._dataset = monitor.seconds, dataset
+    self._started = self._warned = False
+    self._waited = self._total = 0.0
+
+  @contextlib.contextmanager
+  def Timing(self) -> Iterator[None]:
+    """Counts a device call, but for the first, which also opens the input."""
+    phases = monitor_lib.Phase.INPUT, monitor_lib.Phase.TRAIN
+    before = [self._seconds[phase] for phase in phases]
+    yield
+    if self._started:
+      waited, trained = (self._seconds[phase] - x for phase, x in zip(phases, before, strict=True))
+      self._waited += waited
+      self._total += waited + trained
+    self._started = True
+    if self._total >= _INPUT_SECONDS:
+      if self._waited > _INPUT_SHARE * self._total and not self._warned:
+        log.warning(
+          f"the device waited for the input of '{self._dataset}' {self._waited / self._total:.0%} "
+          f'of the last {self._total:.0f} s of training. Prepare the examples once, ahead of '
+          'training, or in parallel.'
+        )
+        self._warned = True
+      self._waited = self._total = 0.0
 
 
 class Progress:

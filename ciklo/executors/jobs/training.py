@@ -13,6 +13,7 @@ from ciklo.executors import monitor as monitor_lib
 from ciklo.executors.jobs import context as context_lib
 from ciklo.executors.jobs import curves
 from ciklo.executors.jobs import plateau
+from ciklo.executors.jobs import profiling
 from ciklo.executors.jobs import progress
 from ciklo.executors.jobs import recorder
 from ciklo.executors.jobs import resume
@@ -68,6 +69,8 @@ class _Training:
       program.source.Size()  # Missing data is reported now, not at the first evaluation.
     self._plateau = plateau.Plateau(context, driver)
     self._next_poll = 0.0
+    self._profiler = profiling.Profiler(context.profile, self._logdir.train)
+    self._input_watch = progress.InputWatch(self._monitor, self._trainer.dataset)
 
     folder = checkpoints.Folder(
       self._logdir.train, int(self._p.save_max_to_keep), self._p.save_keep_checkpoint_every_n_hours
@@ -89,6 +92,7 @@ class _Training:
     with contextlib.ExitStack() as stack:
       self._curves = curves.Curves(self._driver, self._logdir.train, self._step)
       self._progress = progress.Progress(self._step, self._max_steps, loss_name)
+      stack.callback(self._profiler.Close)
       stack.callback(self._curves.Close)
       stack.callback(self._progress.Close)
       for one in self._recorders.values():
@@ -135,8 +139,12 @@ class _Training:
   def _Advance(self) -> None:
     intervals = [self._trainer.steps_per_run, int(self._p.save_interval_steps or 0)]
     ends = [driver_lib.NextMultiple(self._step, interval) for interval in intervals if interval]
-    loops = self._trainer.Advance(self._step, min(self._max_steps, *ends))
+    limit = self._profiler.Limit(self._step, min(self._max_steps, *ends))
+    self._profiler.Before(self._step)
+    with self._input_watch.Timing():
+      loops = self._trainer.Advance(self._step, limit)
     self._step = loops[-1].step
+    self._profiler.After(self._step)
     for loop in loops:
       self._curves.Add(loop, is_current=loop is loops[-1])
       self._progress.Trained(loop.step, loop.means)

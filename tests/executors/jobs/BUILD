@@ -7,6 +7,26 @@ package(
 )
 
 py_test(
+    name = "profiling_test",
+    size = "large",
+    srcs = [
+        "profiling_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/jobs/profiling_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:profiling",
+        "//ciklo/executors/jobs:progress",
+        "//ciklo/executors:monitor",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "resume_test",
     size = "large",
     srcs = [
