@@ -27,11 +27,12 @@ def Blocks(page, kind):
 
 
 def Run(cli, page):
-  """Runs a page's `sh` blocks, and returns what the last command printed."""
+  """Runs a page's `sh` blocks, and returns what Ciklo's commands printed."""
+  output = ''
   for line in ''.join(Blocks(page, 'sh')).splitlines():
     program, *args = shlex.split(line, comments=True)
     if module := {'ciklo': 'ciklo.tools.cli', 'ciklo-trainer': 'ciklo.trainer'}.get(program):
-      output = cli.Launch(module, *args).Wait()
+      output += cli.Launch(module, *args).Wait()
     else:
       line = re.sub('^python', shlex.quote(sys.executable), line)
       subprocess.run(line, shell=True, cwd=cli.folder, check=True)
@@ -42,7 +43,8 @@ def test_a_new_task_goes_all_the_way_to_its_answers(cli, monkeypatch, capsys):
   assert '"guess": 1' in Run(cli, 'README.md')
   assert runs.Scores(cli.folder / 'runs/spirals/decoder_dev')[2000]['accuracy'] > 0.95
   assert 'Answered 1 ' in Run(cli, 'docs/export.md')
-  assert '"guess": 1' in Run(cli, 'docs/inspecting.md')
+  output = Run(cli, 'docs/inspecting.md')
+  assert '"guess": 1' in output and 'The profile of steps 101 to 110' in output
   assert 'task.hidden_dim' in (cli.folder / 'report.html').read_text()
   monkeypatch.chdir(cli.folder)
   monkeypatch.syspath_prepend(cli.folder)
