@@ -129,7 +129,6 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     p.Define('bucket_batch_limit', [8], "The size of each bucket's batches, for one replica.")
     p.Define('source_max_length', None, 'The length of `StringsToIds` for a source.')
     p.Define('target_max_length', 300, 'The same for a target.')
-    p.Define('pad_to_max_seq_length', False, 'Tells a subclass to pad its batches to those.')
     p.Define('tokenizer', ascii_lib.AsciiTokenizer.Params(), 'The tokenizer.')
     p.Define('tokenizer_dict', {}, 'More tokenizers, by key.')
     return p
