@@ -60,6 +60,31 @@ py_library(
 )
 
 py_library(
+    name = "decoding",
+    srcs = ["decoding.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:timing",
+        "//ciklo/core:nested_map",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "from_arrays",
+    srcs = ["from_arrays.py"],
+    deps = [
+        "//benchmarks/peers:common",
+        "//benchmarks:workloads",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:nested_map",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "gpt2",
     srcs = ["gpt2.py"],
     deps = [
@@ -123,8 +148,11 @@ py_library(
         "//ciklo/core:base_input_generator",
         "//ciklo/core:base_model",
         "//ciklo/core:base_model_params",
+        "//ciklo/core:batch_major_attention",
         "//ciklo/core:optimizer",
         "//ciklo/core:py_utils",
+        "//ciklo/core:rnn_cell",
+        "//ciklo/core:rnn_layers",
         "//ciklo/core:schedule",
         "//ciklo:compat",
         "//ciklo:model_registry",

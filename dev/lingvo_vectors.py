@@ -1,6 +1,6 @@
 """Runs `tests/ported` in Lingvo, and keeps what it gives in `tests/stored/lingvo`.
 
-python -m dev.lingvo_vectors DIR/python    after `benchmarks/install_lingvo DIR`
+python -m dev.lingvo_vectors DIR/python    after `benchmarks/peers/install_lingvo DIR`
 """
 
 import json

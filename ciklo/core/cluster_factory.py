@@ -17,6 +17,7 @@ class Cluster:
     add_summary: whether summaries are collected, as they are in a job.
     in_unit_test: whether a `test_utils.TestCase` is running.
     sequential: if set, replaces `require_sequential_input_order`.
+    uncompiled_eval: whether evaluation is sure to run without XLA, so that shapes may change.
   """
 
   do_eval: bool = False
@@ -26,6 +27,7 @@ class Cluster:
   add_summary: bool = False
   in_unit_test: bool = False
   sequential: bool | None = None
+  uncompiled_eval: bool = False
 
   @property
   def num_replicas(self) -> int:

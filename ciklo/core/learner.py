@@ -112,7 +112,10 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
     norm, lr = tf.sqrt(_Total(squares)), self.LearningRate()
     self._Report('learning_rate', lr)
     self._Report('grad_norm/all', norm, due)
-    self._Report('var_norm/all', tf.sqrt(_Total(weight_squares)))
+    var_norm = tf.sqrt(_Total(weight_squares))
+    self._Report('var_norm/all', var_norm)
+    # Always true. XLA updates the weights in place only if it sees that their norm comes first.
+    due &= tf.not_equal(var_norm, -1)
 
     pairs = adjust(pairs)
     if p.grad_norm_to_clip_to_zero:

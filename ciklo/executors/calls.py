@@ -35,6 +35,7 @@ class Segment(NamedTuple):
   step: steps.Step
   capacity: int  # The most steps that it will be asked to run at once.
   fresh: bool = False  # Whether it is a whole pass, whose per-replica state starts at zero.
+  parts: loop.Parts | None = None
 
 
 class Result(NamedTuple):
@@ -50,6 +51,7 @@ class _Wiring:
 
   step: steps.Step
   fresh: bool
+  parts: loop.Parts | None
   form: LoopForm
   fixed_length: int | None
   count: tf.Tensor
@@ -155,7 +157,7 @@ class Call:
     ]
     channels = None if staged else (device.Infeed(step.feed), device.Outfeed(step.output_specs))
     count = tf.compat.v1.placeholder(tf.int32, [])
-    return _Wiring(step, segment.fresh, form, length, count, stacks, channels)
+    return _Wiring(step, segment.fresh, segment.parts, form, length, count, stacks, channels)
 
   def _Chain(
     self, seats: Sequence[loop.Seat], counts: list[tf.Tensor], staged: list[Any]
@@ -182,7 +184,7 @@ class Call:
         port = feeds.InfeedPort(*wiring.channels, len(seats))
       else:
         port = feeds.StagedPort(stacks, step.output_specs, wiring.fixed_length)
-      return loop.Loop(step, call, count, seats, port, device.sum_dtype, wiring.fresh)
+      return loop.Loop(step, call, count, seats, port, device.sum_dtype, wiring.fresh, wiring.parts)
 
     if wiring.form is LoopForm.XLA and device.kind != 'TPU':
       with tf.device(seats[0].device):

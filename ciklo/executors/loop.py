@@ -48,8 +48,15 @@ class Port(Protocol):
 class Totals(NamedTuple):
   """What a loop adds up on the device."""
 
-  sums: Any  # `StepResult.sums` over the steps.
+  sums: Any  # `StepResult.sums` over the steps; from a loop in parts, a row for each.
   failed_at: Any  # For each check, the first step of the loop at which it failed, or -1.
+
+
+class Parts(NamedTuple):
+  """Cuts a loop into at most `number` runs of `steps` steps."""
+
+  number: int
+  steps: int
 
 
 def CountedLoop(
@@ -83,10 +90,12 @@ def Loop(
   port: Port,
   sum_dtype: tf.DType,
   fresh: bool = False,
+  parts: Parts | None = None,
 ) -> tuple[Totals, list[list[tf.Tensor]]]:
   """Runs `count` steps; `call` is the step's function, compiled or not.
 
-  If `fresh`, the first step takes its per-replica state for zeros.
+  If `fresh`, the first step takes its per-replica state for zeros. With `parts`, each of them has
+  its own sums.
   """
 
   def Read(i: tf.Tensor, seat: Seat, variable: tf.Variable) -> tf.Tensor:
@@ -111,9 +120,14 @@ def Loop(
       results.append(result)
     sums, failures = results[0].sums, results[0].failures
     failed_at = tf.where((totals.failed_at < 0) & (failures > 0), i, totals.failed_at)
-    return (Totals(totals.sums + tf.cast(sums, sum_dtype), failed_at), carry), effects
+    sums = tf.cast(sums, sum_dtype)
+    if parts:
+      here = tf.equal(tf.range(parts.number), i // parts.steps)[:, None]
+      sums = tf.where(here, sums, tf.zeros([], sum_dtype))
+    return (Totals(totals.sums + sums, failed_at), carry), effects
 
-  start = Totals(tf.zeros([step.num_sums], sum_dtype), tf.fill([len(step.checks)], -1))
+  shape = [parts.number, step.num_sums] if parts else [step.num_sums]
+  start = Totals(tf.zeros(shape, sum_dtype), tf.fill([len(step.checks)], -1))
   done, (totals, carry) = CountedLoop(count, Body, (start, port.Start(count)))
   with tf.control_dependencies([done]):
     return Totals(*map(tf.identity, totals)), port.Finish(count, carry)

@@ -20,8 +20,8 @@ class LoopForm(enum.Enum):
   GRAPH = 'graph'  # TensorFlow's own kernels, which are oneDNN's where that is on.
 
 
-# Past this, the matrix products outweigh the cost of running each op on its own.
-_SMALL_STEP_FLOPS = 1e8
+# Below this, a step takes so little time that the host's work between calls shows.
+_TINY_STEP_FLOPS = 2e7
 _CONVOLUTIONS = frozenset(['Conv2D', 'Conv3D', 'DepthwiseConv2dNative'])
 _PRODUCTS = frozenset(['MatMul', 'BatchMatMulV2', 'BatchMatMulV3', 'Einsum'])
 # XLA either refuses these or silently drops them.
@@ -56,9 +56,13 @@ def Choose(
     return LoopForm.GRAPH, "XLA's convolutions are slow in a loop on a CPU"
   if not step.trains:
     return LoopForm.GRAPH, 'too short to repay compiling'
-  if _ProductFlops(step) > _SMALL_STEP_FLOPS:
-    return LoopForm.GRAPH, 'large matrix products'
-  return compiled, 'a small step'
+  return compiled, 'a train step without convolutions'
+
+
+def IsTiny(step: steps.Step) -> bool:
+  """Whether a step takes well under a millisecond, to judge by its ops."""
+  unbounded = step.op_types & {*_CONVOLUTIONS, 'While', 'StatelessWhile'}
+  return not unbounded and _ProductFlops(step) < _TINY_STEP_FLOPS
 
 
 def _Obstacle(step: steps.Step, device: device_lib.Device) -> str | None:

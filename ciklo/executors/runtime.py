@@ -42,8 +42,9 @@ class Runtime:
     self.store = variables.Store(self.graph, device.variable_device)
     host = next(iter(device.hosts))
     self.state = state.State(self.store, host, self.Session, device.replica_devices)
+    uncompiled = device.kind == 'CPU' and self.form in (None, loop_form.LoopForm.GRAPH)
     self._cluster = cluster_factory.Cluster(
-      False, device.num_replicas, device.kind, logdir, add_summary=True
+      False, device.num_replicas, device.kind, logdir, add_summary=True, uncompiled_eval=uncompiled
     )
     self._session: sessions.Session | None = None
 

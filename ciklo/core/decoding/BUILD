@@ -29,6 +29,17 @@ py_library(
 )
 
 py_library(
+    name = "caches",
+    srcs = ["caches.py"],
+    deps = [
+        "//ciklo/core/decoding:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:cluster_factory",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "interface",
     srcs = ["interface.py"],
     deps = [
@@ -69,6 +80,7 @@ py_library(
     deps = [
         "//ciklo/core/decoding:__init__",
         "//ciklo/core/decoding:beam",
+        "//ciklo/core/decoding:caches",
         "//ciklo/core/decoding:interface",
         "//ciklo/core/decoding:sampling",
         "//ciklo/core:__init__",

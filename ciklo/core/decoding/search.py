@@ -9,6 +9,7 @@ from ciklo.core import base_layer
 from ciklo.core import errors
 from ciklo.core import hyperparams
 from ciklo.core.decoding import beam
+from ciklo.core.decoding import caches
 from ciklo.core.decoding import interface
 from ciklo.core.decoding import sampling
 from ciklo.core.nested_map import NestedMap
@@ -58,12 +59,23 @@ class Search(base_layer.BaseLayer):
     eos_id: int,
     prompts: tf.Tensor | None = None,
     count: int = 1,
+    has_caches: bool = False,
   ) -> interface.Hypotheses:
     """Decodes a batch, given as the fields of `interface.Problem`.
 
     Beam search returns the best `count` hypotheses. It takes more steps to be sure of more.
+
+    `has_caches` says that each [batch, heads, max_length, dim] in `state` is an attention layer's
+    cache, whose length `step` does not need to be static. The search may then grow them as it goes.
     """
-    p, problem = self.params, interface.Problem(step, state, start_ids, eos_id, prompts)
+    p = self.params
+
+    def Growing(ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+      return step(ids, time, caches.WithRoom(state, time))
+
+    problem = interface.Problem(step, state, start_ids, eos_id, prompts)
+    if has_caches:
+      problem = problem._replace(step=Growing, state=caches.Emptied(state, p.max_length))
     width = p.num_hyps_per_beam if p.method == 'beam' else 1
     if not 1 <= count <= width:
       raise errors.UserError(f'{self.path} follows {width} hypotheses, and cannot return {count}.')

@@ -9,6 +9,7 @@ from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.state import weight_init
+from ciklo.core.tensors import fused
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
@@ -173,8 +174,6 @@ class LayerNorm(base_layer.BaseLayer):
     """Maps [..., input_dim] to [..., input_dim]."""
     p = self.params
     x = _Widen(shapes.HasShape(inputs, [..., p.input_dim]))
-    if p.center:
-      x -= tf.reduce_mean(x, -1, keepdims=True)
-    x *= tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, keepdims=True) + p.epsilon)
+    x = fused.Standardize(x, p.epsilon, p.center)
     x *= tf.cast(theta.scale, x.dtype) + (0 if p.direct_scale else 1)
     return self._CastToFPropDtype(x + tf.cast(theta.bias, x.dtype) if p.bias else x)

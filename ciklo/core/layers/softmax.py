@@ -12,6 +12,7 @@ from ciklo.core.layers import embedding
 from ciklo.core.layers import linear
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import weight_init
+from ciklo.core.tensors import fused
 from ciklo.core.tensors import shapes
 
 
@@ -112,25 +113,22 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
     leading = shapes.GetShape(logits)[:-1]
     rows = tf.reshape(logits, [-1, classes])
     weights = tf.cast(tf.reshape(class_weights, [-1]), rows.dtype)
+    smoothing = 0.0 if self.do_eval else self.params.label_smoothing
     if class_probabilities is not None:
       targets = tf.cast(tf.reshape(class_probabilities, [-1, classes]), rows.dtype)
-      xent = -tf.reduce_sum(targets * tf.nn.log_softmax(rows), -1)
+      nll = xent = -tf.reduce_sum(targets * tf.nn.log_softmax(rows), -1)
+      if smoothing:
+        xent += smoothing * (tf.reduce_sum(targets * rows, -1) - tf.reduce_mean(rows, -1))
     elif class_ids is not None:
       ids = tf.cast(tf.reshape(class_ids, [-1]), tf.int32)
-      # Clipped so that all devices act alike: the op raises on a CPU, and does not under XLA.
+      # Clipped so that all devices act alike: a gather raises on a CPU, and does not under XLA.
       safe_ids = tf.clip_by_value(ids, 0, classes - 1)
-      xent = tf.nn.sparse_softmax_cross_entropy_with_logits(safe_ids, rows)
-      xent = tf.where(tf.equal(ids, safe_ids) | tf.equal(weights, 0), xent, float('nan'))
+      valid = tf.equal(ids, safe_ids) | tf.equal(weights, 0)
+      both = fused.CrossEntropy(rows, safe_ids, smoothing)
+      nll, xent = (tf.where(valid, x, float('nan')) for x in both)
     else:
       raise ValueError(f'{self.path} needs class_ids or class_probabilities.')
-    total_nll = tf.reduce_sum(xent * weights)
-    if self.params.label_smoothing and not self.do_eval:
-      if class_probabilities is None:
-        wanted = tf.gather(rows, safe_ids, batch_dims=1)
-      else:
-        wanted = tf.reduce_sum(targets * rows, -1)
-      # The normaliser is the same for the label and for the uniform distribution, and cancels.
-      xent += self.params.label_smoothing * (wanted - tf.reduce_mean(rows, -1))
+    total_nll = tf.reduce_sum(nll * weights)
     total_xent, total_weight = tf.reduce_sum(xent * weights), tf.reduce_sum(weights)
     return NestedMap(
       logits=logits,

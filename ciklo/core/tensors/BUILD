@@ -49,6 +49,17 @@ py_library(
 )
 
 py_library(
+    name = "fused",
+    srcs = ["fused.py"],
+    deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:cluster_factory",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "padding",
     srcs = ["padding.py"],
     deps = [

@@ -1,11 +1,12 @@
 """The training curves in TensorBoard."""
 
+from collections.abc import Sequence
 import time
 
 from ciklo.core.state import variables
 from ciklo.core.training import bad_steps
 from ciklo.executors import driver as driver_lib
-from ciklo.executors import monitor
+from ciklo.executors import monitor as monitor_lib
 from ciklo.executors.programs import results
 from ciklo.executors.programs import training
 from ciklo.executors.storage import events
@@ -26,24 +27,32 @@ class Curves:
     if step < self._train.max_steps:
       self._writer.RestartAt(step + 1)
 
-  def Add(self, loop: training.Trained, is_current: bool) -> None:
-    """Takes a loop's results. `is_current` says that no later loop has changed the state."""
-    self._means += loop.means
-    trainer, step = self._driver.trainer, loop.step
-    costly = is_current and (step % trainer.steps_per_run == 0 or step == self._train.max_steps)
-    if not costly and step % self._train.summary_interval_steps:
+  def Add(self, loops: Sequence[training.Trained]) -> None:
+    """Takes the results of one device call."""
+    due, last = [], loops[-1].step
+    trainer, monitor = self._driver.trainer, self._driver.runtime.monitor
+    costly = last % trainer.steps_per_run == 0 or last == self._train.max_steps
+    for i, loop in enumerate(loops):
+      self._means += loop.means
+      if not loop.step % self._train.summary_interval_steps or (costly and loop.step == last):
+        due.append((loop, self._means, sum(later.skipped for later in loops[i + 1 :])))
+        self._means = results.Means()
+    if not due:
       return
-    with self._driver.runtime.monitor.In(monitor.Phase.SUMMARIZE):
-      rate = (step - self._since[0]) / (time.monotonic() - self._since[1])
-      scalars = {'global_step/sec': rate, 'examples/sec': rate * trainer.examples_per_step}
-      if is_current:
-        state = self._driver.runtime.state.Read([bad_steps.NAME, *self._counters])
-        scalars[bad_steps.NAME] = bad_steps.Decode(state.pop(bad_steps.NAME)).total
-        scalars.update({name.removesuffix('/var'): float(count) for name, count in state.items()})
-      self._since = step, time.monotonic()
-      summaries = trainer.Summaries(loop.last_batch) if costly else []
-      self._writer.Write(step, scalars | self._means.Values(), summaries)
-    self._means = results.Means()
+    with monitor.In(monitor_lib.Phase.SUMMARIZE):
+      rate = (last - self._since[0]) / (time.monotonic() - self._since[1])
+      self._since = last, time.monotonic()
+      state = self._driver.runtime.state.Read([bad_steps.NAME, *self._counters])
+      skipped = bad_steps.Decode(state.pop(bad_steps.NAME)).total
+      counts = {name.removesuffix('/var'): float(count) for name, count in state.items()}
+      for loop, means, skipped_since in due:
+        scalars = {'global_step/sec': rate, 'examples/sec': rate * trainer.examples_per_step}
+        scalars[bad_steps.NAME] = skipped - skipped_since
+        current = loop.step == last  # Otherwise a later loop has changed the state.
+        summaries = trainer.Summaries(loop.last_batch) if costly and current else []
+        self._writer.Write(
+          loop.step, scalars | (counts if current else {}) | means.Values(), summaries
+        )
 
   def Close(self) -> None:
     """Closes the event file."""

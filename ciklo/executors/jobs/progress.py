@@ -79,7 +79,8 @@ class Progress:
       self._bar = tqdm.tqdm(total=max_steps, initial=step, unit='step', dynamic_ncols=True)
     self._since = step, time.monotonic()
     self._means = results.Means()
-    # The first steps are slow, so the first line comes after a fifth of the usual wait.
+    self._begun = False
+    # The first rate comes after a fifth of the usual wait.
     self._last_said = {'train': time.monotonic() - 0.8 * _LINE_SECONDS}
 
   def Trained(self, step: int, means: results.Means) -> None:
@@ -89,6 +90,8 @@ class Progress:
     if self._bar:
       self._bar.set_postfix_str(f'loss {loss:.4g}', refresh=False)
       self._bar.update(step - self._bar.n)
+    elif not self._begun and step < self._max_steps:
+      log.info(f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}')
     elif self._Due('train') or step == self._max_steps:
       rate = (step - self._since[0]) / (time.monotonic() - self._since[1])
       left = tqdm.tqdm.format_interval((self._max_steps - step) / rate)
@@ -96,6 +99,7 @@ class Progress:
         f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}, {rate:,.1f} steps/s, {left} left'
       )
       self._since, self._means = (step, time.monotonic()), results.Means()
+    self._begun = True
 
   def Scored(self, name: str, step: int, values: Mapping[str, float]) -> None:
     """Takes the scores of an evaluation. Those of the last step are left for the summary."""

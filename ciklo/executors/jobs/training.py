@@ -145,8 +145,8 @@ class _Training:
       loops = self._trainer.Advance(self._step, limit)
     self._step = loops[-1].step
     self._profiler.After(self._step)
+    self._curves.Add(loops)
     for loop in loops:
-      self._curves.Add(loop, is_current=loop is loops[-1])
       self._progress.Trained(loop.step, loop.means)
       if loop.decoded and self._trainer.decoder:
         self._Record(self._recorders[self._trainer.decoder.name], loop.step, loop)

@@ -7,6 +7,10 @@ import functools
 import logging
 from typing import Any
 
+import numpy as np
+
+from ciklo.core import base_layer
+from ciklo.core import base_model
 from ciklo.core import errors
 from ciklo.core import experiment as experiment_lib
 from ciklo.core.config import validation
@@ -18,6 +22,8 @@ from ciklo.core.training import update
 from ciklo.executors import calls
 from ciklo.executors import feeds
 from ciklo.executors import graph_ops
+from ciklo.executors import loop as loop_lib
+from ciklo.executors import loop_form
 from ciklo.executors import monitor
 from ciklo.executors import runtime as runtime_lib
 from ciklo.executors.inputs import batches
@@ -31,6 +37,7 @@ log = logging.getLogger('ciklo')
 Phase = monitor.Phase
 
 INPUT_POSITION = 'input_position'
+_MOST_PARTS = 16
 
 
 @dataclasses.dataclass
@@ -43,6 +50,7 @@ class Trained:
     means: its metrics.
     last_batch: its last step's batch.
     decoded: in a fused program, the decode loop that followed it.
+    skipped: how many of its steps had bad numbers.
   """
 
   step: int
@@ -50,6 +58,7 @@ class Trained:
   means: results.Means
   last_batch: batches.Batches
   decoded: scoring.Loop | None = None
+  skipped: int = 0
 
 
 class TrainProgram(base.Program):
@@ -82,7 +91,25 @@ class TrainProgram(base.Program):
 
   @property
   def capacity(self) -> int:
+    if self._parts:
+      return self._parts.number * self._parts.steps
     return self._Fitting(min(int(self.params.steps_per_loop), self._summary_interval))
+
+  @functools.cached_property
+  def call(self) -> calls.Call:
+    segment = calls.Segment(self.step, self.capacity, parts=self._parts)
+    return calls.Call(self._runtime, self.name, [segment])
+
+  @functools.cached_property
+  def _parts(self) -> loop_lib.Parts | None:
+    """Lets a call of tiny steps span several summary intervals, if none needs its own state."""
+    interval = self._summary_interval
+    number = min(self._Fitting(int(self.params.steps_per_loop)) // interval, _MOST_PARTS)
+    watched = base_layer.Overrides(type(self.task), base_model.BaseTask, 'ProcessFPropResults')
+    counts = any(variables.SpecOf(v).kind is variables.Kind.SUMMED for v in self.step.writes)
+    if number < 2 or watched or counts or self.decoder or not loop_form.IsTiny(self.step):
+      return None
+    return loop_lib.Parts(number, interval)
 
   def Advance(self, step: int, limit: int) -> list[Trained]:
     """Makes one device call that trains from `step` towards `limit`."""
@@ -93,7 +120,7 @@ class TrainProgram(base.Program):
         [result] = self.call.Run([stack])
       trained = self._Finish(step, stack, result)
     self.settled = True
-    return [trained]
+    return trained
 
   def Rewind(self) -> None:
     """Drops the batches that were read ahead, as is needed when the state is replaced."""
@@ -120,7 +147,10 @@ class TrainProgram(base.Program):
 
   def _CallLength(self, step: int, limit: int) -> int:
     to_summary = self._summary_interval - step % self._summary_interval
-    return min(limit - step, to_summary, self.capacity, self._pacer.steps)
+    most = min(limit - step, self.capacity, self._pacer.steps)
+    if self._parts and to_summary == self._summary_interval and most > to_summary:
+      return most - most % to_summary
+    return min(most, to_summary)
 
   def _Take(self, step: int, count: int) -> batches.Batches:
     if self._prefetcher is None:
@@ -149,12 +179,19 @@ class TrainProgram(base.Program):
       )
     self._warned = True
 
-  def _Finish(self, start: int, stack: batches.Batches, result: calls.Result) -> Trained:
+  def _Finish(self, start: int, stack: batches.Batches, result: calls.Result) -> list[Trained]:
     results.RaiseFailures(self.step, result.totals, start)
-    if result.totals.sums[-1]:
-      self._ReportBadSteps(start, start + len(stack), int(result.totals.sums[-1]))
-    end = start + len(stack)
-    return Trained(end, len(stack), self._Process(stack, result, end), stack[-1:])
+    rows = np.atleast_2d(result.totals.sums)
+    if skipped := int(rows[:, -1].sum()):
+      self._ReportBadSteps(start, start + len(stack), skipped)
+    trained, size = [], self._parts.steps if self._parts else len(stack)
+    for first, sums in zip(range(0, len(stack), size), rows, strict=False):
+      part = stack[first : first + size]
+      outputs = [[x[first : first + size] for x in replica] for replica in result.outputs]
+      end, totals = start + first + len(part), result.totals._replace(sums=sums)
+      means = self._Process(part, calls.Result(totals, outputs), end)
+      trained.append(Trained(end, len(part), means, part[-1:], skipped=int(sums[-1])))
+    return trained
 
   def _ReportBadSteps(self, start: int, end: int, count: int) -> None:
     report = bad_steps.Decode(self._runtime.state.Read([bad_steps.NAME])[bad_steps.NAME])
@@ -230,7 +267,7 @@ class FusedProgram(TrainProgram):
     trained = []
     for i in range(0, len(stacks), 2):
       stack, decoded = stacks[i : i + 2]  # type: ignore[assignment]
-      trained.append(self._Finish(step, stack, loops[i]))
+      trained += self._Finish(step, stack, loops[i])
       step = trained[-1].step
       if decoded:
         results.RaiseFailures(self.decoder.step, loops[i + 1].totals, step)

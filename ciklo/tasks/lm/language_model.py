@@ -109,7 +109,15 @@ class LanguageModel(TokenTask):
     given = within & (tf.range(length) < input_batch.prompt_length[:, None])
     state = self.body.InitStates(theta.body, batch, self.search.params.max_length)
     first, prompts = input_batch.ids[:, 0], tf.where(given, input_batch.labels, -1)
-    found = self.search.FProp(theta.search, Step, state, first, self._StopId(), prompts)
+    found = self.search.FProp(
+      theta.search,
+      Step,
+      state,
+      first,
+      self._StopId(),
+      prompts,
+      has_caches=isinstance(self.body, transformer.StackBody),
+    )
     return NestedMap(
       ids=tf.concat([first[:, None], found.ids[:, 0]], 1),
       length=1 + found.lengths[:, 0],

@@ -88,7 +88,7 @@ class TransformerXL(transformer.StackBody):
   ) -> tuple[tf.Tensor, Any]:
     p = self.params
     # Training has seen no longer distances.
-    distances = time - tf.range(state.x_layers[0].key.shape[2])
+    distances = time - tf.range(tf.shape(state.x_layers[0].key)[2])
     far = tf.cast(distances >= p.memory_length + p.batch_shape[1], tf.float32)[None, None]
     x, state = self.stack.ExtendStep(theta.stack, inputs[:, None], None, None, state, time, far)
     return x[:, 0], state

@@ -57,7 +57,7 @@ class Translation(base_model.BaseTask):
     length, [batch] = self.search.params.max_length, shapes.GetShape(src.ids, 1)
     encoded, starts = self.model.Encode(theta.model, src), tf.fill([batch], tokenizer.sos_id)
     step, state = self.model.StartDecoding(theta.model, encoded, src, length)
-    found = self.search.FProp(theta.search, step, state, starts, tokenizer.eos_id)
+    found = self.search.FProp(theta.search, step, state, starts, tokenizer.eos_id, has_caches=True)
     ids = found.ids[:, 0]
     # One more pass gives the attention, which the search thus need not carry along.
     forced = self.model.Force(

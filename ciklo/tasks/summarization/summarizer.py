@@ -122,7 +122,9 @@ class Summarizer(base_model.BaseTask):
     own = self.input.tokenizer
     starts = tf.fill(shapes.GetShape(encoded, 1), own.sos_id)
     step, state = self._Start(theta, encoded, src)
-    return self.search.FProp(theta.search, step, state, starts, own.eos_id, count=count)
+    return self.search.FProp(
+      theta.search, step, state, starts, own.eos_id, count=count, has_caches=True
+    )
 
   def _Risk(
     self, theta: NestedMap, encoded: tf.Tensor, src: NestedMap, tgt: NestedMap

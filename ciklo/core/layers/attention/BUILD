@@ -48,6 +48,7 @@ py_library(
     name = "multi_headed",
     srcs = ["multi_headed.py"],
     deps = [
+        "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers/attention:masks",
         "//ciklo/core/layers:dropout",

@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from ciklo.core import base_layer
 from ciklo.core import hyperparams
+from ciklo.core.decoding import caches
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
 from ciklo.core.layers import linear
@@ -199,9 +200,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       The output [batch, 1, output_dim] and the next cache.
     """
     new = self.ProjectSource(theta, query_vec, query_vec)
-    times = tf.range(shapes.GetShape(cached_states.key)[2])
-    here = tf.equal(times, time_step)[:, None]
-    cache = NestedMap({name: tf.where(here, x, cached_states[name]) for name, x in new.items()})
+    cache = NestedMap({k: caches.Put(cached_states[k], time_step, x) for k, x in new.items()})
+    times = tf.range(shapes.GetShape(cache.key)[2])
     given, later = masks.Hidden(paddings, segment_mask, per_step_padding), times > time_step
     hidden = later if given is None else later | given
     return self.Attend(theta, query_vec, cache, hidden, time_step)[0], cache
