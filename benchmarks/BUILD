@@ -103,6 +103,17 @@ py_library(
 )
 
 py_library(
+    name = "inputs",
+    srcs = ["inputs.py"],
+    deps = [
+        "//ciklo/executors:driver",
+        "//ciklo/executors:monitor",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "memory",
     srcs = ["memory.py"],
     deps = ["//benchmarks:timing"],
@@ -115,9 +126,42 @@ py_library(
 )
 
 py_library(
+    name = "scaled",
+    srcs = ["scaled.py"],
+    deps = [
+        "//benchmarks:workloads",
+        "//ciklo/core:batch_major_attention",
+        "//ciklo/core:program",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "speed",
     srcs = ["speed.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:speed_report",
+        "//benchmarks:timing",
+        "//ciklo/executors:process",
+    ],
+)
+
+py_library(
+    name = "speed_report",
+    srcs = ["speed_report.py"],
     deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "startup",
+    srcs = ["startup.py"],
+    deps = [
+        "//benchmarks:timing",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
 )
 
 py_library(

@@ -1,35 +1,99 @@
-"""Steps per second of Ciklo and of Lingvo, on one task file, in turns."""
+"""Trains the four workloads in Ciklo and in its peers, in turns, and prints the tables."""
 
 import argparse
-import os
+import collections
+from collections.abc import Callable
+import functools
 import pathlib
 import re
 import statistics
+import subprocess
+import sys
 import tempfile
+import timeit
 
+import numpy as np
+
+from benchmarks import speed_report
 from benchmarks import timing
+from benchmarks.peers import install
+from ciklo.executors import process
+
+# Of each peer's options, those that were the fastest on a workload; see docs/speed.md.
+_KERAS_OPTIONS = {'Lstm': ['jit', 'unroll'], 'Transformer': ['jit']}
+_TORCH_OPTIONS = {'Lstm': ['compile']}
+_MATRIX_SIZE = 2048
+
+
+def _Systems(folder: str, ported: str, workload: str) -> dict[str, Callable[[], timing.Run]]:
+  """Returns a way to run `workload` once for each system. `ported` has Lingvo's task file."""
+  lingvo, keras, torch = (install.Python(folder, x) for x in ('lingvo', 'keras', 'torch'))
+  lingvo = [lingvo, '-m', 'lingvo.trainer', f'--model=workloads.{workload}', '--logtostderr']
+  lingvo += ['--run_locally=cpu', '--mode=sync', '--job=controller,trainer_client']
+  keras = [keras, 'benchmarks/peers/train_keras.py', workload]
+  torch = [torch, 'benchmarks/peers/train_torch.py', workload, *_TORCH_OPTIONS.get(workload, [])]
+  one_dnn, run = (
+    {'TF_ENABLE_ONEDNN_OPTS': '1'},
+    functools.partial(functools.partial, timing.Measure),
+  )
+  return {
+    speed_report.SAME_FILE: run([*timing.TRAINER, f'--model=benchmarks.workloads.{workload}']),
+    speed_report.LINGVO: run(lingvo, cwd=ported),
+    'Lingvo with oneDNN': run(lingvo, cwd=ported, env=one_dnn),
+    'Keras on JAX': run([*keras, 'jit'], env={'KERAS_BACKEND': 'jax', 'JAX_PLATFORMS': 'cpu'}),
+    'Keras on TensorFlow': run(
+      [*keras, *_KERAS_OPTIONS.get(workload, [])], env={'KERAS_BACKEND': 'tensorflow', **one_dnn}
+    ),
+    speed_report.ARRAYS: run([*timing.TRAINER, f'--model=benchmarks.from_arrays.{workload}']),
+    'PyTorch': run(torch),
+  }
+
+
+def _PrintMatmulRate() -> None:
+  """Prints the FLOP/s of a large float32 product, in the faster of TensorFlow and NumPy."""
+  process.ImportTensorFlow()
+  import tensorflow as tf
+
+  x = np.random.default_rng(0).random([_MATRIX_SIZE] * 2, np.float32)
+  times = [timeit.repeat(lambda y=y: y @ y, number=1, repeat=9) for y in (tf.constant(x), x)]
+  print(2 * _MATRIX_SIZE**3 / min(map(statistics.median, times)))
+
+
+def _MatmulRate() -> float:
+  # In a process of its own, since importing TensorFlow sets variables that peers would inherit.
+  code = 'from benchmarks import speed; speed._PrintMatmulRate()'
+  return float(subprocess.check_output([sys.executable, '-c', code], cwd=timing.FOLDER.parent))
 
 
 def Main() -> None:
+  workloads = list(speed_report.WORKLOADS)
   parser = argparse.ArgumentParser(description=__doc__)
-  parser.add_argument('lingvo', help='the Python that benchmarks/install_lingvo has written')
+  parser.add_argument('folder', metavar='DIR', help="where the peers' environments are kept")
   parser.add_argument('--rounds', type=int, default=3)
+  parser.add_argument('--workloads', nargs='+', choices=workloads, default=workloads)
+  parser.add_argument('--chart', metavar='PNG', help='where to draw the steps per second')
   args = parser.parse_args()
-  lingvo = [os.path.abspath(args.lingvo), '-m', 'lingvo.trainer', '--logtostderr']
-  lingvo += ['--run_locally=cpu', '--mode=sync', '--job=controller,trainer_client']
+  runs: speed_report.Runs = collections.defaultdict(lambda: collections.defaultdict(list))
+  rates = collections.defaultdict(list)
   with tempfile.TemporaryDirectory() as ported:
     text = (timing.FOLDER / 'workloads.py').read_text()
     pathlib.Path(ported, 'workloads.py').write_text(
       re.sub(r'(?m)^(from|import) ciklo', r'\1 lingvo', text)
     )
-    for name in ('Mlp', 'Conv'):
-      model, ours, theirs = f'--model=workloads.{name}', [], []
-      for _ in range(args.rounds):
-        ours.append(timing.StepsPerSecond([*timing.TRAINER, model]))
-        theirs.append(timing.StepsPerSecond([*lingvo, model], ported))
-      ratio = statistics.median(ours) / statistics.median(theirs)
-      rates = f'Ciklo {timing.Spread(ours)}, Lingvo {timing.Spread(theirs)}'
-      print(f'{name}: {rates} steps/s: {ratio:.2f} times', flush=True)
+    for turn in range(args.rounds):
+      for workload in args.workloads:
+        systems = list(_Systems(args.folder, ported, workload).items())
+        rates[workload].append(_MatmulRate())
+        print(f'{rates[workload][-1] / 1e9:.0f} GFLOP/s', file=sys.stderr, flush=True)
+        for system, measure in systems[:: -1 if turn % 2 else 1]:
+          run, wanted = measure(), speed_report.WORKLOADS[workload].parameters
+          print(f'{workload}, {system}: {run}', file=sys.stderr, flush=True)
+          if run.parameters != wanted:
+            sys.exit(f'{workload} has {run.parameters} parameters in {system}, not {wanted}.')
+          runs[workload][system].append(run)
+  print(speed_report.Tables(runs, rates))
+  if args.chart:
+    speed_report.Chart(runs, args.chart)
 
 
 if __name__ == '__main__':

@@ -1,6 +1,6 @@
-"""Times a trainer from outside, by the steps that it logs."""
+"""Times a trainer from outside, by the steps that it logs. It needs Linux."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 import contextlib
 import os
 import pathlib
@@ -10,18 +10,41 @@ import subprocess
 import sys
 import tempfile
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 FOLDER = pathlib.Path(__file__).absolute().parent
 TRAINER = [sys.executable, '-m', 'ciklo.trainer']
-ENDLESS = '--model_params_override=task.train.max_steps:1000000000'
-_STEP = re.compile(r'(?:^step |\bstep: *)([\d,]+)')  # Ciklo's lines, and Lingvo's.
+# These match the lines of Ciklo and the peers' scripts, and then Lingvo's.
+_STEP = re.compile(r'(?:^step |\bstep: *)([\d,]+)')
+_PARAMETERS = re.compile(r'([\d,]+) parameters|total #params: *([\d,]+)')
+# Ciklo logs 2 seconds after its first step, and then every 10.
+_WARM_UP_SECONDS, _TIMED_SECONDS = 1.5, 9.5
+
+
+class Point(NamedTuple):
+  """A logged step."""
+
+  seconds: float  # Since the process was started.
+  step: int
+  pid: int
+  parameters: int | None
+
+
+class Run(NamedTuple):
+  """What one run of a trainer measured."""
+
+  steps_per_second: float
+  first_step_seconds: float
+  peak_mib: float
+  parameters: int | None
 
 
 @contextlib.contextmanager
-def Started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen]:
+def Started(
+  command: Sequence[Any], env: Mapping[str, str] | None = None, **options: Any
+) -> Iterator[subprocess.Popen]:
   """Yields a process, and kills it afterwards."""
-  env = os.environ | {'NO_GCE_CHECK': 'true'}
+  env = {**os.environ, 'NO_GCE_CHECK': 'true', **(env or {})}
   with subprocess.Popen(command, env=env, text=True, errors='replace', **options) as process:
     try:
       yield process
@@ -29,27 +52,42 @@ def Started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
       process.kill()
 
 
-def Steps(command: Sequence[str], cwd: Any = FOLDER) -> Iterator[tuple[float, int, int]]:
-  """Trains in a new directory, and yields (time, step, process id) for each step that is logged."""
-  pipes = {'stdout': subprocess.PIPE, 'stderr': subprocess.STDOUT}
+def Steps(command: Sequence[str], cwd: Any = FOLDER.parent, **options: Any) -> Iterator[Point]:
+  """Trains in a new directory, and yields each step that is logged."""
+  options |= {'stdout': subprocess.PIPE, 'stderr': subprocess.STDOUT, 'cwd': cwd}
   with tempfile.TemporaryDirectory() as logdir:
-    with Started([*command, f'--logdir={logdir}'], cwd=cwd, **pipes) as process:
-      line = ''
+    start, line, parameters = time.monotonic(), '', None
+    with Started([*command, f'--logdir={logdir}'], **options) as process:
       for line in process.stdout:
-        if found := _STEP.search(line):
-          yield time.monotonic(), int(found[1].replace(',', '')), process.pid
+        if found := _PARAMETERS.search(line):
+          parameters = _Number(found[1] or found[2])
+        if (found := _STEP.search(line)) and _Number(found[1]):
+          yield Point(time.monotonic() - start, _Number(found[1]), process.pid, parameters)
   raise SystemExit(f'{" ".join(command)} has ended: {line}')
 
 
-def StepsPerSecond(command: Sequence[str], cwd: Any = FOLDER) -> float:
-  """Returns the rate over about 20 seconds, which start 5 or more after the first logged step."""
-  with contextlib.closing(Steps(command, cwd)) as steps:
-    first = next(point for point in steps if point[1])
-    start = next(point for point in steps if point[0] > first[0] + 5)
-    end = next(point for point in steps if point[0] > start[0] + 19)
-  return (end[1] - start[1]) / (end[0] - start[0])
+def Measure(command: Sequence[str], **options: Any) -> Run:
+  """Times about 10 seconds of training, after a warm-up."""
+  with contextlib.closing(Steps(command, **options)) as steps:
+    first = next(steps)
+    start = next(x for x in steps if x.seconds > first.seconds + _WARM_UP_SECONDS)
+    end = next(x for x in steps if x.seconds > start.seconds + _TIMED_SECONDS)
+    rate = (end.step - start.step) / (end.seconds - start.seconds)
+    return Run(rate, first.seconds, Mib(end.pid, 'VmHWM'), end.parameters)
+
+
+def Mib(pid: int, field: str) -> float:
+  """Returns a process's resident memory: 'VmRSS' for the present and 'VmHWM' for the peak."""
+  status = pathlib.Path(f'/proc/{pid}/status').read_text()
+  return int(status.partition(f'{field}:')[2].split()[0]) / 1024
+
+
+def _Number(text: str) -> int:
+  return int(text.replace(',', ''))
 
 
 def Spread(values: Sequence[float]) -> str:
   """Returns the median, with the lowest and the highest."""
-  return f'{statistics.median(values):,.1f} ({min(values):,.1f} to {max(values):,.1f})'
+  digits = int(statistics.median(values) < 100)
+  middle, low, high = (f'{pick(values):,.{digits}f}' for pick in (statistics.median, min, max))
+  return f'{middle} ({low} to {high})'

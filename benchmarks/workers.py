@@ -17,7 +17,8 @@ def _Rate(count: int) -> float:
     for task, core in enumerate(sorted(os.sched_getaffinity(0))[:count]):
       worker = ['taskset', '-c', str(core), *timing.TRAINER, '--job=worker', f'--task={task}', spec]
       stack.enter_context(timing.Started(worker, stderr=subprocess.DEVNULL))
-    return count * _BATCH * timing.StepsPerSecond([*timing.TRAINER, '--model=workloads.Conv', spec])
+    run = timing.Measure([*timing.TRAINER, '--model=benchmarks.workloads.Conv', spec])
+    return count * _BATCH * run.steps_per_second
 
 
 def Main() -> None:

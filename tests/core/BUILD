@@ -7,6 +7,24 @@ package(
 )
 
 py_test(
+    name = "caches_test",
+    size = "large",
+    srcs = [
+        "caches_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/caches_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/decoding:search",
+        "//ciklo/core:batch_major_attention",
+        "//ciklo/core:cluster_factory",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "ctc_test",
     size = "large",
     srcs = [

@@ -26,6 +26,28 @@ py_test(
 )
 
 py_test(
+    name = "long_calls_test",
+    size = "large",
+    srcs = [
+        "long_calls_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/long_calls_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_model",
+        "//ciklo/executors/jobs:curves",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "loop_test",
     size = "large",
     srcs = [

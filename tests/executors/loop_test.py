@@ -153,7 +153,7 @@ def test_fused_equals_train_then_decode(form, feed, replicas, epochs):
     ('', {}, 'xla'),
     ('', {'feed': 'infeed'}, 'xla_step'),
     ('', {'replicas': 2}, 'graph'),
-    ('task.width : 200000', {}, 'graph'),
+    ('task.width : 200000', {}, 'xla'),
   ],
 )
 def test_the_form_is_chosen_by_rule(overrides, options, form):

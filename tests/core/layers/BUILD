@@ -60,6 +60,8 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/layers:__init__",
+        "//ciklo/core/layers:activations",
+        "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:spectral",
         "//ciklo/core:cluster_factory",
         "//:everything",

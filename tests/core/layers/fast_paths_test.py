@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from ciklo.core import cluster_factory
 from ciklo.core import layers
+from ciklo.core.layers import activations
+from ciklo.core.tensors import fused
 from ciklo.core.tensors import spectral
 
 
@@ -56,9 +58,9 @@ def test_pooling_ahead_of_bias_and_relu_changes_nothing():
 
 def test_fused_batch_norm_equals_the_padded_form():
   p = layers.BatchNormLayer.Params().Set(name='bn', dim=3, decay=0.5)
-  fused, plain = p.Instantiate(), p.Instantiate()
-  AssertSameWithGradients(fused, lambda x: plain(x, tf.zeros([2, 2, 2, 1])), 3 + Random(2, 2, 2, 3))
-  np.testing.assert_allclose(fused.vars.Flatten(), plain.vars.Flatten(), rtol=1e-5)
+  joint, plain = p.Instantiate(), p.Instantiate()
+  AssertSameWithGradients(joint, lambda x: plain(x, tf.zeros([2, 2, 2, 1])), 3 + Random(2, 2, 2, 3))
+  np.testing.assert_allclose(joint.vars.Flatten(), plain.vars.Flatten(), rtol=1e-5)
 
 
 @pytest.mark.parametrize('stride', [(1, 1), (2, 3)])
@@ -69,3 +71,56 @@ def test_a_filter_larger_than_the_image_pads_as_tensorflow_does(window, stride):
   x = tf.random.stateless_normal([2, 3, 4, 2], [1, 2])
   expected = tf.nn.conv2d(x, layer.theta.w, stride, 'SAME')
   np.testing.assert_allclose(layer.FProp(layer.theta, x)[0], expected, atol=1e-5)
+
+
+def TwoDerivatives(fn, x):
+  """Returns fn(x), a gradient of it and the gradient of that one's norm, as a graph gives them."""
+
+  @tf.function(autograph=False)
+  def All(x):
+    y = fn(x)
+    [first] = tf.gradients(y, x, Random(*y.shape))
+    return y, first, tf.gradients(tf.nn.l2_loss(first), x)[0]
+
+  return All(x)
+
+
+def AssertSameToSecondOrder(f, g, x):
+  for a, b in zip(TwoDerivatives(f, x), TwoDerivatives(g, x), strict=True):
+    np.testing.assert_allclose(a, b, atol=1e-4 * max(np.abs(b).max(), 1))
+
+
+@pytest.mark.parametrize('center', [True, False])
+def test_standardizing_has_the_derivatives_of_its_equation(center):
+  def Plain(x):
+    x -= tf.reduce_mean(x, -1, keepdims=True) * center
+    return x / tf.sqrt(tf.reduce_mean(x * x, -1, keepdims=True) + 0.1)
+
+  AssertSameToSecondOrder(lambda x: fused.Standardize(x, 0.1, center), Plain, 1 + Random(2, 3, 5))
+
+
+@hypothesis.settings(max_examples=6)
+@hypothesis.given(st.integers(1, 9), st.sampled_from([0.0, 0.2]), st.sampled_from([0.0, 200.0]))
+def test_cross_entropy_has_the_derivatives_of_its_equation(classes, smoothing, offset):
+  ids = tf.range(4) % classes
+
+  def Plain(x):
+    targets = [tf.one_hot(ids, classes) * (1 - s) + s / classes for s in (0, smoothing)]
+    return -tf.reduce_sum(tf.stack(targets) * tf.nn.log_softmax(x), -1)
+
+  def Fused(x):
+    return tf.stack(fused.CrossEntropy(x, ids, smoothing))
+
+  AssertSameToSecondOrder(Fused, Plain, offset + Random(4, classes))
+
+
+def test_cross_entropy_takes_classes_that_are_ruled_out():
+  logits = tf.constant([[0.0, -np.inf, 0.0]])
+  loss, grad, _ = TwoDerivatives(lambda x: fused.CrossEntropy(x, tf.constant([0]))[1], logits)
+  np.testing.assert_allclose(loss, [np.log(2)], rtol=1e-6)
+  np.testing.assert_allclose(grad[0], Random(1) * [-0.5, 0, 0.5], rtol=1e-6)
+
+
+def test_approximate_gelu_is_that_of_tensorflow():
+  ours = activations.BY_NAME['GELU_APPROXIMATE']
+  AssertSameWithGradients(ours, lambda x: tf.nn.gelu(x, approximate=True), 3 * Random(50))
