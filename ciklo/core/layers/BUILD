@@ -89,6 +89,7 @@ py_library(
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:normalization",
         "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
         "//ciklo/core:__init__",

@@ -12,6 +12,7 @@ from ciklo.core.layers import dropout
 from ciklo.core.layers import normalization
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import weight_init
+from ciklo.core.tensors import fused
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
@@ -21,7 +22,7 @@ def Affine(
 ) -> tf.Tensor:
   """Maps [..., m] to [..., n] by a matrix [m, n], or [n, m] if `transposed`, and a bias [n]."""
   leading, (m, n) = shapes.GetShape(x)[:-1], w.shape[::-1] if transposed else w.shape
-  out = tf.matmul(x if len(leading) == 1 else tf.reshape(x, [-1, m]), w, transpose_b=transposed)
+  out = fused.Product(x if len(leading) == 1 else tf.reshape(x, [-1, m]), w, transposed)
   if b is not None:
     out = tf.nn.bias_add(out, b)
   return out if len(leading) == 1 else tf.reshape(out, leading + [n])

@@ -1,4 +1,4 @@
-"""Functions whose gradients are written out, since they take fewer passes than derived ones."""
+"""Functions whose gradients are written out, since the derived ones are slower."""
 
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +53,28 @@ def CrossEntropy(logits: tf.Tensor, ids: tf.Tensor, smoothing: float = 0.0) -> l
   return _Call(Forward, logits)
 
 
-def _Call(forward: Callable[[tf.Tensor], Any], x: tf.Tensor) -> Any:
+def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+  """Multiplies [rows, m] by weights [m, n], or by [n, m] if `transposed`."""
+  # On a CPU a tall matrix's gradient takes up to half as long again as that of a wide one.
+  tall = (x.shape[0] or 0) >= w.shape[0] > w.shape[1]
+  if not tall or cluster_factory.Current().device_kind != 'CPU':
+    return tf.matmul(x, w, transpose_b=transposed)
+
+  def Forward(x: tf.Tensor, w: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+    def Gradient(grad: Any) -> tuple[tf.Tensor, tf.Tensor]:
+      grad = tf.convert_to_tensor(grad)
+      wide = tf.matmul(*((x, grad) if transposed else (grad, x)), transpose_a=True)
+      # In two halves, or XLA would fold the transposition back into the product.
+      halves = tf.split(wide, [w.shape[1] // 2, -1])
+      of_w = tf.concat([tf.transpose(half) for half in halves], 1)
+      return tf.matmul(grad, w, transpose_b=not transposed), of_w
+
+    return tf.matmul(x, w, transpose_b=transposed), Gradient
+
+  return _Call(Forward, x, tf.convert_to_tensor(w))
+
+
+def _Call(forward: Callable[..., Any], *inputs: tf.Tensor) -> Any:
   # An export cannot hold a custom gradient, and an eager tape would get its derivative wrong.
   derived = tf.executing_eagerly() or cluster_factory.Current().do_eval
-  return forward(x)[0] if derived else tf.custom_gradient(forward)(x)
+  return forward(*inputs)[0] if derived else tf.custom_gradient(forward)(*inputs)

@@ -121,6 +121,21 @@ def test_cross_entropy_takes_classes_that_are_ruled_out():
   np.testing.assert_allclose(grad[0], Random(1) * [-0.5, 0, 0.5], rtol=1e-6)
 
 
+@pytest.mark.parametrize('transposed', [False, True])
+@pytest.mark.parametrize('columns', [1, 3])
+def test_a_tall_product_has_the_derivatives_of_a_plain_one(transposed, columns):
+  def Through(product):
+    # Both factors come from one tensor, so that both gradients are checked.
+    return lambda z: product(z[:, :columns] if transposed else z, z[:4, :columns] ** 2)
+
+  ours = Through(lambda x, w: fused.Product(x, w, transposed))
+  plain = Through(lambda x, w: tf.matmul(x, w, transpose_b=transposed))
+  with cluster_factory.Cluster(device_kind='CPU'):
+    graph = tf.function(ours, autograph=False).get_concrete_function(Random(6, 4)).graph
+    assert 'IdentityN' in {op.type for op in graph.get_operations()}
+    AssertSameToSecondOrder(ours, plain, Random(6, 4))
+
+
 def test_approximate_gelu_is_that_of_tensorflow():
   ours = activations.BY_NAME['GELU_APPROXIMATE']
   AssertSameWithGradients(ours, lambda x: tf.nn.gelu(x, approximate=True), 3 * Random(50))
