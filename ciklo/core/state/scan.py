@@ -41,16 +41,18 @@ def Scan(
     return *result, inner.effects
 
   y_like, effects = _Probe(Iterate, initial, xs, outer)
+  scope = tf.get_current_name_scope() or 'scan'
 
   def Body(i: tf.Tensor, carry: list, inputs: list, ys: list, carried: list) -> tuple:
     t = length - 1 - i if reverse else i
     rows, wholes = zip(*(_TakeRow(x, t) for x in inputs), strict=True)
-    carry, y, new = Iterate(
-      i,
-      tf.nest.pack_sequence_as(initial, carry),
-      tf.nest.pack_sequence_as(xs, list(rows)),
-      {**(outer.effects if outer else {}), **dict(zip(effects, carried, strict=True))},
-    )
+    with tf.name_scope(scope + '/'):  # A loop's ops would lose the name of its layer.
+      carry, y, new = Iterate(
+        i,
+        tf.nest.pack_sequence_as(initial, carry),
+        tf.nest.pack_sequence_as(xs, list(rows)),
+        {**(outer.effects if outer else {}), **dict(zip(effects, carried, strict=True))},
+      )
     ys = [array.write(t, item) for array, item in zip(ys, _Tensors(y), strict=True)]
     return i + 1, tf.nest.flatten(carry), list(wholes), ys, [new[key] for key in effects]
 

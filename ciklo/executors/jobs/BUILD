@@ -95,7 +95,9 @@ py_library(
     srcs = ["profiling.py"],
     deps = [
         "//ciklo/core:errors",
+        "//ciklo/core:files",
         "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:trace_names",
         "//ciklo/executors:__init__",
         "//ciklo:__init__",
     ],
@@ -188,6 +190,16 @@ py_library(
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors:__init__",
         "//ciklo/executors:monitor",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "trace_names",
+    srcs = ["trace_names.py"],
+    deps = [
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors:__init__",
         "//ciklo:__init__",
     ],
 )

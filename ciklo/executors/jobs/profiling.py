@@ -67,8 +67,13 @@ class Profiler:
     elif steps and self._started_at is not None:
       import tensorflow as tf
 
+      from ciklo.core import files
+      from ciklo.executors.jobs import trace_names
+
       tf.profiler.experimental.stop()
-      log.info(
-        f'The profile of steps {self._started_at + 1:,} to {self._step:,} is in '
-        f'{self._folder}/plugins/profile'
-      )
+      folder = f'{self._folder}/plugins/profile'
+      newest = f'{folder}/{max(files.List(folder))}'  # They are named by their time.
+      for path in (f'{newest}/{x}' for x in files.List(newest) if x.endswith('.xplane.pb')):
+        with tf.io.gfile.GFile(path, 'rb') as trace:
+          files.Publish(path, trace_names.ByLayer(trace.read()))
+      log.info(f'The profile of steps {self._started_at + 1:,} to {self._step:,} is in {folder}')

@@ -31,6 +31,11 @@ def test_a_profile_has_just_its_steps_by_layer_and_changes_no_weight(cli):
   assert 'nothing is profiled' in Train('--profile=4:10')
 
 
+def test_a_compiled_loop_is_profiled_by_layer_too(cli):
+  cli.Train('train.max_steps : 10', '--loop_form=xla', '--profile=4:10', model='image.digits.Mlp')
+  assert _Ops(cli.logdir).count('PartitionedCall/mlp.hidden/MatMul:MatMul') == 7
+
+
 @pytest.mark.parametrize(
   'flags, part',
   [
