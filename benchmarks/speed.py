@@ -71,6 +71,7 @@ def Main() -> None:
   parser.add_argument('folder', metavar='DIR', help="where the peers' environments are kept")
   parser.add_argument('--rounds', type=int, default=3)
   parser.add_argument('--workloads', nargs='+', choices=workloads, default=workloads)
+  parser.add_argument('--systems', default='', help='a pattern; only systems whose names have it')
   parser.add_argument('--chart', metavar='PNG', help='where to draw the steps per second')
   args = parser.parse_args()
   runs: speed_report.Runs = collections.defaultdict(lambda: collections.defaultdict(list))
@@ -82,7 +83,10 @@ def Main() -> None:
     )
     for turn in range(args.rounds):
       for workload in args.workloads:
-        systems = list(_Systems(args.folder, ported, workload).items())
+        known = _Systems(args.folder, ported, workload)
+        systems = [pair for pair in known.items() if re.search(args.systems, pair[0])]
+        if not systems:
+          parser.error(f'--systems matches none of {list(known)}.')
         rates[workload].append(_MatmulRate())
         print(f'{rates[workload][-1] / 1e9:.0f} GFLOP/s', file=sys.stderr, flush=True)
         for system, measure in systems[:: -1 if turn % 2 else 1]:

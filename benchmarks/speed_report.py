@@ -53,8 +53,10 @@ def Tables(runs: Runs, matmul_rates: Mapping[str, Sequence[float]]) -> str:
 
   def Ratio(workload: str, row: str) -> str:
     rates = {system: _Rate(own) for system, own in runs[workload].items()}
-    same_file, arrays = rates.pop(SAME_FILE), rates.pop(ARRAYS)
-    return f'{same_file / rates[LINGVO] if row == LINGVO else arrays / max(rates.values()):.2f}'
+    same_file, arrays = rates.pop(SAME_FILE, None), rates.pop(ARRAYS, None)
+    fastest = max(rates.values(), default=None)
+    ours, theirs = (same_file, rates.get(LINGVO)) if row == LINGVO else (arrays, fastest)
+    return f'{ours / theirs:.2f}' if ours and theirs else 'not run'
 
   def Share(workload: str, system: str) -> str:
     flops = _Rate(runs[workload][system]) * WORKLOADS[workload].flops
