@@ -85,6 +85,7 @@ py_library(
         "//ciklo/core/state:accumulator",
         "//ciklo/core/state:noise",
         "//ciklo/core/state:randomness",
+        "//ciklo/core/state:rows",
         "//ciklo/core/state:scan",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",

@@ -52,10 +52,22 @@ py_library(
 )
 
 py_library(
+    name = "rows",
+    srcs = ["rows.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo/core:__init__",
+        "//ciklo/core:cluster_factory",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "scan",
     srcs = ["scan.py"],
     deps = [
         "//ciklo/core/state:__init__",
+        "//ciklo/core/state:rows",
         "//ciklo/core/state:step_context",
         "//ciklo/core:__init__",
         "//ciklo:__init__",

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ciklo.core.state import rows
 from ciklo.core.state import step_context
 
 
@@ -42,52 +43,37 @@ def Scan(
 
   y_like, effects = _Probe(Iterate, initial, xs, outer)
   scope = tf.get_current_name_scope() or 'scan'
+  readers = [rows.Reader(x) for x in tf.nest.flatten(xs)]
+  writers = [rows.Writer(y, length) for y in _Tensors(y_like)]
 
   def Body(i: tf.Tensor, carry: list, inputs: list, ys: list, carried: list) -> tuple:
     t = length - 1 - i if reverse else i
-    rows, wholes = zip(*(_TakeRow(x, t) for x in inputs), strict=True)
+    taken = [reader.Take(x, t) for reader, x in zip(readers, inputs, strict=True)]
     with tf.name_scope(scope + '/'):  # A loop's ops would lose the name of its layer.
       carry, y, new = Iterate(
         i,
         tf.nest.pack_sequence_as(initial, carry),
-        tf.nest.pack_sequence_as(xs, list(rows)),
+        tf.nest.pack_sequence_as(xs, [row for row, _ in taken]),
         {**(outer.effects if outer else {}), **dict(zip(effects, carried, strict=True))},
       )
-    ys = [array.write(t, item) for array, item in zip(ys, _Tensors(y), strict=True)]
-    return i + 1, tf.nest.flatten(carry), list(wholes), ys, [new[key] for key in effects]
+    ys = [one.Put(rest, t, row) for one, rest, row in zip(writers, ys, _Tensors(y), strict=True)]
+    inputs = [rest for _, rest in taken]
+    return i + 1, tf.nest.flatten(carry), inputs, ys, [new[key] for key in effects]
 
-  arrays = [tf.TensorArray(y.dtype, length, element_shape=y.shape) for y in _Tensors(y_like)]
-  _, carry, _, arrays, carried = tf.while_loop(
+  starts = [[one.start for one in readers], [one.start for one in writers]]
+  _, carry, _, written, carried = tf.while_loop(
     lambda i, *_: i < length,
     Body,
-    (0, tf.nest.flatten(initial), tf.nest.flatten(xs), arrays, list(effects.values())),
+    (0, tf.nest.flatten(initial), *starts, list(effects.values())),
     maximum_iterations=length,
     parallel_iterations=1,
   )
   if outer:
     outer.effects.update(zip(effects, carried, strict=True))
     outer.renderers.update(renderers)
-  stacked = iter([array.stack() for array in arrays])
+  stacked = iter([one.Stack(y) for one, y in zip(writers, written, strict=True)])
   ys = tf.nest.map_structure(lambda y: None if y is None else next(stacked), y_like)
   return tf.nest.pack_sequence_as(initial, carry), ys
-
-
-def _TakeRow(x: tf.Tensor, t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-  """Returns x[t], and x for the loop to carry on, so that its gradient is written row by row.
-
-  That of a plain gather would be a full-size sum each time, and a TensorArray's has no static
-  shape, which a TPU needs.
-  """
-
-  @tf.custom_gradient
-  def Take(whole: tf.Tensor) -> tuple[Any, Callable[..., tf.Tensor]]:
-    def Gradient(of_row: Any, of_whole: Any) -> tf.Tensor:
-      row = tf.convert_to_tensor(of_row)[None]
-      return tf.tensor_scatter_nd_add(of_whole, tf.reshape(t, [1, 1]), row)
-
-    return (tf.gather(whole, t), tf.identity(whole)), Gradient
-
-  return Take(x) if x.dtype.is_floating else (tf.gather(x, t), x)
 
 
 def _Tensors(nest: Any) -> list[tf.Tensor]:

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from ciklo.core import cluster_factory
 
+_TINY_PRODUCT = 1 << 18  # Multiplications; a few microseconds' worth.
+
 
 def Standardize(x: tf.Tensor, epsilon: float, center: bool = True) -> tf.Tensor:
   """Gives the last axis a mean square of 1 and, if `center`, a mean of 0."""
@@ -55,18 +57,22 @@ def CrossEntropy(logits: tf.Tensor, ids: tf.Tensor, smoothing: float = 0.0) -> l
 
 def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
   """Multiplies [rows, m] by weights [m, n], or by [n, m] if `transposed`."""
-  # On a CPU a tall matrix's gradient takes up to half as long again as that of a wide one.
-  tall = (x.shape[0] or 0) >= w.shape[0] > w.shape[1]
-  if not tall or cluster_factory.Current().device_kind != 'CPU':
+  rows = x.shape[0] or 0
+  # On a CPU, XLA hands a product with a transposed first factor to another thread, however small.
+  tiny = rows > 1 and rows * w.shape[0] * w.shape[1] <= _TINY_PRODUCT
+  # There a tall matrix's gradient also takes up to half as long again as that of a wide one.
+  tall = rows >= w.shape[0] > w.shape[1]
+  if not (tiny or tall) or cluster_factory.Current().device_kind != 'CPU':
     return tf.matmul(x, w, transpose_b=transposed)
 
   def Forward(x: tf.Tensor, w: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
     def Gradient(grad: Any) -> tuple[tf.Tensor, tf.Tensor]:
       grad = tf.convert_to_tensor(grad)
-      wide = tf.matmul(*((x, grad) if transposed else (grad, x)), transpose_a=True)
-      # In two halves, or XLA would fold the transposition back into the product.
-      halves = tf.split(wide, [w.shape[1] // 2, -1])
-      of_w = tf.concat([tf.transpose(half) for half in halves], 1)
+      left, right = (grad, x) if transposed else (x, grad)
+      if tiny:
+        of_w = tf.matmul(_Transposed(left, rows), right)
+      else:
+        of_w = _Transposed(tf.matmul(right, left, transpose_a=True), w.shape[1])
       return tf.matmul(grad, w, transpose_b=not transposed), of_w
 
     return tf.matmul(x, w, transpose_b=transposed), Gradient
@@ -74,7 +80,51 @@ def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
   return _Call(Forward, x, tf.convert_to_tensor(w))
 
 
-def _Call(forward: Callable[..., Any], *inputs: tf.Tensor) -> Any:
+class Recurrence:
+  """The product of a loop's state with weights [m, n] that are the same in each step.
+
+  The weights' gradient is then one large product after the loop, in place of a thin one and a sum
+  in each step. For that, each step has to add its product to its own row of `addends`, and use
+  that row for nothing else. It needs `WritesGradients()`.
+
+  Attributes:
+    addends: [steps, batch, n], for the loop to take in place of those that were given.
+    states: [steps, batch, m], what the steps multiplied. The caller sets it after the loop.
+  """
+
+  states: tf.Tensor
+
+  def __init__(self, w: tf.Tensor, addends: tf.Tensor) -> None:
+    def Forward(w: tf.Tensor, addends: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+      def Gradient(grad: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        grad, (m, n) = tf.convert_to_tensor(grad), w.shape
+        factors = tf.reshape(self.states, [-1, m]), tf.reshape(grad, [-1, n])
+        return tf.matmul(*factors, transpose_a=True), grad
+
+      return tf.identity(addends), Gradient
+
+    self.addends = tf.custom_gradient(Forward)(w, addends)
+    self._w, self._transposed = tf.stop_gradient(w), tf.transpose(w)
+
+  def Multiply(self, state: tf.Tensor) -> tf.Tensor:
+    """Maps [batch, m] to [batch, n], within the loop."""
+
+    def Forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
+      return tf.matmul(x, self._w), lambda grad: tf.matmul(grad, self._transposed)
+
+    return tf.custom_gradient(Forward)(state)
+
+
+def WritesGradients() -> bool:
+  """Whether this module's gradients are used, rather than the derived ones."""
   # An export cannot hold a custom gradient, and an eager tape would get its derivative wrong.
-  derived = tf.executing_eagerly() or cluster_factory.Current().do_eval
-  return forward(*inputs)[0] if derived else tf.custom_gradient(forward)(*inputs)
+  return not (tf.executing_eagerly() or cluster_factory.Current().do_eval)
+
+
+def _Transposed(x: tf.Tensor, rows: int) -> tf.Tensor:
+  # In two halves, or XLA would fold the transposition back into the product next to it.
+  return tf.concat([tf.transpose(half) for half in tf.split(x, [rows // 2, -1])], 1)
+
+
+def _Call(forward: Callable[..., Any], *inputs: tf.Tensor) -> Any:
+  return tf.custom_gradient(forward)(*inputs) if WritesGradients() else forward(*inputs)[0]

@@ -8,6 +8,9 @@ import tensorflow as tf
 
 from ciklo.core import cluster_factory
 from ciklo.core import layers
+from ciklo.core import py_utils
+from ciklo.core import rnn_cell
+from ciklo.core import rnn_layers
 from ciklo.core.layers import activations
 from ciklo.core.tensors import fused
 from ciklo.core.tensors import spectral
@@ -123,7 +126,10 @@ def test_cross_entropy_takes_classes_that_are_ruled_out():
 
 @pytest.mark.parametrize('transposed', [False, True])
 @pytest.mark.parametrize('columns', [1, 3])
-def test_a_tall_product_has_the_derivatives_of_a_plain_one(transposed, columns):
+@pytest.mark.parametrize('tiny', [False, True])
+def test_a_product_has_the_derivatives_of_a_plain_one(transposed, columns, tiny, monkeypatch):
+  monkeypatch.setattr(fused, '_TINY_PRODUCT', 100 * tiny)
+
   def Through(product):
     # Both factors come from one tensor, so that both gradients are checked.
     return lambda z: product(z[:, :columns] if transposed else z, z[:4, :columns] ** 2)
@@ -134,6 +140,64 @@ def test_a_tall_product_has_the_derivatives_of_a_plain_one(transposed, columns):
     graph = tf.function(ours, autograph=False).get_concrete_function(Random(6, 4)).graph
     assert 'IdentityN' in {op.type for op in graph.get_operations()}
     AssertSameToSecondOrder(ours, plain, Random(6, 4))
+
+
+@pytest.mark.parametrize('kind', ['CPU', 'TPU'])
+@pytest.mark.parametrize('reverse', [False, True])
+def test_a_scan_has_the_derivatives_of_an_unrolled_loop(kind, reverse):
+  def Body(carry, x):
+    carry = tf.tanh(carry * x + 1)
+    return carry, carry * x
+
+  def Unrolled(xs):
+    carry, ys = tf.ones(3), {}
+    for t in range(4)[:: -1 if reverse else 1]:
+      carry, ys[t] = Body(carry, xs[t])
+    return tf.stack([ys[t] for t in range(4)]) + carry
+
+  def Scanned(xs):
+    carry, ys = py_utils.Scan(Body, tf.ones(3), xs, reverse)
+    return ys + carry
+
+  with cluster_factory.Cluster(device_kind=kind).Scope():
+    AssertSameToSecondOrder(Scanned, Unrolled, Random(4, 3))
+    AssertSameWithGradients(Scanned, Unrolled, Random(4, 3))
+    any_size = tf.function(Scanned, [tf.TensorSpec([None, 3])], autograph=False)
+    AssertSameWithGradients(any_size, Unrolled, Random(4, 3))
+
+
+@pytest.mark.parametrize(
+  'cls, reverse, hidden',
+  [(rnn_cell.LSTMCellSimple, False, 0), (rnn_cell.LayerNormalizedLSTMCellSimple, True, 3)],
+)
+def test_an_lstm_has_the_derivatives_of_its_cell_run_step_by_step(cls, reverse, hidden):
+  cell = cls.Params().Set(name='c', num_input_nodes=2, num_output_nodes=2, num_hidden_nodes=hidden)
+  p = rnn_layers.FRNN.Params().Set(name='r', cell=cell, reverse=reverse, packed_input=True)
+  rnn = p.Instantiate()
+  segments = tf.constant([[1, 1], [1, 1], [2, 1], [2, 1]])[..., None]
+  paddings = tf.constant([[0.0, 0], [0, 0], [0, 0], [0, 1]])[..., None]
+
+  def Arguments(wm):
+    # The inputs and the first state come from the weights, so that all gradients are checked.
+    theta = rnn.theta.DeepCopy()
+    theta.cell.wm, state = wm, rnn.zero_state(theta, 2)
+    state.m = wm[2:, :2]
+    return theta, tf.reshape(wm[:, :4], [4, 2, 2]), state
+
+  def Whole(wm):
+    theta, x, state = Arguments(wm)
+    return rnn.FProp(theta, x, paddings, state, segments)[0]
+
+  def ByStep(wm):
+    (theta, x, state), outputs, last = Arguments(wm), {}, None
+    for t in range(4)[:: -1 if reverse else 1]:
+      same = tf.equal(segments[t], segments[t if last is None else last])
+      inputs = py_utils.NestedMap(act=[x[t]], padding=paddings[t], reset_mask=same)
+      state, _ = rnn.cell.FProp(theta.cell, state, inputs)
+      outputs[t], last = state.m, t
+    return tf.stack([outputs[t] for t in range(4)])
+
+  AssertSameToSecondOrder(Whole, ByStep, Random(*rnn.theta.cell.wm.shape))
 
 
 def test_approximate_gelu_is_that_of_tensorflow():

@@ -58,6 +58,7 @@ py_library(
         "//ciklo/core/layers/recurrent:cells",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/state:scan",
+        "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
         "//ciklo/core:__init__",

@@ -164,7 +164,10 @@ class LSTMCellSimple(GatedCell):
 
   def _Next(self, recurrent: NestedMap, state0: NestedMap, projected: tf.Tensor) -> NestedMap:
     p = self.params
-    sums = projected + tf.matmul(state0.m, recurrent.wm)
+    if 'recurrence' in recurrent:
+      sums = projected + recurrent.recurrence.Multiply(state0.m)
+    else:
+      sums = projected + tf.matmul(state0.m, recurrent.wm)
     candidate, *admit, forget, emit = self._Gates(recurrent, sums)
     keep = tf.sigmoid(forget + p.forget_gate_bias if p.forget_gate_bias else forget)
     admitted = tf.sigmoid(admit[0]) if admit else 1 - keep

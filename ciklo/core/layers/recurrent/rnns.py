@@ -11,6 +11,7 @@ from ciklo.core.layers import dropout
 from ciklo.core.layers.recurrent import cells
 from ciklo.core.nested_map import NestedMap
 from ciklo.core.state import scan
+from ciklo.core.tensors import fused
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
@@ -80,6 +81,9 @@ class FRNN(_Rnn):
       steps.act, recurrent = cell.ProjectInputs(theta.cell, tf.concat(steps.act, -1))
     elif paddings is None:
       steps.padding = tf.zeros_like(steps.act[0][..., :1])
+    if fuses := _IsPlainLstm(cell) and fused.WritesGradients():
+      recurrent.recurrence = fused.Recurrence(recurrent.wm, steps.act)
+      steps.act = recurrent.recurrence.addends
 
     def Step(state: NestedMap, step: NestedMap) -> tuple[NestedMap, tf.Tensor]:
       if in_one_product:
@@ -89,7 +93,17 @@ class FRNN(_Rnn):
       return state, cell.GetOutput(state)
 
     state, outputs = scan.Scan(Step, state0, steps, p.reverse)
+    if fuses:
+      first = tf.expand_dims(state0.m, 0)
+      before = tf.concat([outputs[1:], first] if p.reverse else [first, outputs[:-1]], 0)
+      recurrent.recurrence.states = before * tf.cast(steps.get('reset_mask', 1), before.dtype)
     return outputs, state
+
+
+def _IsPlainLstm(cell: cells.RNNCell) -> bool:
+  """Whether the cell is known to add `m` times `wm` to its projected input, and to output `m`."""
+  methods = 'FProp', 'ProjectInputs', 'Step', '_Next', 'GetOutput'
+  return all(getattr(type(cell), x, None) is getattr(cells.LSTMCellSimple, x) for x in methods)
 
 
 class BidirectionalFRNN(_Rnn):
