@@ -28,7 +28,13 @@ $(VENV)/.installed: setup.py
 	$(BIN)/pip install -q --disable-pip-version-check -e .
 	touch $@
 
+# Not every package index has libtpu. With one that has, the extra `preflight` has to install.
 $(VENV)/.installed-dev: setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev,hub,mesh,preflight]'
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev,hub,mesh]'
+	if $(BIN)/pip index versions libtpu >/dev/null 2>&1; then \
+	  $(BIN)/pip install -q --disable-pip-version-check -e '.[preflight]'; \
+	else \
+	  echo 'warning: the package index offers no libtpu, so nothing will be compiled for a TPU.'; \
+	fi
 	touch $@ $(VENV)/.installed

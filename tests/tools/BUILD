@@ -94,9 +94,14 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/executors/devices:tpu",
+        "//ciklo/executors/devices:tpu_compiler",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:sessions",
         "//ciklo:model_registry",
         "//tests/support:samples",
         "//tests/support:texts",
+        "//tests/support:toys",
         "//:everything",
     ],
 )

@@ -6,12 +6,20 @@ Compiling takes minutes at full size, so these are small. `ciklo preflight --all
 import importlib.util
 import json
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from ciklo import model_registry
+from ciklo.executors import driver
+from ciklo.executors import sessions
+from ciklo.executors.devices import tpu
+from ciklo.executors.devices import tpu_compiler
 from tests.support import samples
 from tests.support import texts
+from tests.support import toys
 
+_HAS_LIBTPU = bool(importlib.util.find_spec('libtpu'))
 _LM = f'{texts.TINY_LM}; input.tokenizer.vocab_size : 16'
 SMALL = {
   'image.fashion_mnist.ResNet': 'input.batch_size : 8; task.encoder.channels : [8]',
@@ -52,8 +60,34 @@ def test_every_experiment_is_accounted_for():
   assert {key for key, cls in built_in if cls.__module__.startswith('ciklo.')} == {*SMALL, *ALIKE}
 
 
-@pytest.mark.skipif(not importlib.util.find_spec('libtpu'), reason='needs the extra `preflight`')
+@pytest.mark.skipif(not _HAS_LIBTPU, reason='needs the extra `preflight`')
 @pytest.mark.parametrize('key', SMALL)
 def test_it_fits(cli, key):
   flags = f'--model={key}', f'--model_params_override={SMALL[key]}', '--json'
   assert json.loads(cli.Tool('preflight', *flags).splitlines()[0])['fits']
+
+
+def Lowered(experiment):
+  """Returns each call's StableHLO for four cores. This part of preflight needs no libtpu."""
+  cores = np.array([[[x, y, 0, 0] for y in range(2) for x in range(2)]])
+  device = tpu.Tpu(tpu.Topology(None, [2, 2, 1, 1], cores), 'worker', sessions.Config())
+  with driver.Driver(experiment, device) as running:
+    calls = [call for program in running.Programs() for call in program.Calls()]
+    return [tpu_compiler.Lower(call.GraphDef()) for call in calls]
+
+
+@pytest.mark.skipif(_HAS_LIBTPU, reason='compiling includes this')
+@pytest.mark.parametrize('key', ['image.digits.ConvNet', *SMALL])
+def test_each_of_its_ops_has_a_tpu_form(key):
+  modules = Lowered(model_registry.GetExperiment(key, SMALL.get(key, '')))
+  assert modules and all('stablehlo.infeed' in module for module in modules)
+
+
+def test_lowering_refuses_an_op_without_a_tpu_form(monkeypatch):
+  def FProp(self, theta, x):
+    return x * tf.reshape(tf.numpy_function(lambda: 1.0, [], tf.float32), [])
+
+  monkeypatch.setattr(toys.layers.DropoutLayer, 'FProp', FProp)
+  with pytest.raises(tpu_compiler.CompileError) as caught:
+    Lowered(toys.Experiment())
+  assert 'PyFunc' in caught.value.op_type

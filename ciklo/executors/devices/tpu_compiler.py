@@ -114,7 +114,7 @@ class Compiler:
     from jax._src.lib import xla_client
     from jax._src.lib.mlir import ir
 
-    text, devices = _Lower(graph_def), self._devices
+    text, devices = Lower(graph_def), self._devices
     options = compiler.get_compile_options(len(devices), 1, np.array(devices).reshape(-1, 1))
     try:
       with mlir.make_ir_context():
@@ -129,7 +129,7 @@ class Compiler:
     return Compiled(hbm_bytes, flops, program.hlo_modules()[0].to_string())
 
 
-def _Lower(graph_def: Any) -> str:
+def Lower(graph_def: Any) -> str:
   """Returns the device's program as StableHLO, with its variables updated in place."""
   try:
     module = tf.mlir.experimental.convert_graph_def(graph_def, pass_pipeline=_BRIDGE)

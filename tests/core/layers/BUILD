@@ -64,6 +64,9 @@ py_test(
         "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:spectral",
         "//ciklo/core:cluster_factory",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:rnn_cell",
+        "//ciklo/core:rnn_layers",
         "//:everything",
     ],
 )
