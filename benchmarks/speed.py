@@ -19,9 +19,6 @@ from benchmarks import timing
 from benchmarks.peers import install
 from ciklo.executors import process
 
-# Of each peer's options, those that were the fastest on a workload; see docs/speed.md.
-_KERAS_OPTIONS = {'Lstm': ['jit', 'unroll'], 'Transformer': ['jit']}
-_TORCH_OPTIONS = {'Lstm': ['compile']}
 _MATRIX_SIZE = 2048
 
 
@@ -31,21 +28,21 @@ def _Systems(folder: str, ported: str, workload: str) -> dict[str, Callable[[], 
   lingvo = [lingvo, '-m', 'lingvo.trainer', f'--model=workloads.{workload}', '--logtostderr']
   lingvo += ['--run_locally=cpu', '--mode=sync', '--job=controller,trainer_client']
   keras = [keras, 'benchmarks/peers/train_keras.py', workload]
-  torch = [torch, 'benchmarks/peers/train_torch.py', workload, *_TORCH_OPTIONS.get(workload, [])]
-  one_dnn, run = (
-    {'TF_ENABLE_ONEDNN_OPTS': '1'},
-    functools.partial(functools.partial, timing.Measure),
-  )
+  torch = [torch, 'benchmarks/peers/train_torch.py', workload]
+  one_dnn = {'TF_ENABLE_ONEDNN_OPTS': '1'}
+  on_tensorflow = {'KERAS_BACKEND': 'tensorflow', **one_dnn}
+  run = functools.partial(functools.partial, timing.Measure)
+  # Whether compiling helps a peer depends on the processor, so it runs both ways.
   return {
     speed_report.SAME_FILE: run([*timing.TRAINER, f'--model=benchmarks.workloads.{workload}']),
     speed_report.LINGVO: run(lingvo, cwd=ported),
     'Lingvo with oneDNN': run(lingvo, cwd=ported, env=one_dnn),
     'Keras on JAX': run([*keras, 'jit'], env={'KERAS_BACKEND': 'jax', 'JAX_PLATFORMS': 'cpu'}),
-    'Keras on TensorFlow': run(
-      [*keras, *_KERAS_OPTIONS.get(workload, [])], env={'KERAS_BACKEND': 'tensorflow', **one_dnn}
-    ),
+    'Keras on TensorFlow': run([*keras, 'unroll'], env=on_tensorflow),
+    'Keras on TensorFlow, compiled': run([*keras, 'unroll', 'jit'], env=on_tensorflow),
     speed_report.ARRAYS: run([*timing.TRAINER, f'--model=benchmarks.from_arrays.{workload}']),
     'PyTorch': run(torch),
+    'PyTorch, compiled': run([*torch, 'compile']),
   }
 
 
