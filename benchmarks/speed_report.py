@@ -81,10 +81,8 @@ def Tables(runs: Runs, matmul_rates: Mapping[str, Sequence[float]]) -> str:
 
 def Chart(runs: Runs, path: str) -> None:
   """Draws each median as a bar, and each run as a dot."""
-  systems, drawing = (
-    _Systems(runs),
-    figure.Figure((2.4 + 2.3 * len(runs), 3.2), layout='constrained'),
-  )
+  systems = _Systems(runs)
+  drawing = figure.Figure((2.4 + 2.3 * len(runs), 3.2), layout='constrained')
   colors = ['#2a6fb0' if system in (SAME_FILE, ARRAYS) else '#b4b4b4' for system in systems]
   row = drawing.subplots(1, len(runs), sharey=True, squeeze=False)[0]
   for axes, (workload, own) in zip(row, runs.items(), strict=True):
