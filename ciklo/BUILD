@@ -56,6 +56,7 @@ py_library(
     srcs = ["trainer.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
         "//ciklo/core/task:experiment",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/export:writer",

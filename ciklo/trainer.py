@@ -1,7 +1,8 @@
 """Trains, evaluates and decodes a registered experiment.
 
   ciklo-trainer --model=KEY --logdir=DIR [--job=ROLE[,ROLE...]] [--model_params_override='a.b:1']
-                [--engine=session|pjrt] [--coordinator=HOST:PORT --num_hosts=N --task=I]
+                [--engine=session|pjrt] [--mesh=data=2,fsdp=2,model=2]
+                [--coordinator=HOST:PORT --num_hosts=N --task=I]
 
 Exit status: 0 finished, 2 a mistake in flags, params or data, 75 stopped by a signal, 1 otherwise.
 """
@@ -19,6 +20,7 @@ from absl import flags
 from absl import logging
 
 from ciklo.core.base import errors
+from ciklo.core.base import mesh
 from ciklo.executors import placement
 from ciklo.executors import process
 from ciklo.executors.engine import choice
@@ -58,6 +60,9 @@ flags.DEFINE_float(
   'saver_keep_checkpoint_every_n_hours', None, 'Sets train.save_keep_checkpoint_every_n_hours.', 0
 )
 flags.DEFINE_enum('engine', None, choice.ENGINES, "By default the run's own, or chosen by rule.")
+flags.DEFINE_string(
+  'mesh', None, 'Sets train.mesh: sizes of data, fsdp, stage, expert and model, as fsdp=4,model=2.'
+)
 flags.DEFINE_enum('run_locally', None, ['cpu', 'gpu', 'tpu'], 'By default GPUs, if there are any.')
 flags.DEFINE_integer(
   'num_replicas', None, 'Replicas on each host. By default one a GPU, or 1.', 1, 4096
@@ -147,6 +152,8 @@ def _Experiment() -> experiment_lib.Experiment:
   for flag, field in _FLAG_FIELDS.items():
     if FLAGS[flag].value is not None:
       experiment.Override(f'{field} : {FLAGS[flag].value}')
+  if FLAGS.mesh is not None:
+    experiment.task.train.mesh = str(mesh.Parse(FLAGS.mesh))
   return experiment
 
 
@@ -203,7 +210,7 @@ def _RunRoles(watcher: supervisor.Supervisor) -> None:
   from ciklo.executors.storage import logdir
 
   directory = logdir.LogDir(os.path.expanduser(FLAGS.logdir))
-  place = placement.Placement(request, directory)
+  place = placement.Placement(request, directory, experiment.Mesh())
   context = context_lib.Context(
     experiment,
     directory,

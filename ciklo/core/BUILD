@@ -73,6 +73,15 @@ py_library(
 )
 
 py_library(
+    name = "builder_layers",
+    srcs = ["builder_layers.py"],
+    deps = [
+        "//ciklo/core/layers:stacks",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "cluster_factory",
     srcs = ["cluster_factory.py"],
     deps = [
@@ -131,6 +140,15 @@ py_library(
     srcs = ["generic_input.py"],
     deps = [
         "//ciklo/core/inputs:generic_input",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "gshard_utils",
+    srcs = ["gshard_utils.py"],
+    deps = [
+        "//ciklo/core/state:sharding",
         "//ciklo:__init__",
     ],
 )
@@ -247,6 +265,7 @@ py_library(
         "//ciklo/core/state:noise",
         "//ciklo/core/state:recompute",
         "//ciklo/core/state:scan",
+        "//ciklo/core/state:sharding",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/state:weight_init",

@@ -8,6 +8,7 @@ from ciklo.core.state.noise import DisableVN
 from ciklo.core.state.noise import VariationalNoiseParams
 from ciklo.core.state.recompute import RematerializeFn
 from ciklo.core.state.scan import Scan
+from ciklo.core.state.sharding import Shard
 from ciklo.core.state.step_context import STATE_UPDATES as BATCH_NORM_UPDATES
 from ciklo.core.state.step_context import AddAuxLoss
 from ciklo.core.state.step_context import GetGlobalStep

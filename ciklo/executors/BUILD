@@ -72,6 +72,7 @@ py_library(
     ],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
         "//ciklo/executors/base:environment",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:choice",
@@ -99,6 +100,7 @@ py_library(
     ],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
         "//ciklo/executors/base:environment",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:choice",

@@ -31,7 +31,7 @@ class Driver:
       print(driver.Train(500)['loss'], driver.Evaluate('Test')['accuracy'])
 
   Programs are built on first use. `engine='pjrt'` runs them under XLA's runtime, and `num_replicas`
-  on that many of this machine's devices.
+  on that many of this machine's devices. `mesh='fsdp=4,model=2'` takes the place of `train.mesh`.
 
   Attributes:
     experiment: the params.
@@ -49,11 +49,12 @@ class Driver:
     *,
     engine: str | None = None,
     num_replicas: int | None = None,
+    mesh: str | None = None,
   ) -> None:
     experiment.Validate()
-    if device and (engine or num_replicas):
+    if device and (engine or num_replicas or mesh):
       raise errors.UserError('a device settles the engine and the replicas; give it or them.')
-    device = device or engines.Local(engine, num_replicas)
+    device = device or engines.Local(engine, num_replicas, experiment.Mesh(mesh))
     self.experiment = experiment
     self.monitor, seed = monitor or monitor_lib.Monitor(), experiment.task.random_seed or 0
     self.engine = engines.Open(device, options or options_lib.Options(), self.monitor, seed, logdir)
@@ -168,13 +169,14 @@ class Driver:
 
   def Save(self, folder: str) -> str:
     """Writes a checkpoint into `folder`, and returns its prefix."""
-    return checkpoints.Folder(folder).Save(self.step, self.Values())
+    self._DeclareVariables()
+    return checkpoints.Folder(folder).Save(self.step, self.engine.Store)
 
   def Restore(self, path: str) -> None:
     """Continues from a checkpoint: a prefix, a folder of them or a log directory."""
     prefix = checkpoints.Locate(path)
     self.trainer.Rewind()
-    self.Load(checkpoints.Fit(checkpoints.Read(prefix), self.engine.store.by_name, prefix))
+    self.Load(checkpoints.Fit(checkpoints.Open(prefix), self.engine.store.by_name, prefix))
 
   def Close(self) -> None:
     """Stops the input and frees the device."""

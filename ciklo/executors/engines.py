@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ciklo.core.base import errors
+from ciklo.core.base import mesh as mesh_lib
 from ciklo.executors.base import environment
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import choice
@@ -28,18 +29,22 @@ else:
 _CPU_DEVICES = 8
 
 
-def Local(name: str | None = None, num_replicas: int | None = None) -> Device:
-  """Returns this machine's GPUs, or else its CPU, for the named engine; by default for session."""
-  if name in (None, choice.SESSION):
-    return local.Open(None, num_replicas)
+def Local(
+  name: str | None = None, num_replicas: int | None = None, mesh: mesh_lib.Mesh | None = None
+) -> Device:
+  """Returns this machine's GPUs, or else its CPU, for an engine: session, or pjrt for a mesh."""
+  name = name or (choice.PJRT if mesh else choice.SESSION)
+  if name == choice.SESSION:
+    choice.Asked(choice.Wishes(name).WithMesh(mesh))
+    return local.Open(None, num_replicas or (1 if mesh else None))
   if name != choice.PJRT:
     raise errors.UserError(f'there is no engine {name!r}, only {" and ".join(choice.ENGINES)}.')
   kind = choice.Choose(choice.Wishes(name), environment.Survey()).kind
   assert kind
   from ciklo.executors.pjrt import devices
 
-  devices.Prepare(kind, max(num_replicas or 1, _CPU_DEVICES))
-  return devices.Open(kind, num_replicas)
+  devices.Prepare(kind, max(mesh.size if mesh else num_replicas or 1, _CPU_DEVICES))
+  return devices.Open(kind, num_replicas, mesh=mesh)
 
 
 def Open(

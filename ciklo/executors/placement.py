@@ -15,6 +15,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from ciklo.core.base import errors
+from ciklo.core.base import mesh as mesh_lib
 from ciklo.executors.base import environment
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import choice
@@ -52,6 +53,7 @@ class Request:
   num_hosts: int | None
   task: int | None
   worker_timeout_seconds: float
+  mesh: str | None = None
 
   @property
   def trains(self) -> bool:
@@ -94,12 +96,13 @@ class Request:
       '--feed=infeed': self.feed == 'infeed',
       f'--loop_form={self.loop_form}': self.loop_form not in (None, 'xla'),
     }
-    return choice.Wishes(
+    wishes = choice.Wishes(
       self.engine,
       'tpu' if self.trains and self.on_tpu else self.LocalDevices()[0],
       next((flag for flag, given in for_session.items() if given), ''),
       '--coordinator' if self.coordinator else '',
     )
+    return wishes.WithMesh(None if self.mesh is None else mesh_lib.Parse(self.mesh))
 
   def TensorFlowHoldsTpu(self) -> bool:
     """Whether TensorFlow needs this machine's TPU. Side jobs, a pod's client and pjrt do not."""
@@ -110,6 +113,8 @@ class Request:
   def Check(self) -> None:
     """Refuses flags that contradict each other."""
     self._CheckHosts()
+    if self.mesh and not self.trains and len(self.roles) > 1:
+      raise errors.UserError('side jobs cannot share a --mesh; start each in a process of its own.')
     choice.Asked(self.Wishes())
     given = [x for x in ('num_replicas', 'worker_gpus') if getattr(self, x) is not None]
     given += ['cluster_spec'] * bool(self.cluster_spec)
@@ -145,10 +150,14 @@ class Placement:
     leads: whether this host runs the jobs, as all but the later ones of several do.
   """
 
-  def __init__(self, request: Request, logdir: logdir_lib.LogDir) -> None:
+  def __init__(
+    self, request: Request, logdir: logdir_lib.LogDir, mesh: mesh_lib.Mesh | None = None
+  ) -> None:
+    """`mesh` is the experiment's. Side jobs take it only from the flag, and without a trainer."""
     self._request, self.leads = request, True
+    self._mesh = mesh if request.trains or request.mesh else None
     self._party: party_lib.Party | None = None
-    wishes, facts = request.Wishes(), environment.Survey()
+    wishes, facts = request.Wishes().WithMesh(self._mesh), environment.Survey()
     asks_the_run = request.trains and not choice.Asked(wishes)
     chosen = choice.Choose(wishes, facts, logdir.Engine() if asks_the_run else None)
     if os.environ.pop(_GAVE_WAY, '') and chosen.tentative:
@@ -172,6 +181,8 @@ class Placement:
 
     assert kind
     count = request.LocalDevices()[1] if kind == 'cpu' and request.trains else None
+    if self._mesh:  # With --coordinator=auto, the number of hosts is not known yet.
+      count = -(-self._mesh.size // (request.num_hosts or 1))
     devices.Prepare(kind, count or 1, request.trains)
     if request.coordinator:
       self._party = self._Meet({**terms, 'the devices': f'{request.LocalDevices()[1]} {kind}'})
@@ -188,7 +199,7 @@ class Placement:
       os.execve(sys.executable, sys.orig_argv, {**os.environ, _GAVE_WAY: '1'})
 
   def OpenDevice(self, role: roles_lib.Role, monitor: monitor_lib.Monitor) -> engines.Device:
-    """Training takes all the devices. Every other role takes one local device, but no TPU."""
+    """Training takes all the devices. Other roles take their mesh or one device, but no TPU."""
     request, kind = self._request, self._choice.kind
     local_kind, count = request.LocalDevices()
     if self._choice.engine == choice.PJRT and (role.trains or kind != 'tpu' or request.engine):
@@ -196,7 +207,9 @@ class Placement:
 
       assert kind
       if role.trains:
-        return devices.Open(kind, count, self._party)
+        return devices.Open(kind, count, self._party, self._mesh)
+      if self._mesh and not request.trains:
+        return devices.Open(kind, None, mesh=self._mesh)
       return devices.Open('cpu' if kind == 'tpu' else kind, 1)
     from ciklo.executors.session.devices import local
     from ciklo.executors.session.devices import tpu_system
@@ -209,7 +222,7 @@ class Placement:
       return tpu_system.Connect(request.tpu, seconds)
     if request.cluster:
       return workers.Connect(request.cluster.workers, local_kind, count, seconds, monitor)
-    return local.Open(local_kind, count)
+    return local.Open(local_kind, count or (1 if self._mesh else None))
 
   def _Meet(self, terms: Mapping[str, str]) -> party_lib.Party:
     from ciklo.executors.pjrt.hosts import meeting

@@ -12,6 +12,7 @@ import sys
 from typing import TYPE_CHECKING, NoReturn
 
 from ciklo.core.base import errors
+from ciklo.core.base import mesh as mesh_lib
 from ciklo.executors import process
 from ciklo.executors.base import failed_writes
 from ciklo.executors.engine import choice
@@ -19,6 +20,9 @@ from ciklo.tools import run_commands
 
 if TYPE_CHECKING:
   from ciklo.core.task import experiment as experiment_lib
+
+
+_SLICE = 'v5e:2x2'
 
 
 class _Parser(argparse.ArgumentParser):
@@ -83,9 +87,14 @@ def _MakeParser() -> _Parser:
   which = preflight.add_mutually_exclusive_group(required=True)
   which.add_argument('--model', metavar='KEY', help='the experiment')
   which.add_argument('--all', action='store_true', help='every built-in experiment')
-  preflight.add_argument('--topology', default='v5e:2x2', help='the slice; by default v5e:2x2')
+  preflight.add_argument('--mesh', help="as the trainer's; by default the experiment's own, if any")
+  preflight.add_argument(
+    '--topology', help=f'the slice, by default {_SLICE}; with a mesh also a chip, such as v5p'
+  )
   preflight.add_argument('--feed', choices=['infeed', 'staged'], help="by default the engine's own")
-  preflight.add_argument('--engine', choices=choice.ENGINES, default=choice.SESSION)
+  preflight.add_argument(
+    '--engine', choices=choice.ENGINES, help='by default session, or pjrt for a mesh'
+  )
   preflight.add_argument('--executor_train_steps_per_loop', type=int, metavar='N')
   preflight.add_argument('--json', action='store_true', help='print JSON, a line an experiment')
   for tool in (params, analyze, preflight):
@@ -164,22 +173,29 @@ def _Diff(args: argparse.Namespace) -> None:
 
 
 def _Preflight(args: argparse.Namespace) -> None:
-  """Compiles an experiment for a TPU slice without one, and says whether it fits."""
+  """Compiles an experiment for a TPU slice or a mesh without either, and says whether it fits."""
   from ciklo import model_registry
   from ciklo.tools import preflight
 
+  keys = list(model_registry.GetAllRegisteredClasses()) if args.all else [args.model]
+  if args.all and args.mesh is not None:
+    raise errors.UserError('--mesh is for one experiment; name it with --model.')
+  if args.all and (own := [key for key in keys if _Experiment(key, args).Mesh()]):
+    keys = [key for key in keys if key not in own]
+    print(f'Left out for their own meshes, which need --model: {", ".join(own)}.', file=sys.stderr)
+  if args.mesh is not None:
+    mesh_lib.Parse(args.mesh)  # So that a mistake is put down to the flag.
+  mesh = None if args.all else _Experiment(args.model, args).Mesh(args.mesh)
+  wishes = choice.Wishes(args.engine, session_flag='--feed=infeed' * (args.feed == 'infeed'))
   check: Callable[[experiment_lib.Experiment], preflight.Report]
-  if args.engine == choice.SESSION:
-    compiler = preflight.Open(args.topology)
+  if (choice.Asked(wishes.WithMesh(mesh)) or [choice.SESSION])[0] == choice.SESSION:
+    compiler = preflight.Open(args.topology or _SLICE)
     check = functools.partial(preflight.Check, compiler=compiler, feed=args.feed or 'infeed')
-  elif args.feed == 'infeed':
-    raise errors.UserError(
-      '--feed=infeed is for the engine session, and clashes with --engine=pjrt.'
-    )
   else:
-    check = functools.partial(preflight.CheckAhead, compiler=preflight.OpenAhead(args.topology))
+    ahead = preflight.OpenAhead(args.topology or (None if mesh else _SLICE), mesh)
+    check = functools.partial(preflight.CheckAhead, compiler=ahead)
   failures = []
-  for key in model_registry.GetAllRegisteredClasses() if args.all else [args.model]:
+  for key in keys:
     experiment = _Experiment(key, args)
     if args.executor_train_steps_per_loop is not None:
       experiment.Override(f'train.tpu_steps_per_loop : {args.executor_train_steps_per_loop}')

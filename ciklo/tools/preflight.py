@@ -9,12 +9,16 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ciklo.core.base import errors
+from ciklo.core.base import mesh as mesh_lib
+from ciklo.core.model import model_analysis
 from ciklo.core.state import variables
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.executors import driver
 from ciklo.executors.base import environment
 from ciklo.executors.base import graph_ops
+from ciklo.executors.base import memory
 from ciklo.executors.engine import choice
+from ciklo.executors.programs import occupancy
 from ciklo.executors.programs import training
 from ciklo.executors.session import calls
 from ciklo.executors.session import feeds
@@ -51,6 +55,8 @@ class Program:
   compile_seconds: float = 0.0
   problem: str | None = None
   resident_bytes: int = 0
+  scratch_bytes: int | None = None
+  collectives: dict[str, dict[str, int]] | None = None
 
 
 @dataclasses.dataclass
@@ -58,13 +64,19 @@ class Report:
   """The result for one experiment on one slice. `compiler` says whose the figures are."""
 
   model: str
-  topology: str
+  topology: str | None
   replicas: int
   hosts: int | None
-  hbm_bytes_available: int
+  hbm_bytes_available: int | None
   programs: list[Program]
   engine: str = choice.SESSION
   compiler: str = ''
+  estimates: bool = False
+  parameters: int = 0
+  devices: int = 0
+  mesh: str | None = None
+  state_bytes: int = 0
+  idle_share: float = 0.0
 
   @property
   def problems(self) -> list[str]:
@@ -72,9 +84,15 @@ class Report:
     return [program.problem for program in self.programs if program.problem]
 
   def ToJson(self) -> dict[str, Any]:
-    """Returns the fields, with `fits` and the largest `hbm_bytes`."""
-    largest = max((x.hbm_bytes for x in self.programs if x.hbm_bytes), default=None)
-    return {'fits': not self.problems, 'hbm_bytes': largest, **dataclasses.asdict(self)}
+    """Returns the fields, with `fits`, the largest sizes and the train program's collectives."""
+    largest = {
+      key: max(
+        (getattr(x, key) for x in self.programs if getattr(x, key) is not None), default=None
+      )
+      for key in ('hbm_bytes', 'scratch_bytes')
+    }
+    own = {'fits': not self.problems, **largest, 'collectives': self.programs[0].collectives}
+    return own | dataclasses.asdict(self)
 
   def ToText(self) -> str:
     """Returns a table."""
@@ -95,10 +113,19 @@ class Report:
     ]
     width = max(len(row[0]) for row in rows)
     table = [f'  {name:{width}}' + ''.join(f'{x:>13}' for x in rest) for name, *rest in rows]
-    verdict = 'cannot run' if self.problems else 'fits'
+    verdict = 'cannot run' if self.problems else 'fits' if self.topology else 'compiles'
     hosts = f'; hosts: {self.hosts}' if self.hosts else ''
-    title = f'{self.model} on {self.topology} ({self.replicas} replicas{hosts}): {verdict}'
-    return '\n'.join([title, *table, f'  For the engine {self.engine}, by {self.compiler}.'])
+    where = ', '.join(filter(None, [self.topology, self.mesh and f'the mesh {self.mesh}']))
+    lines = [f'{self.model} on {where} ({self.replicas} replicas{hosts}): {verdict}', *table]
+    sizes = f'{_Bytes(self.state_bytes)} of state'
+    if (scratch := self.ToJson()['scratch_bytes']) is not None:
+      sizes += f' and {_Bytes(scratch)} of scratch'
+    lines.append(f'  {self.parameters:,} parameters; {sizes} on each of {self.devices:,} devices.')
+    for kind, total in (self.programs[0].collectives or {}).items():
+      lines.append(f'  {kind}: {total["count"]:,} in the train step, of {_Bytes(total["bytes"])}.')
+    if self.idle_share:
+      lines.append(f'  A stage of the pipeline is idle for {self.idle_share:.0%} of the time.')
+    return '\n'.join([*lines, f'  For the engine {self.engine}, by {self.compiler}.'])
 
 
 def Check(
@@ -108,26 +135,44 @@ def Check(
   device = compiler.Device()
   with driver.Driver(experiment, device, runtime.Options(feed=feeds.Feed(feed))) as running:
     compiled = [_Compile(call, running.engine.store, compiler) for call in _Calls(running)]
+    facts = _Facts(running, device.num_replicas)
   sizes = device.num_replicas, len(device.hosts), compiler.hbm_bytes
   programs = _Together(compiled, compiler.hbm_bytes)
-  return Report(experiment.key, compiler.name, *sizes, programs, choice.SESSION, compiler.maker)
+  return Report(
+    experiment.key, compiler.name, *sizes, programs, choice.SESSION, compiler.maker, **facts
+  )
 
 
-def OpenAhead(name: str) -> ahead.Compiler:
+def OpenAhead(name: str | None, mesh: mesh_lib.Mesh | None = None) -> ahead.Compiler:
   """Is `Open` for the engine pjrt."""
   choice.Choose(choice.Wishes(choice.PJRT, 'cpu'), environment.Survey())  # It has to be installed.
   from ciklo.executors.pjrt import ahead
 
-  return ahead.Compiler(name)
+  return ahead.Compiler(name, mesh)
 
 
 def CheckAhead(experiment: experiment_lib.Experiment, compiler: ahead.Compiler) -> Report:
   """Is `Check` for the engine pjrt."""
   with driver.Driver(experiment, compiler.devices) as running:
     compiled = [_CompileAhead(call, running.engine) for call in _Calls(running)]
-  sizes = len(compiler.devices.all), compiler.hosts, compiler.hbm_bytes
+    mesh = compiler.devices.mesh
+    facts = _Facts(running, mesh.size)
+  facts.update(mesh=str(mesh), estimates=compiler.estimates)
+  sizes = mesh.replicas, compiler.hosts, compiler.hbm_bytes
   programs = _Together(compiled, compiler.hbm_bytes)
-  return Report(experiment.key, compiler.name, *sizes, programs, choice.PJRT, compiler.maker)
+  return Report(
+    experiment.key, compiler.name, *sizes, programs, choice.PJRT, compiler.maker, **facts
+  )
+
+
+def _Facts(running: driver.Driver, devices: int) -> dict[str, Any]:
+  schedules = occupancy.Pipelines(running.engine, running.trainer).values()
+  return {
+    'parameters': model_analysis.NumParameters(running.trainer.task),
+    'devices': devices,
+    'state_bytes': occupancy.StateBytes(running.engine),
+    'idle_share': max((x.idle_share for x in schedules), default=0.0),
+  }
 
 
 def _Calls(running: driver.Driver) -> list[Any]:
@@ -141,7 +186,7 @@ def _Calls(running: driver.Driver) -> list[Any]:
   return list(dict.fromkeys(call for program in running.Programs() for call in program.Calls()))
 
 
-def _Together(compiled: list[tuple[Program, int]], available: int) -> list[Program]:
+def _Together(compiled: list[tuple[Program, int]], available: int | None) -> list[Program]:
   """Adds to each program what stays on the device beside it, given the size of each one's code."""
   all_code = sum(code for _, code in compiled)
   for program, code in compiled:
@@ -158,9 +203,9 @@ def _CompileAhead(call: Any, engine: Any) -> tuple[Program, int]:
   result = Program(call.name, tpu.BytesPerStep(call.segments[0].step.feed) // engine.joined)
   start, code_bytes = time.monotonic(), 0
   try:
-    result.hbm_bytes, result.flops_per_step, code_bytes, result.resident_bytes = ahead.Measure(
-      engine, call
-    )
+    figures = ahead.Measure(engine, call)
+    result.hbm_bytes, result.flops_per_step, code_bytes, result.resident_bytes = figures[:4]
+    result.scratch_bytes, result.collectives = figures[4:]
   except errors.UserError as error:
     result.problem = str(error)
   result.compile_seconds = round(time.monotonic() - start, 2)
@@ -196,13 +241,13 @@ def _IdleBytes(call: calls.Call, store: variables.Store) -> int:
   )
 
 
-def _TooLarge(program: Program, available: int) -> str | None:
-  if (program.hbm_bytes or 0) <= available:
+def _TooLarge(program: Program, available: int | None) -> str | None:
+  if available is None or (program.hbm_bytes or 0) <= available:
     return None
   return (
     f"the program '{program.name}' does not fit: it needs at least {_Bytes(program.hbm_bytes)} of "
-    f'HBM, with {_Bytes(program.resident_bytes)} that other programs keep there, and a replica '
-    f'has {_Bytes(available)}. Make the batch or the model smaller.'
+    f'HBM, with {_Bytes(program.resident_bytes)} that other programs keep there, and a device '
+    f'has {_Bytes(available)}. Cut the weights with --mesh, set remat, or make the batch smaller.'
   )
 
 
@@ -220,7 +265,4 @@ def _Blame(error: tpu_compiler.CompileError, call: calls.Call) -> str:
 
 
 def _Bytes(count: int | None) -> str:
-  if count is None:
-    return '-'
-  power = min(max(count.bit_length() - 1, 0) // 10, 4)
-  return f'{count / 1024**power:.{2 if power else 0}f} {["B", "KiB", "MiB", "GiB", "TiB"][power]}'
+  return '-' if count is None else memory.Text(count)

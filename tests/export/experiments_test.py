@@ -53,11 +53,16 @@ def test_translation(tmp_path):
   assert (tmp_path / 'run/vocab/sentencepiece.model').exists()
 
 
-@pytest.mark.parametrize('key', ['lm.shakespeare.Transformer', 'lm.shakespeare.TransformerXL'])
+@pytest.mark.parametrize(
+  'key', [f'lm.shakespeare.{x}' for x in ('Transformer', 'TransformerXL', 'Moe')]
+)
 def test_language_models(tmp_path, key):
   (tmp_path / 'input.txt').write_text(texts.Verse())
   (tmp_path / 'prompts.txt').write_text('red\nbig c\n$\n')
-  with Exported(key, _LM + '; input.tokenizer.vocab_size : 24', tmp_path) as (_, records, served):
+  overrides = (
+    _LM + '; input.tokenizer.vocab_size : 24' + '; task.body.stacked : True' * ('Moe' in key)
+  )
+  with Exported(key, overrides, tmp_path) as (_, records, served):
     AssertSame(served.Predict({'prompt': ['red', 'big c', '$']}), records, 'text')
 
 

@@ -47,6 +47,12 @@ py_library(
 )
 
 py_library(
+    name = "hosts",
+    srcs = ["hosts.py"],
+    deps = ["//tests/support:commands"],
+)
+
+py_library(
     name = "images",
     srcs = ["images.py"],
 )
@@ -64,6 +70,21 @@ py_library(
         "//ciklo/executors/session:runtime",
         "//ciklo/executors/storage:logdir",
         "//tests/support:toys",
+    ],
+)
+
+py_library(
+    name = "meshes",
+    srcs = ["meshes.py"],
+    deps = [
+        "//ciklo/core/base:mesh",
+        "//ciklo/core:optimizer",
+        "//ciklo/executors/pjrt:collectives",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:forms",
+        "//ciklo/executors:driver",
+        "//tests/support:runs",
+        "//tests/support:small",
     ],
 )
 

@@ -12,6 +12,10 @@ from tests.support import texts
 from tests.support import vectors
 
 _LM = f'{texts.TINY_LM}; task.search.max_length : 12; input.prompt_length : 3'
+_LARGE = (
+  f'{_LM}; task.body.num_layers : 2; task.body.num_heads : 2; task.body.hidden_dim : 8; '
+  'input.tokenizer.vocab_size : 24; train.mesh : None; task.fprop_dtype : float32'
+)
 _SEARCH = (
   'task.encoder.channels : [8]; task.encoder.strides : [1]; task.encoder.edges_per_stage : 1'
 )
@@ -94,6 +98,9 @@ SMALL = {
   'lm.ptb.Lstm': _Words,
   'lm.gpt2.DistilGpt2': _Gpt2,
   'lm.shakespeare.Transformer': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),
+  'lm.shakespeare.Dense': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),
+  'lm.shakespeare.Moe': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),
+  **{f'lm.synthetic.{name}': _LARGE for name in ('Dense500M', 'Dense8B', 'Dense175B', 'Moe64B')},
   'lm.shakespeare.TransformerXL': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),
   'lm.shakespeare.XLNet': _Verse(texts.TINY_LM),
   'lm.shakespeare.XLNetClassifier': _Labelled,

@@ -104,6 +104,22 @@ py_test(
 )
 
 py_test(
+    name = "preflight_mesh_test",
+    size = "large",
+    srcs = [
+        "preflight_mesh_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/preflight_mesh_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "preflight_pjrt_test",
     size = "large",
     srcs = [

@@ -20,7 +20,7 @@ def Preflight(cli, *flags, model=commands.TOY, overrides='', status=0, **options
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('key', small.SMALL)
+@pytest.mark.parametrize('key', [x for x in small.SMALL if not x.endswith('B')])  # See the meshes.
 def test_an_experiment_compiles_at_its_full_size_without_its_data(cli, key):
   assert Preflight(cli, model=key)[0]['fits']
 

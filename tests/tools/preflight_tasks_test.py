@@ -31,6 +31,7 @@ SMALL = {
   'mt.text.Transformer': f'{texts.TINY_MT}; input.batch_size : 2',
   'lm.ptb.Lstm': f'{_LM}; task.search.top_p : 0.9',
   'lm.shakespeare.Transformer': _LM,
+  'lm.shakespeare.Moe': f'{_LM}; task.body.stacked : True',
   'lm.shakespeare.XLNet': _LM,
   'summarization.compression.PointerGenerator': (
     samples.TINY_SUMMARIZERS['PointerGenerator'] + '; task.risk_weight : 0.5'
@@ -47,6 +48,8 @@ ALIKE = {
   'nas.fashion_mnist.Search',
   'mt.multi30k.Transformer',
   'lm.gpt2.DistilGpt2',
+  'lm.shakespeare.Dense',
+  *(f'lm.synthetic.{name}' for name in ('Dense500M', 'Dense8B', 'Dense175B', 'Moe64B')),
   'lm.shakespeare.TransformerXL',
   'lm.shakespeare.XLNetClassifier',
   'summarization.compression.Transformer',

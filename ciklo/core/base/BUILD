@@ -86,6 +86,16 @@ py_library(
 )
 
 py_library(
+    name = "mesh",
+    srcs = ["mesh.py"],
+    deps = [
+        "//ciklo/core/base:__init__",
+        "//ciklo/core/base:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "moved",
     srcs = ["moved.py"],
     deps = [
@@ -111,6 +121,7 @@ py_library(
         "//ciklo/core/base:__init__",
         "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:context",
+        "//ciklo/core/base:mesh",
         "//ciklo:__init__",
     ],
 )

@@ -25,6 +25,8 @@ class Context:
     global_step: what stands in for the step count.
     set_aside: the earlier values of the accumulators that an inner trace has set.
     as_eager: whether `as_eager` applies.
+    stacking: the `naming.Stacking` of the block that is being constructed for a stack.
+    block: the `randomness.Block` of a stack that is being traced.
   """
 
   clusters: tuple[Any, ...] = ()
@@ -36,6 +38,8 @@ class Context:
   global_step: Any = None
   set_aside: Any = None
   as_eager: bool = False
+  stacking: Any = None
+  block: Any = None
 
 
 _CURRENT = contextvars.ContextVar('context', default=Context())  # noqa: B039  It is frozen.

@@ -5,6 +5,7 @@ import dataclasses
 
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import context
+from ciklo.core.base import mesh as mesh_lib
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,10 +15,17 @@ class Target:
   Attributes:
     kind: 'CPU', 'GPU' or 'TPU'; or '' if it may run anywhere, as an export does.
     uncompiled_eval: whether evaluation is sure to run without XLA, so that shapes may change.
+    mesh: the devices that share a step.
   """
 
   kind: str = ''
   uncompiled_eval: bool = False
+  mesh: mesh_lib.Mesh = dataclasses.field(default_factory=mesh_lib.Mesh, hash=False)
+
+  @property
+  def has_whole_weights_on_cpu(self) -> bool:
+    """Whether a form may be used that is faster there, but that a partitioner could not cut."""
+    return self.kind == 'CPU' and not self.mesh.cuts_weights
 
   def Scope(self) -> contextlib.AbstractContextManager[None]:
     """Returns a scope within which this is the current target."""

@@ -1,5 +1,6 @@
 """Numbers that tell one content from another, and are the same on every machine."""
 
+from collections.abc import Iterable
 import hashlib
 from typing import Any
 
@@ -10,6 +11,11 @@ UNKNOWN = 0
 
 def Of(*parts: Any) -> int:
   """Returns 63 bits, never `UNKNOWN`, of some arrays, bytes and values with a stable `repr`."""
+  return OfAll(parts)
+
+
+def OfAll(parts: Iterable[Any]) -> int:
+  """Is `Of`, for parts that need not all be held at once."""
   digest = hashlib.sha256()
   for part in parts:
     if isinstance(part, (np.ndarray, np.generic)) and part.dtype != object:

@@ -32,6 +32,7 @@ py_library(
         "//ciklo/core/layers:conv",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:embedding",
+        "//ciklo/core/layers:experts",
         "//ciklo/core/layers:linear",
         "//ciklo/core/layers:memory",
         "//ciklo/core/layers:normalization",
@@ -95,6 +96,24 @@ py_library(
 )
 
 py_library(
+    name = "experts",
+    srcs = ["experts.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:activations",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "linear",
     srcs = ["linear.py"],
     deps = [
@@ -131,6 +150,7 @@ py_library(
     srcs = ["normalization.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/base:target",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
@@ -170,6 +190,30 @@ py_library(
         "//ciklo/core/tensors:checks",
         "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "stacks",
+    srcs = ["stacks.py"],
+    deps = [
+        "//ciklo/core/base:context",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/base:target",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:accumulator",
+        "//ciklo/core/state:naming",
+        "//ciklo/core/state:passes",
+        "//ciklo/core/state:pipeline",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/state:recompute",
+        "//ciklo/core/state:scan",
+        "//ciklo/core/state:sharding",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
         "//ciklo:__init__",
     ],
 )

@@ -7,6 +7,7 @@ from ciklo.core.layers.dropout import DropoutLayer as DeterministicDropoutLayer
 from ciklo.core.layers.embedding import EmbeddingLayer
 from ciklo.core.layers.embedding import PositionalEmbeddingLayer
 from ciklo.core.layers.embedding import SimpleEmbeddingLayer
+from ciklo.core.layers.experts import MixtureOfExperts
 from ciklo.core.layers.linear import FCLayer
 from ciklo.core.layers.linear import FeedForwardNet
 from ciklo.core.layers.linear import ProjectionLayer

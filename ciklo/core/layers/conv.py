@@ -61,10 +61,9 @@ class Conv2DLayer(base_layer.BaseLayer):
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
-    self.CreateVariable('w', weight_init.WeightParams(p.filter_shape, p.params_init, p.dtype))
-    zeros = weight_init.WeightParams(
-      p.filter_shape[3:], weight_init.WeightInit.Constant(0), p.dtype
-    )
+    axes, zero = [None, None, None, 'channels'], weight_init.WeightInit.Constant(0)
+    self.CreateVariable('w', self._WeightParams(p.filter_shape, p.params_init, axes, range(4), 4))
+    zeros = self._WeightParams(p.filter_shape[3:], zero, axes[3:], [3], 4)
     if p.bias:
       self.CreateVariable('b', zeros)
     if p.weight_norm:
@@ -125,7 +124,8 @@ class Conv2DLayer(base_layer.BaseLayer):
       if edges == 'SAME' and (margins := self._MarginsOfSmallImage(x)):
         x, edges = tf.pad(x, margins), 'VALID'
       x = tf.nn.conv2d(x, w, list(p.filter_stride), edges)
-    return tf.nn.bias_add(x, theta.b) if p.bias else x
+    x = tf.nn.bias_add(x, theta.b) if p.bias else x
+    return self._Shard(x, ['batch', ..., 'channels'], p.activation_split_dims_mapping)
 
   def _MarginsOfSmallImage(self, x: tf.Tensor) -> list[list[int]] | None:
     """Returns the padding of 'SAME' if the filter is the larger, which oneDNN is very slow at."""
@@ -139,7 +139,7 @@ class Conv2DLayer(base_layer.BaseLayer):
   def _SpectralPays(self, x: tf.Tensor) -> bool:
     p = self.params
     plain = max(p.filter_stride) == 1 and not p.causal_convolution and x.dtype == tf.float32
-    wanted = p.allow_spectral and target.Current().kind == 'CPU' and not self.do_eval
+    wanted = p.allow_spectral and target.Current().has_whole_weights_on_cpu and not self.do_eval
     return (
       plain and wanted and x.shape.is_fully_defined() and spectral.IsFaster(x.shape, p.filter_shape)
     )

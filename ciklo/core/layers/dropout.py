@@ -39,7 +39,7 @@ class DropoutLayer(base_layer.BaseLayer):
     for axis in p.noise_shape_broadcast_dims or []:
       shape[axis] = 1
     # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
-    kept = randomness.Uniform(shape, self.NextSeed()) < p.keep_prob
+    kept = randomness.UniformByRow(shape, self.NextSeed) < p.keep_prob
     return inputs * tf.cast(tf.cast(kept, tf.float32) / p.keep_prob, inputs.dtype)
 
 

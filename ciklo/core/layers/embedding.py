@@ -47,6 +47,7 @@ class _Table(base_layer.BaseLayer):
     """Maps [...] to [..., embedding_dim]."""
     p = self.params
     rows = self._Rows(theta, CheckedIds(ids, p.vocab_size, self.path))
+    rows = self._Shard(rows, None, p.activation_split_dims_mapping)
     return rows * math.sqrt(p.embedding_dim) if p.scale_sqrt_depth else rows
 
   def EmbLookupDefaultTheta(self, ids: tf.Tensor) -> tf.Tensor:
@@ -59,7 +60,7 @@ class _Table(base_layer.BaseLayer):
 
   def _Weights(self) -> hyperparams.Params:
     shape = [self.check.Integer('vocab_size'), self.check.Integer('embedding_dim')]
-    return weight_init.WeightParams(shape, self.params.params_init, self.params.dtype)
+    return self._WeightParams(shape, self.params.params_init, ['vocab', 'embed'], [0, 1])
 
   def _Rows(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
     raise NotImplementedError

@@ -51,6 +51,7 @@ class ProjectionLayer(base_layer.BaseLayer):
     )
     p.Define('bn_params', normalization.BatchNormLayer.Params(), 'Template of the batch norm.')
     p.Define('freeze_bn_stats', False, "Whether training uses and keeps batch norm's statistics.")
+    p.Define('axes', None, 'Names of the channels in and out, of inputs that start with the batch.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -67,12 +68,13 @@ class ProjectionLayer(base_layer.BaseLayer):
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
-    weight, constant = weight_init.WeightParams, weight_init.WeightInit.Constant
-    self.CreateVariable('w', weight([p.input_dim, p.output_dim], p.params_init, p.dtype))
+    axes, constant = p.axes or (None, 'channels'), weight_init.WeightInit.Constant
+    shape = [p.input_dim, p.output_dim]
+    self.CreateVariable('w', self._WeightParams(shape, p.params_init, axes, [0, 1]))
     if p.has_bias:
-      self.CreateVariable('b', weight([p.output_dim], constant(p.bias_init), p.dtype))
+      self.CreateVariable('b', self._WeightParams(shape[1:], constant(p.bias_init), axes[1:], [1]))
     if p.weight_norm:
-      self.CreateVariable('g', weight([p.output_dim], constant(0.0), p.dtype))
+      self.CreateVariable('g', self._WeightParams(shape[1:], constant(0.0), axes[1:], [1]))
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
@@ -83,13 +85,18 @@ class ProjectionLayer(base_layer.BaseLayer):
     if paddings is not None:
       x = padding.ApplyPadding(paddings, x)
     w = NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
+    axes = ['batch', ..., p.axes[1]] if p.axes and x.shape.rank > 1 else None
+
+    def Project(x: tf.Tensor) -> tf.Tensor:
+      return self._Shard(Affine(x, w, theta.get('b')), axes, p.activation_split_dims_mapping)
+
     if not p.affine_last:
-      x = Affine(x, w, theta.get('b'))
+      x = Project(x)
     if p.batch_norm:
       x = self.bn.FProp(theta.bn, x, paddings)
     x = activations.BY_NAME[p.activation](x)
     if p.affine_last:
-      x = Affine(x, w, theta.get('b'))
+      x = Project(x)
     return x if paddings is None else padding.ApplyPadding(paddings, x)
 
 
@@ -120,6 +127,8 @@ class FeedForwardNet(base_layer.BaseLayer):
       None,
       "Per layer: 'ResNet' adds the layer's input to its output, 'DenseNet' joins the two.",
     )
+    p.Define('weight_split_dims_mapping_list', None, 'A list of that field of each projection.')
+    p.Define('activation_split_dims_mapping_list', None, 'A list of that field of each projection.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -133,6 +142,9 @@ class FeedForwardNet(base_layer.BaseLayer):
       projection.Set(name=name, input_dim=dim, output_dim=output_dim)
       for field in ('batch_norm', 'activation', 'has_bias', 'weight_norm'):
         projection.Set(**{field: self._ForLayer(field, i)})
+      for field in ('weight_split_dims_mapping', 'activation_split_dims_mapping'):
+        if p.Get(f'{field}_list') is not None:
+          projection.Set(**{field: self._ForLayer(f'{field}_list', i)})
       if projection.has_bias is None:
         projection.has_bias = not projection.batch_norm
       projections.append(projection)

@@ -3,6 +3,7 @@
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import target
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
@@ -119,7 +120,9 @@ class BatchNormLayer(base_layer.BaseLayer):
 
   def _CanFuse(self, x: tf.Tensor) -> bool:
     images = x.shape.rank == 4 and x.dtype == tf.float32 and x.shape.is_fully_defined()
-    return images and x.shape[:-1].num_elements() > 1 and self._Replicas().count == 1
+    # XLA's partitioner would gather the whole batch for the fused op.
+    alone = self._Replicas().count == 1 == target.Current().mesh.size
+    return images and x.shape[:-1].num_elements() > 1 and alone
 
   def _FusedTraining(self, x: tf.Tensor, scale: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
     """Normalises one replica's unpadded images in one kernel, and moves the averages."""

@@ -46,13 +46,14 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
-    weight, classes = weight_init.WeightParams, p.num_classes // p.num_shards
-    shape = [classes, p.input_dim] if p.use_num_classes_major_weight else [p.input_dim, classes]
+    sizes, names = [p.input_dim, p.num_classes // p.num_shards], ['embed', 'vocab']
+    dims = [1, 0] if p.use_num_classes_major_weight else [0, 1]
+    shape, axes = [sizes[i] for i in dims], [names[i] for i in dims]
     for i in range(p.num_shards):
-      self.CreateVariable(f'weight_{i}', weight(shape, p.params_init, p.dtype))
+      self.CreateVariable(f'weight_{i}', self._WeightParams(shape, p.params_init, axes, dims))
       if p.use_bias:
         init = weight_init.WeightInit.Constant(p.bias_init)
-        self.CreateVariable(f'bias_{i}', weight([classes], init, p.dtype))
+        self.CreateVariable(f'bias_{i}', self._WeightParams(sizes[1:], init, names[1:], [1]))
 
   def Weights(self, theta: NestedMap) -> tf.Tensor:
     """Returns the shards of the weights, joined."""
@@ -67,6 +68,8 @@ class SimpleFullSoftmax(base_layer.BaseLayer):
     x = self._CastToFPropDtype(shapes.HasShape(x, [..., p.input_dim]))
     bias = tf.concat([theta[f'bias_{i}'] for i in range(p.num_shards)], 0) if p.use_bias else None
     logits = linear.Affine(x, self.Weights(theta), bias, p.use_num_classes_major_weight)
+    axes = ['batch', ..., 'vocab'] if logits.shape.rank > 1 else None
+    logits = self._Shard(logits, axes)
     if logits.dtype.size < 4:
       logits = tf.cast(logits, tf.float32)
     if p.logits_abs_max is not None:
@@ -172,6 +175,8 @@ class SharedSoftmaxLayer(base_layer.BaseLayer):
     self.check.Choice('embedding_dim', [0, p.input_dim])
     self.check.Choice('vocab_size', [0, p.num_classes])
     softmax = self.check.Filled('softmax', input_dim=p.input_dim, num_classes=p.num_classes)
+    if p.weight_split_dims_mapping is not None:
+      softmax.weight_split_dims_mapping = p.weight_split_dims_mapping
     self.CreateChild('softmax', softmax, share_scope=True)
 
   def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
@@ -181,6 +186,7 @@ class SharedSoftmaxLayer(base_layer.BaseLayer):
     by_class = p.softmax.use_num_classes_major_weight
     table = tf.reshape(weights, weights.shape) if by_class else tf.transpose(weights)
     rows = tf.gather(table, embedding.CheckedIds(ids, p.num_classes, self.path))
+    rows = self._Shard(rows, None, p.activation_split_dims_mapping)
     return rows * math.sqrt(p.input_dim) if p.scale_sqrt_depth else rows
 
   def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:

@@ -49,6 +49,7 @@ py_library(
         "//ciklo/core/state:naming",
         "//ciklo/core/state:noise",
         "//ciklo/core/state:randomness",
+        "//ciklo/core/state:sharding",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/state:weight_init",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 import re
 from typing import TYPE_CHECKING, Any
@@ -21,10 +21,13 @@ from ciklo.core.state import as_eager  # noqa: F401  A task file may use its nam
 from ciklo.core.state import naming
 from ciklo.core.state import noise
 from ciklo.core.state import randomness
+from ciklo.core.state import sharding
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.state import weight_init
 from ciklo.core.state.variables import Kind
+
+_HANDED_DOWN = 'fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization', 'device_mesh'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +106,13 @@ class BaseLayer(accumulator.Owner):
     p.Define('vn', noise.DefaultVN(), 'Variational noise on the weights.')
     p.Define('is_inference', None, 'True while the graph of an export is being built.')
     p.Define('skip_lp_regularization', None, "Whether to spare the layer's weights L1 and L2.")
+    p.Define('device_mesh', None, "An array of the devices' numbers, in place of named axes.")
+    p.Define(
+      'weight_split_dims_mapping',
+      None,
+      'For each axis of the main weight, the dimension of device_mesh that cuts it, or -1.',
+    )
+    p.Define('activation_split_dims_mapping', None, 'The same for the output.')
     return p
 
   @staticmethod
@@ -110,7 +120,7 @@ class BaseLayer(accumulator.Owner):
     """Hands a parent's base fields down to those of a child that are still at their default."""
     if to_params.dtype == tf.float32:
       to_params.dtype = from_params.dtype
-    for name in ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization'):
+    for name in _HANDED_DOWN:
       if to_params.Get(name) is None:
         to_params.Set(**{name: from_params.Get(name)})
     if weight_init.IsDefaultParamInit(to_params.params_init):
@@ -134,7 +144,7 @@ class BaseLayer(accumulator.Owner):
     self._children = NestedMap()
     self._own_vars, self._extra_theta = NestedMap(), NestedMap()
     self._accumulators, self.fns = NestedMap(), NestedMap()
-    self._variables_made = False
+    self._variables_made, self._stacking = False, context_lib.Current().stacking
     # The whole model's variables by name, each with the path of the layer that made it.
     self._made: dict[str, tuple[str, tf.Variable]] = self._parent._made if self._parent else {}
     self.check.Integer('random_seed', minimum=0, optional=True)
@@ -300,8 +310,9 @@ class BaseLayer(accumulator.Owner):
         f'{self._path} cannot name a variable {full_name!r}. A name has ASCII letters, digits and '
         '_.-, and starts with a letter or digit.'
       )
+    shape = [self._stacking.blocks, *var_params.shape] if self._stacking else var_params.shape
     if (shared := self._Existing(full_name, scope.reuse)) is not None:
-      wanted = var_params.shape, var_params.dtype, trainable
+      wanted = shape, var_params.dtype, trainable
       self._own_vars[name] = variables.Share(shared, *wanted, self._path)
       return
     if kind is variables.Kind.PER_REPLICA and (
@@ -312,14 +323,13 @@ class BaseLayer(accumulator.Owner):
       )
     spared = p.skip_lp_regularization or variables.SKIP_LP_REGULARIZATION in var_params.collections
     former = plain_name * (plain_name != full_name)
-    axes = tuple(var_params.axes or ()) if 'axes' in var_params else ()
-    if len(axes) not in (0, len(var_params.shape)):
-      raise errors.UserError(f'{full_name} is {var_params.shape}, but names the axes {list(axes)}.')
-    spec = variables.Spec(
-      full_name, Kind.WEIGHT if trainable else kind, not spared, former, axes=axes
-    )
-    initializer = weight_init.Initializer(var_params, plain_name, p.random_seed)
-    variable = variables.Create(spec, var_params.shape, var_params.dtype, initializer)
+    spec = variables.Spec(full_name, Kind.WEIGHT if trainable else kind, not spared, former)
+    spec = sharding.WithAxes(spec, var_params, p.device_mesh, stacked=bool(self._stacking))
+    if self._stacking:
+      initializer = weight_init.OfStack(var_params, self._stacking.Names(plain_name), p.random_seed)
+    else:
+      initializer = weight_init.Initializer(var_params, plain_name, p.random_seed)
+    variable = variables.Create(spec, shape, var_params.dtype, initializer)
     self._own_vars[name], self._made[full_name] = variable, (self._path, variable)
     if not tf.executing_eagerly():
       for collection in var_params.collections:
@@ -368,6 +378,27 @@ class BaseLayer(accumulator.Owner):
       return self._made[name][1]
     return variables.OfAnotherModel(name) if reuse else None
 
+  def _WeightParams(
+    self,
+    shape: Sequence[int],
+    init: hyperparams.Params,
+    axes: Sequence[str | None],
+    dims: Sequence[int],
+    rank: int = 2,
+  ) -> hyperparams.Params:
+    """Describes a weight whose `axes` are at `dims` of a `weight_split_dims_mapping` of `rank`."""
+    p = self.params
+    if (mapping := None if p.device_mesh is None else p.weight_split_dims_mapping) is not None:
+      mapping = self.check.Integers('weight_split_dims_mapping', rank, minimum=-1)
+      mapping = [mapping[i] for i in dims]
+    return weight_init.WeightParams(shape, init, p.dtype, None, p.device_mesh, mapping, axes)
+
+  def _Shard(self, x: tf.Tensor, axes: Sequence[Any] | None, mapping: Any = None) -> tf.Tensor:
+    """Cuts an activation by `mapping` if the layer has a `device_mesh`, and else by `axes`."""
+    if self.params.device_mesh is not None:
+      return sharding.MeshSplit(x, self.params.device_mesh, mapping)
+    return x if axes is None else sharding.Shard(x, axes)
+
   def _CastToFPropDtype(self, value: Any) -> Any:
     """Casts the floating-point tensors of a nest to the type that the layer computes in."""
 
@@ -385,7 +416,9 @@ class BaseLayer(accumulator.Owner):
       return value
     if p.vn.scale and not self.do_eval:
       value = noise.Add(p.vn, value, variables.SpecOf(variable).name, p.random_seed)
-    return tf.cast(value, p.fprop_dtype) if p.fprop_dtype else value
+    value = tf.cast(value, p.fprop_dtype) if p.fprop_dtype else value
+    spec = variables.SpecOf(variable)
+    return value if spec.stacked else sharding.ForUse(value, spec)
 
   def _Gather(
     self, fn: Callable[[BaseLayer, tf.Variable], Any], with_extras: bool = False

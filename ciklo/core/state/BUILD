@@ -59,6 +59,37 @@ py_library(
 )
 
 py_library(
+    name = "first_values",
+    srcs = ["first_values.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo/core/state:lazy",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "layouts",
+    srcs = ["layouts.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:__init__",
+        "//ciklo/core/state:specs",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "lazy",
+    srcs = ["lazy.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "naming",
     srcs = ["naming.py"],
     deps = [
@@ -81,11 +112,44 @@ py_library(
 )
 
 py_library(
+    name = "passes",
+    srcs = ["passes.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "philox",
+    srcs = ["philox.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "pipeline",
+    srcs = ["pipeline.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo/core/state:passes",
+        "//ciklo/core/state:repeat",
+        "//ciklo/core/state:sharding",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "randomness",
     srcs = ["randomness.py"],
     deps = [
+        "//ciklo/core/base:context",
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:target",
         "//ciklo/core/state:__init__",
+        "//ciklo/core/state:philox",
         "//ciklo/core/state:step_context",
         "//ciklo:__init__",
     ],
@@ -98,7 +162,19 @@ py_library(
         "//ciklo/core/base:cluster_factory",
         "//ciklo/core/state:__init__",
         "//ciklo/core/state:accumulator",
+        "//ciklo/core/state:passes",
         "//ciklo/core/state:step_context",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "repeat",
+    srcs = ["repeat.py"],
+    deps = [
+        "//ciklo/core/state:__init__",
+        "//ciklo/core/state:passes",
+        "//ciklo/core/state:scan",
         "//ciklo:__init__",
     ],
 )
@@ -126,10 +202,27 @@ py_library(
 )
 
 py_library(
+    name = "sharding",
+    srcs = ["sharding.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/base:target",
+        "//ciklo/core/state:__init__",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:passes",
+        "//ciklo/core/state:specs",
+        "//ciklo/core/state:step_context",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "specs",
     srcs = ["specs.py"],
     deps = [
         "//ciklo/core/state:__init__",
+        "//ciklo/core/state:first_values",
         "//ciklo:__init__",
     ],
 )
@@ -168,6 +261,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/state:__init__",
+        "//ciklo/core/state:first_values",
         "//ciklo/core/state:randomness",
         "//ciklo:__init__",
     ],

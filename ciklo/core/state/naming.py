@@ -51,6 +51,23 @@ class Scope(NamedTuple):
       return _Present(plain)
 
 
+class Stacking(NamedTuple):
+  """One block that stands for several, with a first axis on each of its variables.
+
+  Attributes:
+    blocks: their number.
+    plain: the block's `Scope.plain`, which ends in its name. Block i's name would end in `_i`.
+  """
+
+  blocks: int
+  plain: str
+
+  def Names(self, plain_name: str) -> list[str]:
+    """Returns the names that a variable's layers would have as variables of their own."""
+    rest = plain_name.removeprefix(self.plain)
+    return [f'{self.plain[:-1]}_{i}/{rest}' for i in range(self.blocks)]
+
+
 def OfRoot() -> Scope:
   """Returns the scope around a layer that has no parent: the caller's own, if it entered one."""
   opened, present = context.Current().naming, _Present('')

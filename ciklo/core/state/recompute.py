@@ -1,12 +1,13 @@
 """Computes a part of the forward pass again for its gradient, to keep none of its tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from ciklo.core.base import cluster_factory
 from ciklo.core.state import accumulator
+from ciklo.core.state import passes as passes_lib
 from ciklo.core.state import step_context
 
 
@@ -17,67 +18,51 @@ def RematerializeFn(fn: Callable[..., Any], *xs: Any) -> Any:
   and the weights that it takes from `theta` get their gradients. Outside a training step this is a
   plain call.
   """
-  outer = step_context.Current()
-  if outer is None or cluster_factory.Current().do_eval:
-    return fn(*xs)
-  trace = _Trace(lambda: fn(*xs), outer)
-  captured = list(trace.function.captured_inputs)
-  floating = [i for i, x in enumerate(captured) if x.dtype.is_floating]
-  given = {x.ref() for x in tf.nest.flatten(xs) if tf.is_tensor(x)}
+  return Call(passes_lib.Remat.BLOCKS, fn, *xs)
 
-  def Call(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    replaced = dict(zip(floating, inputs, strict=True))
-    trace.function.set_external_captures([replaced.get(i, x) for i, x in enumerate(captured)])
-    return list(trace.function())
+
+def Call(remat: passes_lib.Remat, fn: Callable[..., Any], *xs: Any) -> Any:
+  """Is `RematerializeFn` with a choice of what is kept."""
+  outer = step_context.Current()
+  if outer is None or cluster_factory.Current().do_eval or remat is passes_lib.Remat.NONE:
+    return fn(*xs)
+  given, traced = passes_lib.Leaves(xs), list[Any]()
+
+  def Run(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    with outer.Inner(None, outer.effects).Scope() as inner, accumulator.Aside() as touched:
+      result = fn(*given.Pack(inputs))
+      gathered = {one: one.GetValue() for one in touched}
+    outer.renderers.update(inner.renderers)
+    effects = {key: x for key, x in inner.effects.items() if x is not outer.effects.get(key)}
+    leaves = passes_lib.Leaves([result, list(effects.values()), list(gathered.values())])
+    traced.extend([leaves, list(effects), list(gathered)])
+    return leaves.tensors
+
+  count, specs = len(given.tensors), list(map(tf.TensorSpec.from_tensor, given.tensors))
+  # An argument that is no float may give a shape, which XLA has to know.
+  activations = [i for i, x in enumerate(specs) if x.dtype.is_floating]
+  passes = passes_lib.Passes(Run, specs, activations, remat)
 
   @tf.custom_gradient
   def Forward(*inputs: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:
-    outputs = Call(inputs)
-    places = [i for i, y in enumerate(outputs) if y.dtype.is_floating]
+    outputs, kept = passes.Forward(list(inputs[:count]))
 
     def Gradient(*grads: Any) -> list[Any]:
-      incoming = {i: tf.convert_to_tensor(grads[i]) for i in places if grads[i] is not None}
-      first = next(iter(incoming.values()))
+      incoming = passes_lib.Dense(grads, outputs)
       # 0, unless all is lost. XLA would otherwise merge this pass with the first.
-      late = tf.reduce_any(tf.math.is_nan(tf.reshape(first, [-1])[:1]))
-      with tf.control_dependencies([first]):
-        again = [
-          x + tf.cast(late, x.dtype) if captured[i].ref() in given else tf.identity(x)
-          for i, x in zip(floating, inputs, strict=True)
-        ]
-      ys = Call(again)
-      return tf.compat.v1.gradients([ys[i] for i in incoming], again, list(incoming.values()))
+      late = tf.reduce_any(tf.math.is_nan(incoming[0][(slice(1),) * incoming[0].shape.rank]))
+      with tf.control_dependencies(incoming[:1]):
+        again = [x + tf.cast(late, x.dtype) for x in kept]
+      found = dict(
+        zip(passes.differentiated, passes.Backward(inputs, again, incoming), strict=True)
+      )
+      return [found.get(i) for i in range(len(inputs))]
 
     return outputs, Gradient
 
-  return trace.Finish(Forward(*(captured[i] for i in floating)))
-
-
-class _Trace:
-  """A function without arguments that returns a body's result and all that it has changed."""
-
-  def __init__(self, body: Callable[[], Any], outer: step_context.StepContext) -> None:
-    self._outer = outer
-
-    def Run() -> list[tf.Tensor]:
-      with outer.Inner(None, outer.effects).Scope() as inner, accumulator.Aside() as touched:
-        result = body()
-        gathered = {one: one.GetValue() for one in touched}
-      outer.renderers.update(inner.renderers)
-      effects = {key: x for key, x in inner.effects.items() if x is not outer.effects.get(key)}
-      self._keys, self._accumulators = list(effects), list(gathered)
-      self._nest = [result, list(effects.values()), list(gathered.values())]
-      return [tf.convert_to_tensor(x) for x in tf.nest.flatten(self._nest) if tf.is_tensor(x)]
-
-    self.function = tf.function(Run, autograph=False).get_concrete_function()
-
-  def Finish(self, outputs: Sequence[tf.Tensor]) -> Any:
-    """Hands the changes among a call's outputs on, and returns the body's result."""
-    rest = iter(outputs)
-    result, effects, gathered = tf.nest.map_structure(
-      lambda x: next(rest) if tf.is_tensor(x) else x, self._nest
-    )
-    self._outer.effects.update(zip(self._keys, effects, strict=True))
-    for one, value in zip(self._accumulators, gathered, strict=True):
-      one.SetValue(value)
-    return result
+  leaves, keys, accumulators = traced
+  result, effects, gathered = leaves.Pack(Forward(*given.tensors, *passes.captured))
+  outer.effects.update(zip(keys, effects, strict=True))
+  for one, value in zip(accumulators, gathered, strict=True):
+    one.SetValue(value)
+  return result

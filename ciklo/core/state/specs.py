@@ -5,7 +5,10 @@ import dataclasses
 import enum
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+
+from ciklo.core.state import first_values
 
 
 class Kind(enum.Enum):
@@ -34,6 +37,9 @@ class Spec:
     dtype: the type of its values.
     initializer: builds the ops of its first value, which is the same at each call.
     axes: what each axis stands for, such as 'embed' or 'vocab', or None; empty if none is named.
+    stacked: whether its first axis counts the layers of a stack.
+    split: in place of `axes`, the shape of Lingvo's `device_mesh` and a mapping to it.
+    follows: the variable that it is laid out like, and the positions of the axes that it has.
   """
 
   name: str
@@ -44,6 +50,9 @@ class Spec:
   dtype: tf.DType = tf.float32
   initializer: Callable[[], tf.Tensor] | None = dataclasses.field(default=None, compare=False)
   axes: tuple[str | None, ...] = ()
+  stacked: bool = False
+  split: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+  follows: tuple['Spec', tuple[int, ...]] | None = dataclasses.field(default=None, compare=False)
 
   def Derived(
     self, suffix: str, kind: Kind, start: float | None = None, kept: Sequence[int] | None = None
@@ -65,12 +74,14 @@ class Spec:
       dtype=self.dtype,
       initializer=self.initializer if start is None else Filled(shape, start, self.dtype),
       axes=self.axes and tuple(self.axes[i] for i in kept),
+      stacked=self.stacked,
+      follows=(self, tuple(kept)),
     )
 
 
 def Filled(shape: Sequence[int], value: float, dtype: tf.DType) -> Callable[[], tf.Tensor]:
   """Returns the initialiser of one value everywhere."""
-  return lambda: tf.fill(tf.constant(shape, tf.int64), tf.constant(value, dtype))
+  return first_values.Filled(tuple(shape), value, np.dtype(dtype.as_numpy_dtype))
 
 
 class Declared(tf.Variable):

@@ -154,6 +154,7 @@ def CurrentReplicas() -> Replicas:
 
 def Read(variable: tf.Variable) -> tf.Tensor:
   """Returns the value of `variable`, with the step's changes so far."""
+  _RefuseInBlock(variable)
   context = Current()
   if context is None:
     return variable.read_value()
@@ -168,6 +169,7 @@ def Write(variable: tf.Variable, value: tf.Tensor) -> tf.Operation | None:
   Returns:
     Outside a step and in graph mode, the op that assigns it; otherwise None.
   """
+  _RefuseInBlock(variable)
   value = tf.ensure_shape(tf.cast(value, variable.dtype), variable.shape)
   if context := Current():
     context.Record(Effect.WRITE, variable.ref(), value)
@@ -176,6 +178,14 @@ def Write(variable: tf.Variable, value: tf.Tensor) -> tf.Operation | None:
   if not tf.executing_eagerly() and variables.SpecOf(variable).kind in _BY_LAYERS:
     tf.compat.v1.add_to_collection(STATE_UPDATES, update)
   return update
+
+
+def _RefuseInBlock(variable: tf.Variable) -> None:
+  if (block := context_lib.Current().block) and (spec := variables.SpecOf(variable)).stacked:
+    raise errors.UserError(
+      f'{spec.name} is state, which the stacked {block.path} cannot keep. Set stacked=False, or '
+      'use layers without state, such as a layer norm.'
+    )
 
 
 def Increment(variable: tf.Variable, delta: tf.Tensor | int) -> tf.Tensor:

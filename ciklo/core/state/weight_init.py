@@ -1,14 +1,17 @@
 """Descriptions of weights, and their initial values."""
 
 from collections.abc import Callable, Sequence
+import dataclasses
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
+from ciklo.core.state import first_values
 from ciklo.core.state import randomness
 
 # Not exactly 1, so that the default can be told from a chosen `Xavier(1.0)`.
@@ -83,6 +86,8 @@ def WeightParams(
   init: hyperparams.Params | None = None,
   dtype: tf.DType | None = None,
   collections: Sequence[str] | None = None,
+  device_mesh: Any = None,
+  tensor_split_dims_mapping: Sequence[int] | None = None,
   axes: Sequence[str | None] | None = None,
 ) -> hyperparams.Params:
   """Describes one variable."""
@@ -91,6 +96,12 @@ def WeightParams(
   p.Define('init', init or DefaultParamInit(), 'A WeightInit.')
   p.Define('dtype', dtype or tf.float32, 'Type of the values.')
   p.Define('collections', list(collections or []), 'Graph collections to put the variable in.')
+  p.Define('device_mesh', device_mesh, "An array of the devices' numbers, in place of `axes`.")
+  p.Define(
+    'tensor_split_dims_mapping',
+    tensor_split_dims_mapping,
+    'For each axis, the dimension of device_mesh that cuts it, or -1.',
+  )
   p.Define('axes', axes and list(axes), "What each axis stands for, such as 'embed', or None.")
   return p
 
@@ -101,12 +112,17 @@ def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Call
   shape = validation.Validator(weight, name).Integers('shape')
   if math.prod(shape) > _MOST_VALUES:
     raise errors.UserError(f'{name} is {shape}, which no machine can hold.')
+  dtype = np.dtype(tf.as_dtype(weight.dtype).as_numpy_dtype)
+  if init.method == 'constant' and type(init.scale) is float:
+    return first_values.Filled(tuple(shape), float(np.float32(init.scale)), dtype)
   if init.method == 'constant':
     return lambda: tf.broadcast_to(tf.cast(init.scale, weight.dtype), shape)
 
-  window = math.prod(shape[:-2])
-  fan_in, fan_out = [window * size for size in ([1, 1] + shape[-1:] + shape)[-2:]]
-  mean_fan, first = (fan_in + fan_out) / 2, [*shape, 1][0]
+  # Each expert starts as a weight of its own would.
+  own = shape[1:] if 'axes' in weight and weight.axes and weight.axes[0] == 'expert' else shape
+  window = math.prod(own[:-2])
+  fan_in, fan_out = [window * size for size in ([1, 1] + own[-1:] + own)[-2:]]
+  mean_fan, first = (fan_in + fan_out) / 2, [*own, 1][0]
   scale = validation.Validator(init, f'{name}.init').Number('scale')
   by_suffix = {'': 1, '_sqrt_dim': first, '_sqrt_fanin': fan_in, '_sqrt_fanout': fan_out}
   divisors = {
@@ -116,7 +132,7 @@ def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Call
     'uniform': 1,
     'uniform_positive': 1,
     'uniform_sqrt_dim': first,
-    'uniform_unit_scaling': math.prod(shape[:-1]) / 3,
+    'uniform_unit_scaling': math.prod(own[:-1]) / 3,
     'uniform_unit_scaling_fan_avg': mean_fan / 3,
     'xavier': mean_fan / 3,
     'geo_mean_xavier': math.sqrt(fan_in * fan_out) / 3,
@@ -127,15 +143,19 @@ def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Call
     hint = errors.Suggest(init.method, divisors)
     raise errors.UserError(f"{name} has the unknown initialiser '{init.method}'.{hint}")
   gain = (1 if init.method.endswith('leakyrelu') else scale) / math.sqrt(divisors[init.method])
-  key = [randomness.Hash((seed if init.seed is None else init.seed) or 0, name), 0]
+  key = randomness.Hash((seed if init.seed is None else init.seed) or 0, name)
+  by_start = {'gaussian': 'normal', 'truncated': 'truncated', 'uniform_positive': 'positive'}
+  distribution = next((x for k, x in by_start.items() if init.method.startswith(k)), 'uniform')
+  return first_values.Drawn(tuple(shape), distribution, gain, key, dtype)
 
-  def Draw() -> tf.Tensor:
-    if init.method.startswith('gaussian'):
-      unit = tf.random.stateless_normal(shape, key)
-    elif init.method.startswith('truncated'):
-      unit = tf.random.stateless_truncated_normal(shape, key)
-    else:
-      unit = tf.random.stateless_uniform(shape, key, 0 if 'positive' in init.method else -1, 1)
-    return tf.cast(gain * unit, weight.dtype)
 
-  return Draw
+def OfStack(
+  weight: hyperparams.Params, names: Sequence[str], seed: int | None
+) -> Callable[[], tf.Tensor]:
+  """Is `Initializer` for the weights of those names, stacked."""
+  parts = [Initializer(weight, name, seed) for name in names]
+  if isinstance(parts[0], first_values.Drawn):
+    return first_values.Stacked(parts)
+  if isinstance(parts[0], first_values.Filled):
+    return dataclasses.replace(parts[0], shape=(len(parts), *parts[0].shape))
+  return lambda: tf.broadcast_to(parts[0](), [len(parts), *weight.shape])

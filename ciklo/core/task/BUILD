@@ -58,6 +58,7 @@ py_library(
     srcs = ["experiment.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:literals",
         "//ciklo/core/config:text",

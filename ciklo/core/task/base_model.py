@@ -37,6 +37,10 @@ def _TrainParams() -> hyperparams.Params:
   p.Define('max_steps', 4_000_000, 'The step at which training ends.')
   p.Define('tpu_steps_per_loop', 1000, 'Training steps between evaluations, on any device.')
   p.Define('summary_interval_steps', 100, 'Steps that one point of a training curve covers.')
+  p.Define('mesh', None, "The devices to train on, such as 'fsdp=4,model=2'.")
+  p.Define(
+    'mesh_rules', None, "Changes to the mesh's axes for each named one, as {'length': 'model'}."
+  )
   learner.DefineFields(p)
   p.Define('learner', None, 'Params of a Learner or a list of them, in place of the fields above.')
   p.Define(

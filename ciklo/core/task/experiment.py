@@ -1,10 +1,14 @@
 """Everything that defines a run, as one params tree: the task, its data sets and its schedule."""
 
 from collections.abc import Iterable
+import dataclasses
 import re
 from typing import Any
 
+import numpy as np
+
 from ciklo.core.base import errors
+from ciklo.core.base import mesh as mesh_lib
 from ciklo.core.config import hyperparams
 from ciklo.core.config import literals
 from ciklo.core.config import text
@@ -117,10 +121,28 @@ class Experiment:
     for p in inputs:
       p.data_dir = data_dir
 
+  def Mesh(self, text: str | None = None) -> mesh_lib.Mesh | None:
+    """Returns the mesh of `text`, of `train.mesh` or of the layers' `device_mesh`, if any."""
+    train = self.task.train
+    rules = mesh_lib.ParseRules(train.mesh_rules or {}, 'task.train.mesh_rules')
+    text, grids = train.mesh if text is None else text, _DeviceMeshes(self.task)
+    if text is not None:
+      mesh = mesh_lib.Parse(text, 'task.train.mesh')
+    elif grids:  # All its devices share one batch.
+      finest = max(grids, key=np.ndim).shape
+      mesh = mesh_lib.Mesh({f'device_mesh_{i}': size for i, size in enumerate(finest) if size > 1})
+    else:
+      return None
+    for grid in grids if mesh.size > 1 else []:
+      mesh.AxesOfGrid(grid.shape)
+    order = tuple(grids[0].ravel().tolist()) if grids and mesh.size > 1 else ()
+    return dataclasses.replace(mesh, rules=rules, order=order)
+
   def Validate(self) -> None:
     """Checks the fields that no layer owns."""
     self.params.Visit(_RefuseAbsurd)
     check = validation.Validator(self.task.train, 'task.train')
+    self.Mesh()
     check.Integer('max_steps', minimum=0)
     check.Integer('tpu_steps_per_loop')
     check.Integer('summary_interval_steps')
@@ -188,6 +210,21 @@ class Experiment:
 def _RefuseAbsurd(key: str, value: Any) -> None:
   if _COUNT_OF_PARTS.search(key) and isinstance(value, (int, float)) and value > _MOST_PARTS:
     raise errors.UserError(f'{key} is {value:,.0f}; a model can have {_MOST_PARTS:,} at most.')
+
+
+def _DeviceMeshes(task: hyperparams.Params) -> list[np.ndarray]:
+  found: list[np.ndarray] = []
+
+  def Visit(key: str, value: Any) -> None:
+    if key.endswith('device_mesh') and value is not None:
+      found.append(grid := np.array(value, object))
+      if not grid.ndim or set(map(str, grid.flat)) != set(map(str, range(grid.size))):
+        raise errors.UserError(f'task.{key} has to hold each number from 0 to its size once.')
+      if list(grid.flat) != list(found[0].flat):
+        raise errors.UserError(f'task.{key} has to list the devices of the other layers, in order.')
+
+  task.Visit(Visit, lambda key, _: not key.endswith('device_mesh'))
+  return found
 
 
 def IsOfLingvo(params_text: str) -> bool:

@@ -39,7 +39,11 @@ def CrossEntropy(logits: tf.Tensor, ids: tf.Tensor, smoothing: float = 0.0) -> l
   def Forward(x: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., tf.Tensor]]:
     top = tf.stop_gradient(tf.reduce_max(x, 1))
     odds = tf.exp(x - top[:, None])
-    total, wanted = tf.reduce_sum(odds, 1), tf.gather(x, ids, batch_dims=1)
+    total = tf.reduce_sum(odds, 1)
+    if target.Current().mesh.size > 1:  # The devices would have to exchange what a gather takes.
+      wanted = tf.reduce_sum(tf.where(tf.equal(ids[:, None], tf.range(classes)), x, 0), 1)
+    else:
+      wanted = tf.gather(x, ids, batch_dims=1)
     plain = tf.math.log(total) + (top - wanted)
     # The normaliser is the same for the label and for the uniform distribution, and cancels.
     smoothed = plain + (smoothing * (wanted - tf.reduce_mean(x, 1)) if smoothing else 0)
@@ -61,9 +65,10 @@ def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
   rows = x.shape[0] or 0
   # On a CPU, XLA hands a product with a transposed first factor to another thread, however small.
   tiny = rows > 1 and rows * w.shape[0] * w.shape[1] <= _TINY_PRODUCT
+  tiny &= target.Current().mesh.size == 1  # Its way around that cuts across the devices' rows.
   # There a tall matrix's gradient also takes up to half as long again as that of a wide one.
   tall = rows >= w.shape[0] > w.shape[1]
-  if not (tiny or tall) or target.Current().kind != 'CPU':
+  if not (tiny or tall) or not target.Current().has_whole_weights_on_cpu:
     return tf.matmul(x, w, transpose_b=transposed)
 
   def Forward(x: tf.Tensor, w: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:

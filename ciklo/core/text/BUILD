@@ -100,6 +100,8 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/state:lazy",
+        "//ciklo/core/state:variables",
         "//ciklo/core/text:__init__",
         "//ciklo/core/text:byte_pair_ops",
         "//ciklo/core/text:tokenizer",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import importlib
 import json
 import logging
+import math
 import os
 import re
 from typing import Any
@@ -15,6 +16,8 @@ from typing_extensions import Self
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import hyperparams
+from ciklo.core.state import lazy
+from ciklo.core.state import variables
 from ciklo.core.text import byte_pair_ops
 from ciklo.core.text import tokenizer
 
@@ -131,16 +134,23 @@ def ReadWeights(model: str) -> dict[str, np.ndarray]:
 
 
 def _ReadArrays(path: str) -> dict[str, np.ndarray]:
+  """A local file is mapped, so that only what is used is read."""
   safetensors, half = _Import('safetensors'), tf.bfloat16.as_numpy_dtype
   dtypes = {'F64': np.float64, 'F32': np.float32, 'F16': np.float16, 'BF16': half}
   try:
-    tensors = safetensors.deserialize(files.ReadBytes(path, _MAX_WEIGHT_BYTES))
-  except safetensors.SafetensorError as error:
+    if files.IsLocal(path):
+      safetensors.safe_open(path, 'numpy')  # It checks the header against the file.
+      data = np.asarray(np.memmap(path, np.uint8, 'c'))
+    else:
+      safetensors.deserialize(content := files.ReadBytes(path, _MAX_WEIGHT_BYTES))
+      data = np.frombuffer(content, np.uint8)
+  except (safetensors.SafetensorError, OSError) as error:
     raise errors.UserError(f'{path} is no whole safetensors file: {error}.') from None
+  start = 8 + int.from_bytes(data[:8].tobytes(), 'little')
   return {
-    name: np.frombuffer(x['data'], dtypes[x['dtype']]).reshape(x['shape'])
-    for name, x in tensors
-    if x['dtype'] in dtypes
+    name: data[start:][slice(*x['data_offsets'])].view(dtypes[x['dtype']]).reshape(x['shape'])
+    for name, x in json.loads(data[8:start].tobytes()).items()
+    if name != '__metadata__' and x['dtype'] in dtypes
   }
 
 
@@ -148,7 +158,7 @@ class Weights:
   """Deals a model's arrays, named without `prefix`, to variables.
 
   Attributes:
-    values: the arrays so far, by `variable.ref()`.
+    values: the arrays so far, by `variable.ref()`: views of the files, in their types.
   """
 
   def __init__(self, model: str, prefix: str) -> None:
@@ -156,16 +166,19 @@ class Weights:
     for name, array in ReadWeights(model).items():
       name = name.replace('Norm.gamma', 'Norm.weight').replace('Norm.beta', 'Norm.bias')
       self._stored[name.removeprefix(prefix)] = array
-    self.values: dict[Any, np.ndarray] = {}
+    self.values: dict[Any, Any] = {}
 
   def Take(self, name: str, *targets: Any, transposed: bool = False) -> None:
-    """Deals the columns of a stored array to variables."""
-    size = sum(target.shape.num_elements() for target in targets)
+    """Deals the columns of a stored array to variables; to a stacked one, as its next layer."""
+    specs = list(map(variables.SpecOf, targets))
+    size = sum(math.prod(spec.shape[spec.stacked :]) for spec in specs)
     if name not in self._stored or self._stored[name].size != size:
       raise errors.UserError(f'the safetensors of {self._model} have no {name} of {size:,} floats.')
     array = self._stored[name].T if transposed else self._stored[name]
-    for target, part in zip(targets, np.split(array, len(targets), -1), strict=True):
-      self.values[target.ref()] = part.reshape(target.shape).astype(target.dtype.as_numpy_dtype)
+    for target, spec, part in zip(targets, specs, np.split(array, len(targets), -1), strict=True):
+      ref, value = target.ref(), part.reshape(spec.shape[spec.stacked :])
+      earlier = self.values[ref].parts if spec.stacked and ref in self.values else []
+      self.values[ref] = lazy.Stacked([*earlier, value]) if spec.stacked else value
 
   def CheckTied(self, name: str, other: str) -> None:
     """Refuses an array that is stored apart from the one it is tied to, with other values."""

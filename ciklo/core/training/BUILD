@@ -79,6 +79,9 @@ py_library(
     name = "gradients",
     srcs = ["gradients.py"],
     deps = [
+        "//ciklo/core/base:target",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:sharding",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/training:__init__",

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ciklo.core.base import target
+from ciklo.core.state import layouts
+from ciklo.core.state import sharding
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.training import sparse
@@ -83,15 +86,19 @@ def _WithoutNan(x: tf.Tensor) -> tf.Tensor:
 
 
 def _Tidy(grad: Any, variable: tf.Variable, num_replicas: int) -> Any:
-  """Gives a gradient a static shape. It stays sparse if that makes it smaller."""
+  """Gives a gradient a static shape and its weight's layout. It stays sparse if that is smaller."""
+  mesh = target.Current().mesh
   if sparse.IsSparse(grad):
     rows = grad.indices.shape[0] or grad.values.shape[0]
-    if rows is not None and rows * num_replicas < variable.shape[0]:
+    if rows is not None and not mesh.cuts_weights and rows * num_replicas < variable.shape[0]:
       values = tf.reshape(grad.values, [rows, *variable.shape[1:]])
       indices = tf.cast(tf.reshape(grad.indices, [rows]), tf.int32)
       return tf.IndexedSlices(values, indices, tf.constant(variable.shape.as_list()))
     grad = tf.math.unsorted_segment_sum(grad.values, grad.indices, variable.shape[0])
-  return tf.ensure_shape(grad, variable.shape)
+  grad = tf.ensure_shape(grad, variable.shape)
+  if not mesh.cuts_weights:
+    return grad
+  return sharding.Constrain(grad, layouts.Of(variables.SpecOf(variable), mesh))
 
 
 def _SumOverReplicas(grads: list[Any], replicas: step_context.Replicas) -> list[Any]:

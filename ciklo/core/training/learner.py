@@ -158,8 +158,10 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
       pairs = [optimizer.VarGrad(variable, sparse.Scale(grad, scale)) for variable, grad in pairs]
     elif cap := p.clip_gradient_single_norm_to_value:
       pairs = [
-        optimizer.VarGrad(variable, sparse.Scale(grad, cap / tf.maximum(tf.sqrt(square), cap)))
-        for (variable, grad), square in zip(pairs, squares, strict=True)
+        optimizer.VarGrad(
+          one.var, sparse.Scale(one.grad, cap / tf.maximum(_Norm(one, square), cap))
+        )
+        for one, square in zip(pairs, squares, strict=True)
       ]
     return by_hand.Outcome(pairs, due, scale, scalars, ops)
 
@@ -190,6 +192,14 @@ def ExtractLearnerFromLegacyParams(tp: hyperparams.Params, cls: type[Learner] = 
   """Returns the params of the learner that the fields of `task.train` describe."""
   DefineFields(shared := hyperparams.Params())
   return hyperparams.CopyFieldsSubsetTo(tp, cls.Params(), shared.GetKeys())
+
+
+def _Norm(pair: optimizer.VarGrad, square: tf.Tensor) -> tf.Tensor:
+  """Returns a gradient's norm; for a stacked weight, that of each layer."""
+  if variables.SpecOf(pair.var).stacked:
+    grad = tf.cast(tf.convert_to_tensor(pair.grad), tf.float32)
+    square = tf.reduce_sum(tf.square(grad), range(1, grad.shape.rank), keepdims=True)
+  return tf.sqrt(square)
 
 
 def _Total(scalars: list[tf.Tensor]) -> tf.Tensor:

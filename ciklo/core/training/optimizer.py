@@ -76,7 +76,7 @@ class Base(base_layer.BaseLayer):
       ]
     for weight in weights:
       if weight.ref() not in self._slots:
-        self._slots[weight.ref()] = [_CreateSlot(weight, slot) for slot in self._Slots(weight)]
+        self._slots[weight.ref()] = [_CreateSlot(weight, x) for x in self._Slots(_OneLayer(weight))]
 
   def Accumulate(
     self, pairs: Sequence[VarGrad], weight: tf.Tensor, accepted: tf.Tensor
@@ -96,8 +96,9 @@ class Base(base_layer.BaseLayer):
       for (weight, grad), group in zip(pairs, groups, strict=True):
         w, *slots = (next(rest) for _ in group)
         rate, *shared = (tf.cast(x, w.dtype) for x in [lr, *scalars])
-        grad = grad if self.SPARSE else tf.convert_to_tensor(grad)
-        new += self._Step(rate, self._Decayed(rate, weight, w), grad, slots, shared)
+        w, stacked = self._Decayed(rate, weight, w), variables.SpecOf(weight).stacked
+        grad = grad if self.SPARSE and not stacked else tf.convert_to_tensor(grad)
+        new += (self._StepByLayer if stacked else self._Step)(rate, w, grad, slots, shared)
       return new
 
     return WriteIf(due, self._scalars + [v for group in groups for v in group], Compute)
@@ -133,13 +134,33 @@ class Base(base_layer.BaseLayer):
     """Returns the next weight, followed by the next slots."""
     raise NotImplementedError(f'{type(self).__name__} does not define _Step.')
 
+  def _StepByLayer(
+    self, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors
+  ) -> Tensors:
+    """Is `_Step` for each layer of a stacked weight, as a rule may take the norm of one."""
+    new = tf.vectorized_map(
+      lambda one: list(self._Step(lr, one[0], one[1], one[2], scalars)), (w, g, slots), warn=False
+    )
+    return [tf.ensure_shape(x, old.shape) for x, old in zip(new, [w, *slots], strict=True)]
+
+
+def _OneLayer(weight: tf.Variable) -> tf.Variable:
+  """Returns a weight, or if it is stacked a description of one of its layers."""
+  if not (spec := variables.SpecOf(weight)).stacked:
+    return weight
+  one = dataclasses.replace(spec, shape=spec.shape[1:], axes=spec.axes[1:], stacked=False)
+  return specs.Declared(one, lambda _: weight)
+
 
 def _CreateSlot(weight: tf.Variable, slot: Slot) -> tf.Variable:
   spec = variables.SpecOf(weight)
-  spec = spec.Derived(f'/{slot.name}', variables.Kind.TRAINER, slot.start, slot.kept_axes)
+  layers, kept = range(spec.stacked), slot.kept_axes if slot.shape is None else []
+  kept = None if kept is None else [*layers, *(i + len(layers) for i in kept)]
+  spec = spec.Derived(f'/{slot.name}', variables.Kind.TRAINER, slot.start, kept)
   if slot.shape is not None:
-    start = specs.Filled(slot.shape, slot.start, spec.dtype)
-    spec = dataclasses.replace(spec, shape=tuple(slot.shape), initializer=start, axes=())
+    shape = (*spec.shape, *slot.shape)
+    start = specs.Filled(shape, slot.start, spec.dtype)
+    spec = dataclasses.replace(spec, shape=shape, initializer=start, axes=(), follows=None)
   return variables.Declare(spec)
 
 

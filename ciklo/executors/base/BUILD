@@ -30,6 +30,30 @@ py_library(
 )
 
 py_library(
+    name = "bundle_writing",
+    srcs = ["bundle_writing.py"],
+    deps = [
+        "//ciklo/core/state:lazy",
+        "//ciklo/executors/base:__init__",
+        "//ciklo/executors/base:bundles",
+        "//ciklo/executors/base:memory",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "bundles",
+    srcs = ["bundles.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/state:lazy",
+        "//ciklo/executors/base:__init__",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "environment",
     srcs = ["environment.py"],
     deps = [

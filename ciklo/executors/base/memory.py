@@ -26,10 +26,12 @@ def Available() -> int:
   return min(limits)
 
 
-def Require(what: str, arrays: Iterable[tuple[str, Any]], params: hyperparams.Params) -> None:
-  """Raises UserError unless named variables, tensors or specs fit into memory together."""
+def Require(
+  what: str, arrays: Iterable[tuple[str, Any]], params: hyperparams.Params, hosts: int = 1
+) -> None:
+  """Raises UserError unless named variables, tensors or specs fit into the hosts' memory."""
   sized = [(Bytes(x), name, x) for name, x in arrays]
-  if (total := sum(size for size, _, _ in sized)) <= Available():
+  if (total := sum(size for size, _, _ in sized) // hosts) <= Available():
     return
   _, name, largest = max(sized, key=lambda entry: entry[0])
   suspects: dict[str, int] = {}
@@ -45,6 +47,12 @@ def Require(what: str, arrays: Iterable[tuple[str, Any]], params: hyperparams.Pa
     f'{what} would take {total / 1e9:,.1f} GB, and this machine has {Available() / 1e9:,.1f}. '
     f'{name} is {largest.shape.as_list()}.' + (f' Lower {key}, {suspects[key]:,}.' if key else '')
   )
+
+
+def Text(count: int) -> str:
+  """Spells a number of bytes in a fitting unit."""
+  power = min(max(count.bit_length() - 1, 0) // 10, 4)
+  return f'{count / 1024**power:.{2 if power else 0}f} {["B", "KiB", "MiB", "GiB", "TiB"][power]}'
 
 
 def Bytes(x: Any) -> int:

@@ -14,6 +14,7 @@ _GENERATIONS = {
   'v5p': (int(95.73 * _GIB), 3),
   'v6e': (int(31.24 * _GIB), 2),
 }
+MEMORY = {name: hbm_bytes for name, (hbm_bytes, _) in _GENERATIONS.items()}
 _MAX_CHIPS = 1024
 
 

@@ -32,6 +32,7 @@ py_library(
     srcs = ["choice.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
         "//ciklo/executors/base:environment",
         "//ciklo/executors/engine:__init__",
         "//ciklo:__init__",
@@ -54,6 +55,7 @@ py_library(
         "//ciklo/core/base:target",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
+        "//ciklo/executors/base:bundle_writing",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:__init__",
         "//ciklo/executors/tracing:batches",

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ciklo.core.base import errors
+from ciklo.core.base import mesh as mesh_lib
 from ciklo.executors.base import environment
 
 SESSION = 'session'
@@ -28,6 +29,20 @@ class Wishes(NamedTuple):
   kind: str | None = None
   session_flag: str = ''
   pjrt_flag: str = ''
+
+  def WithMesh(self, mesh: mesh_lib.Mesh | None) -> 'Wishes':
+    """A mesh asks for the engine pjrt, but one of a single device gives way to any other wish."""
+    for_session = self.session_flag or ('--engine=session' if self.engine == SESSION else '')
+    if mesh and mesh.size > 1 and for_session:
+      raise errors.UserError(
+        f'the mesh {mesh} is for the engine pjrt, and clashes with {for_session}. --mesh=data=1 '
+        "takes the place of an experiment's own."
+      )
+    return (
+      self._replace(pjrt_flag=self.pjrt_flag or f'the mesh {mesh}')
+      if mesh and not for_session
+      else self
+    )
 
 
 class Choice(NamedTuple):

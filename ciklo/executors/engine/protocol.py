@@ -14,6 +14,7 @@ import tensorflow as tf
 from ciklo.core.base import target as target_lib
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
+from ciklo.executors.base import bundle_writing
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import loop
@@ -89,10 +90,10 @@ class Call(Protocol):
 class Snapshots(Protocol):
   """The part of an engine that a saver needs."""
 
-  def Snapshot(self) -> Callable[[], Values]:
-    """Holds the present values, and returns a function with which any thread collects them, once.
+  def Store(self, stem: str) -> bundle_writing.Finish:
+    """Begins to write the present values, into files whose names start with `stem` and a dot.
 
-    Calls may go on meanwhile. Take the next snapshot only after collecting this one.
+    Calls may go on until, and while, any thread ends the write.
     """
 
 
@@ -106,6 +107,7 @@ class Engine(Snapshots, Protocol):
     monitor: the job's clock.
     num_replicas: how many batches a step takes.
     joined: how many of the input's batches make up each of those.
+    hosts: how many machines hold the state between them.
     stages_batches: whether a call's batches go to the devices at once, so that a segment's
       `capacity` counts.
   """
@@ -116,6 +118,7 @@ class Engine(Snapshots, Protocol):
   monitor: monitor_lib.Monitor
   num_replicas: int
   joined: int
+  hosts: int
   stages_batches: bool
 
   def Describe(self) -> str:
@@ -153,8 +156,14 @@ class Engine(Snapshots, Protocol):
   def Read(self, names: Sequence[str] | None = None) -> Values:
     """Returns the values of the named variables, or of all."""
 
+  def View(self, names: Sequence[str]) -> dict[str, Any]:
+    """Is `Read`, but a value may be a `lazy.Array`, which holds until the next call."""
+
+  def WithNan(self, names: Sequence[str]) -> list[str]:
+    """Returns those of some variables that hold a NaN."""
+
   def Write(self, values: Mapping[str, Any]) -> None:
-    """Sets variables, on all replicas."""
+    """Sets variables, on all replicas. Of a `lazy.Array`, each host reads what it needs."""
 
   def Clear(self, per_replica: Sequence[tf.Variable]) -> None:
     """Puts some per-replica variables back to zero, ahead of the next call."""

@@ -87,7 +87,7 @@ def _SignatureName(subgraph: str) -> str:
 
 
 def _Values(model: Mapping[str, tf.Variable], prefix: str, ema: bool) -> checkpoints.Values:
-  stored = checkpoints.ReadFor(prefix, model)
+  stored = checkpoints.Loaded(checkpoints.OpenFor(prefix, model))
   averages = {name: stored[key] for name in model if (key := name + averaging.SUFFIX) in stored}
   if ema and not averages:
     raise errors.UserError(f'{prefix} holds no moving averages; they need train.ema_decay.')

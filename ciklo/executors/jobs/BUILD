@@ -150,6 +150,7 @@ py_library(
     deps = [
         "//ciklo/core/base:files",
         "//ciklo/core/data:fingerprint",
+        "//ciklo/core/state:lazy",
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/programs:results",
@@ -212,6 +213,7 @@ py_library(
         "//ciklo/core/model:model_analysis",
         "//ciklo/core/state:variables",
         "//ciklo/core/task:program",
+        "//ciklo/executors/base:bundle_writing",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors/jobs:context",
@@ -282,6 +284,7 @@ py_library(
         "//ciklo/executors/jobs:settings",
         "//ciklo/executors/jobs:verdict",
         "//ciklo/executors/programs:base",
+        "//ciklo/executors/programs:occupancy",
         "//ciklo/executors/programs:training",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:claim",

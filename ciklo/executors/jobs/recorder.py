@@ -8,6 +8,7 @@ from typing import Any
 
 from ciklo.core.base import files
 from ciklo.core.data import fingerprint
+from ciklo.core.state import lazy
 from ciklo.executors.jobs import context as context_lib
 from ciklo.executors.programs import results
 from ciklo.executors.programs import scoring
@@ -18,6 +19,8 @@ from ciklo.executors.storage import outdated
 from ciklo.executors.storage import scores
 
 _OTHER_DATA = 'was scored on other data'
+# The start of a larger weight tells it from another, and the rest would have to cross the hosts.
+_MOST_VALUES = 1 << 22
 
 
 class Recorder:
@@ -59,7 +62,7 @@ class Recorder:
   def Record(
     self,
     step: int,
-    state: Callable[[], checkpoints.Values],
+    state: Callable[[], checkpoints.Content],
     loop: scoring.Loop | None = None,
   ) -> dict[str, float]:
     """Scores the present weights, which are those of `step`, and returns the scores.
@@ -116,7 +119,11 @@ class Recorder:
     return self.program.ExamplesFingerprint()
 
   def _Weights(self, values: Mapping[str, Any]) -> int:
-    return fingerprint.Of(*(values[name] for name in self.program.weights))
+    starts = (
+      lazy.Read(values[name], next(lazy.Blocks(lazy.Whole(v.shape), _MOST_VALUES)))
+      for name, v in self.program.weights.items()
+    )
+    return fingerprint.OfAll(starts)
 
   def _Drop(self, folder: str, steps: list[int], reason: str) -> None:
     outdated.Move(self._logdir, folder, steps, reason)

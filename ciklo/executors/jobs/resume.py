@@ -21,11 +21,10 @@ def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
   for step in reversed(folder.Steps()):
     prefix = folder.Prefix(step)
     try:
-      values = checkpoints.Read(prefix)
+      driver.Load(checkpoints.Fit(checkpoints.Open(prefix), by_name, prefix))
     except checkpoints.DamagedError as error:
       damaged.append(error)
       continue
-    driver.Load(checkpoints.Fit(values, by_name, prefix))
     for cause in damaged:
       log.warning('%s; falling back to %s.', cause, prefix)
     log.info(f'Resuming from {prefix}, at step {step:,}.')
@@ -35,7 +34,7 @@ def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
       f'{damaged[0]}, and no earlier one is whole. To start afresh, use a new --logdir.'
     )
   if rules := driver.experiment.task.train.init_from_checkpoint_rules:
-    values = warm_start.Read(rules, by_name)
+    values = warm_start.Open(rules, by_name)
     own = provenance.OfVocabularies(driver.trainer.source.generator)
     warm_start.CompareVocabularies(rules, folder.path.rpartition('/')[0], own)
     driver.Load(values)

@@ -12,6 +12,7 @@ from ciklo.core.model import model_analysis
 from ciklo.core.state import variables
 from ciklo.core.task import program
 from ciklo.executors import driver as driver_lib
+from ciklo.executors.base import bundle_writing
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.jobs import context as context_lib
 from ciklo.executors.jobs import progress
@@ -149,9 +150,9 @@ class _Scoring:
     scored = set(self.recorder.folder.Steps())
     for step in reversed([step for step in self._checkpoints.Steps() if step in scored]):
       with contextlib.suppress(checkpoints.DamagedError):
-        values = self._Load(step)
+        self._Load(step)
         self._Begin()
-        if not self.recorder.DropOtherWeights(step, values):
+        if not self.recorder.DropOtherWeights(step, self._program.Weights()):
           break  # It came from those before it.
 
   def _Begin(self) -> None:
@@ -162,17 +163,19 @@ class _Scoring:
         self.recorder.DropOtherData()
 
   def _ScoreStep(self, step: int) -> None:
-    values = self._Load(step)
+    self._Load(step)
     self._Begin()
     self._CompareParams()
-    self.recorder.DropOtherWeights(step, values)
+    self.recorder.DropOtherWeights(step, self._program.Weights())
     prefix, self.last = self._checkpoints.Prefix(step), step
+    whole = checkpoints.Open(prefix) if self.recorder.keeps_best else {}
     # The original may have expired by the time that it turns out to be the best.
-    whole = checkpoints.Read(prefix) if self.recorder.keeps_best else values
+    if sum(x.nbytes for x in whole.values()) <= bundle_writing.Allowance():
+      whole = checkpoints.Loaded(whole)
     scores = self.recorder.Record(step, lambda: whole)
     print(progress.DescribeScores(self._program.name, step, scores), flush=True)
 
-  def _Load(self, step: int) -> checkpoints.Values:
+  def _Load(self, step: int) -> None:
     self._driver.monitor.RaiseIfStopped()
     prefix, engine = self._checkpoints.Prefix(step), self._driver.engine
     wanted = {
@@ -181,10 +184,9 @@ class _Scoring:
       if variables.SpecOf(variable).kind not in _ONLY_FOR_TRAINING
     }
     with engine.monitor.In(monitor_lib.Phase.EVALUATE):
-      values = checkpoints.Fit(checkpoints.ReadFor(prefix, wanted), wanted, prefix, whole=False)
+      values = checkpoints.Fit(checkpoints.OpenFor(prefix, wanted), wanted, prefix, whole=False)
       provenance.CheckVocabularies(self._program.source.generator, provenance.Read(prefix), prefix)
       engine.Write(values)
-    return values
 
   def _CompareParams(self) -> None:
     """Warns, once, of a model other than the trainer's: it may fit the checkpoint all the same."""

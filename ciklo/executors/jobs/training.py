@@ -21,6 +21,7 @@ from ciklo.executors.jobs import roles
 from ciklo.executors.jobs import settings
 from ciklo.executors.jobs import verdict
 from ciklo.executors.programs import base
+from ciklo.executors.programs import occupancy
 from ciklo.executors.programs import training
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import claim as claim_lib
@@ -230,7 +231,7 @@ class _Training:
   def _Record(
     self, one: recorder.Recorder, step: int, loop: training.Trained | None = None
   ) -> None:
-    values = one.Record(step, self._driver.Values, loop.decoded if loop else None)
+    values = one.Record(step, lambda: self._driver.engine.Store, loop.decoded if loop else None)
     self._progress.Scored(one.program.name, step, values)
 
   def _Decide(self, has_news: bool) -> bool:
@@ -283,6 +284,7 @@ class _Training:
       f'{context.experiment.key}: {model_analysis.NumParameters(self._trainer.task):,} parameters, '
       f'global batch {self._trainer.examples_per_step:,}, on {self._driver.engine.Describe()}.'
     )
+    occupancy.Report(self._driver.engine, self._trainer)
     own = {role.folder for role in context.roles} | self._recorders.keys()
     for job in sorted(self._plateau.jobs - own):
       log.info('The scores of %s are watched; they have to come from a job of its own.', job)

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 import logging
 import math
 
-import numpy as np
-
 from ciklo.core.base import errors
 from ciklo.core.state import variables
 from ciklo.core.training import bad_steps
@@ -72,11 +70,10 @@ class Verdict:
     if report.total:
       log.warning(f'{report.total:,} of the {step:,} steps were skipped for bad numbers.')
     kinds = variables.Kind.WEIGHT, variables.Kind.AVERAGED
-    for variable in self._driver.trainer.task.variables:
-      name, kind = variables.SpecOf(variable).name, variables.SpecOf(variable).kind
-      trained = step and kind in kinds and variable.dtype.is_floating
-      if trained and np.isnan(engine.Read([name])[name]).any():
-        raise errors.CikloError(f'{name} holds a NaN at step {step:,}. {_REMEDY}')
+    specs = map(variables.SpecOf, self._driver.trainer.task.variables)
+    trained = [x.name for x in specs if step and x.kind in kinds and x.dtype.is_floating]
+    for name in engine.WithNan(trained):
+      raise errors.CikloError(f'{name} holds a NaN at step {step:,}. {_REMEDY}')
 
   def _Dropped(self, one: learner.Learner) -> float:
     return self._means.Values().get(f'{learner.DROPPED}/{one.params.name}', 0.0)

@@ -30,12 +30,15 @@ py_library(
     srcs = ["ahead.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:variables",
         "//ciklo/executors/base:environment",
-        "//ciklo/executors/base:memory",
         "//ciklo/executors/base:slices",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/pjrt:__init__",
         "//ciklo/executors/pjrt:calls",
+        "//ciklo/executors/pjrt:collectives",
         "//ciklo/executors/pjrt:devices",
         "//ciklo/executors/pjrt:engine",
         "//ciklo/executors:process",
@@ -73,11 +76,23 @@ py_library(
 )
 
 py_library(
+    name = "collectives",
+    srcs = ["collectives.py"],
+    deps = [
+        "//ciklo/executors/pjrt:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "compiling",
     srcs = ["compiling.py"],
     deps = [
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:sharding",
         "//ciklo/executors/pjrt:__init__",
         "//ciklo/executors/pjrt:cache",
+        "//ciklo/executors/pjrt:grid",
         "//ciklo:__init__",
     ],
 )
@@ -100,6 +115,7 @@ py_library(
     srcs = ["devices.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
         "//ciklo/executors/base:environment",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/pjrt/hosts:party",
@@ -118,6 +134,7 @@ py_library(
         "//ciklo/core/state:as_eager",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
+        "//ciklo/executors/base:bundle_writing",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/engine:options",
@@ -127,9 +144,23 @@ py_library(
         "//ciklo/executors/pjrt:__init__",
         "//ciklo/executors/pjrt:calls",
         "//ciklo/executors/pjrt:devices",
+        "//ciklo/executors/pjrt:grid",
         "//ciklo/executors/pjrt:host_session",
         "//ciklo/executors/pjrt:machine",
         "//ciklo/executors/pjrt:state",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "grid",
+    srcs = ["grid.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:lazy",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/pjrt:__init__",
         "//ciklo:__init__",
     ],
 )
@@ -167,10 +198,25 @@ py_library(
     name = "machine",
     srcs = ["machine.py"],
     deps = [
-        "//ciklo/executors/engine:protocol",
         "//ciklo/executors/pjrt:__init__",
         "//ciklo/executors/pjrt:cache",
         "//ciklo/executors/pjrt:compiling",
+        "//ciklo/executors/pjrt:grid",
+        "//ciklo/executors/pjrt:shards",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "shards",
+    srcs = ["shards.py"],
+    deps = [
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:lazy",
+        "//ciklo/executors/base:bundle_writing",
+        "//ciklo/executors/base:bundles",
+        "//ciklo/executors/pjrt:__init__",
+        "//ciklo/executors/pjrt:grid",
         "//ciklo:__init__",
     ],
 )
@@ -180,11 +226,16 @@ py_library(
     srcs = ["state.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:first_values",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:lazy",
         "//ciklo/core/state:variables",
+        "//ciklo/executors/base:bundle_writing",
         "//ciklo/executors/base:memory",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/pjrt:__init__",
-        "//ciklo/executors/pjrt:machine",
+        "//ciklo/executors/pjrt:shards",
         "//ciklo/executors/session:sessions",
         "//ciklo:__init__",
     ],

@@ -20,6 +20,7 @@ from ciklo.executors.pjrt import state as state_lib
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import loop
 
+WAY_OUT = 'Cut the weights with --mesh, set remat, or make the batch or the model smaller.'
 _numbers = itertools.count()
 
 
@@ -74,7 +75,7 @@ class Call:
 
   def Stage(self, stack: batches.Batches, segment: int = 0) -> batches.Batches:
     machine, capacity = self._engine.machine, self.segments[segment].capacity
-    if len(stack) > capacity or self.varies or (machine.share.hosts > 1 and not stack.own_rows):
+    if len(stack) > capacity or self.varies or (len(machine.grid.hosts) > 1 and not stack.own_rows):
       return stack
     staged = machine.Stage(self._Arrays(segment, stack), capacity)
     return dataclasses.replace(stack, staged=batches.Staged(staged, call=self))
@@ -108,17 +109,15 @@ class Call:
       stretches.append(lowering.Stretch(segment, cut, feed))
     function = lowering.Function(self.name, stretches, engine.sum_dtype)
     state, written = function.written + function.read, len(function.written)
-    axes = [*map(engine.state.AxisOf, state), None]
-    axes += [engine.machine.FeedAxis(x.shape.rank) for x in function.Specs()[len(axes) :]]
+    fed = (engine.machine.grid.FeedLayout(x.shape.rank) for x in function.Specs()[len(state) + 1 :])
+    layouts = (*map(engine.state.LayoutOf, state), (), *fed)
     program = Loaded(f'{self.name} {next(_numbers)}', [*map(engine.state.NameOf, state)], written)
     try:
-      engine.machine.Load(program.name, compiling.Source(function.Text(), axes, written))
+      engine.machine.Load(program.name, compiling.Source(function.Text(), layouts, written))
     except compiling.CompileError as error:
       if 'RESOURCE_EXHAUSTED' not in str(error):
         function.Refuse(str(error))
-      raise errors.UserError(
-        f'{self.name} does not fit. Make the batch or the model smaller. {Cause(error)}'
-      ) from None
+      raise errors.UserError(f'{self.name} does not fit. {WAY_OUT} {Cause(error)}') from None
     return program
 
   def _Cuts(self) -> list[cutting.Cut]:

@@ -1,6 +1,6 @@
 """Compiles a StableHLO function for a mesh, through JAX's public interface."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 import contextlib
 import importlib.metadata
 import os
@@ -19,14 +19,20 @@ from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
 import numpy as np
 
+from ciklo.core.base import mesh as mesh_lib
+from ciklo.core.state import sharding
 from ciklo.executors.pjrt import cache
+from ciklo.executors.pjrt import grid as grid_lib
 
-AXIS = 'data'
 _DTYPES = (
   'bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 bfloat16 float16 float32 float64 '
   'complex64 complex128'
 )
 _NAME = 'ciklo_call'
+_MARK = re.compile(
+  rf'stablehlo\.custom_call @{sharding.MARK}\((?P<value>[^)]+)\) \{{.*?backend_config = '
+  r'"(?P<layout>[^"]*)".*? -> (?P<type>\S+)'
+)
 _settings = threading.Lock()  # JAX has one cache for the process.
 
 
@@ -35,12 +41,12 @@ class Source(NamedTuple):
 
   Attributes:
     text: its StableHLO.
-    axes: for each argument, the axis along which the devices share it, or None.
+    layouts: how the mesh cuts each argument.
     written: a count.
   """
 
   text: str
-  axes: Sequence[int | None]
+  layouts: tuple[mesh_lib.Layout, ...]
   written: int
 
 
@@ -48,25 +54,22 @@ class CompileError(Exception):
   """XLA does not take the function."""
 
 
-def Sharding(mesh: Any, axis: int | None) -> Any:
-  """Returns the layout of an array that is split along `axis`, or whole on each device."""
-  spec = () if axis is None else (*[None] * axis, AXIS)
-  return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))
-
-
 def Key(source: Source, mesh: Any) -> str:
   """Returns the name of a compiled function in the cache. JAX checks its own key as well."""
   devices = [(x.platform, x.device_kind, x.id, x.process_index) for x in mesh.devices.flat]
   versions = mesh.devices.flat[0].client.platform_version, importlib.metadata.version('jaxlib')
   flags = [os.environ.get(name) for name in ('XLA_FLAGS', 'LIBTPU_INIT_ARGS')]
-  return cache.Key('compiled', source.text.encode(), source[1:], devices, versions, flags, _Cpu())
+  parts = source[1:], dict(mesh.shape), devices, versions, flags, _Cpu()
+  return cache.Key('compiled', source.text.encode(), *parts)
 
 
-def Compile(source: Source, mesh: Any, entry: bytes | None = None) -> tuple[Any, bytes | None]:
+def Compile(
+  source: Source, grid: grid_lib.Grid, entry: bytes | None = None
+) -> tuple[Any, bytes | None]:
   """Returns the executable, from an earlier `entry` if that fits, and otherwise a new entry."""
   with jax.enable_x64(True):  # The step count and the seeds are int64.
     try:
-      lowered = _Lowered(source, mesh)
+      lowered = _Lowered(source._replace(text=_Constrained(source.text, grid.mesh)), grid)
       with _settings, tempfile.TemporaryDirectory() as name, _Caching(name):
         folder = pathlib.Path(name)
         known, _, content = (entry or b'').partition(b'\n')
@@ -79,7 +82,19 @@ def Compile(source: Source, mesh: Any, entry: bytes | None = None) -> tuple[Any,
       raise CompileError(str(error)) from None
 
 
-def _Lowered(source: Source, mesh: Any) -> Any:
+def _Constrained(text: str, mesh: mesh_lib.Mesh) -> str:
+  """Turns the marks of `sharding.Constrain` into the constraints of XLA's partitioner, Shardy."""
+  axes = ', '.join(f'"{axis}"={size}' for axis, size in mesh.sizes.items())
+
+  def Constraint(mark: re.Match[str]) -> str:
+    dims = mark['layout'].split(';')[:-1]
+    cuts = ', '.join('{' + ', '.join(f'"{x}"' for x in dim.split('+') if x) + '}' for dim in dims)
+    return f'sdy.sharding_constraint {mark["value"]} <mesh<[{axes}]>, [{cuts}]> : {mark["type"]}'
+
+  return _MARK.sub(Constraint, text)
+
+
+def _Lowered(source: Source, grid: grid_lib.Grid) -> Any:
   with mlir.make_ir_context():
     signature = ir.SymbolTable(ir.Module.parse(source.text).operation)['main'].type
     dtypes = {str(mlir.dtype_to_ir_type(np.dtype(x))): np.dtype(x) for x in _DTYPES.split()}
@@ -105,8 +120,8 @@ def _Lowered(source: Source, mesh: Any) -> Any:
     return primitive.bind(*values)
 
   Call.__name__ = _NAME
-  layouts = [Sharding(mesh, axis) for axis in source.axes]
-  whole = [Sharding(mesh, None)] * (len(results) - source.written)
+  layouts = list(map(grid.Sharding, source.layouts))
+  whole = [grid.Sharding(())] * (len(results) - source.written)
   function = jax.jit(
     Call,
     in_shardings=layouts,

@@ -15,12 +15,14 @@ from ciklo.core.base import target
 from ciklo.core.state import as_eager
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
+from ciklo.executors.base import bundle_writing
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import choice
 from ciklo.executors.engine import options as options_lib
 from ciklo.executors.engine import protocol
 from ciklo.executors.pjrt import calls
 from ciklo.executors.pjrt import devices as devices_lib
+from ciklo.executors.pjrt import grid as grid_lib
 from ciklo.executors.pjrt import host_session
 from ciklo.executors.pjrt import machine
 from ciklo.executors.pjrt import state
@@ -53,17 +55,19 @@ class Engine:
       or options.feed is options_lib.Feed.INFEED
     ):
       raise errors.UserError('the engine pjrt has the loop form xla and the staged feed alone.')
-    self._devices, self.monitor, self.joined = devices, monitor, len(devices.all)
+    self._devices, self.monitor, self.joined = devices, monitor, devices.mesh.replicas
+    grid = grid_lib.Grid(devices.all, devices.mesh)
+    self.hosts = len(grid.hosts)
     graph = tf.Graph()
     graph.seed = seed
     self.store = variables.Store(graph)
     self.machine = (
-      leader.Leader(devices.all, devices.party, monitor)
+      leader.Leader(grid, devices.party, monitor)
       if devices.party and devices.party.leads
-      else machine.Machine(devices.all, caches=devices.present)
+      else machine.Machine(grid, caches=devices.present)
     )
-    self.state = state.State(self.store, self.machine, self.joined)
-    self.target = target.Target(devices.kind)
+    self.state = state.State(self.store, self.machine.shards, devices.mesh)
+    self.target = target.Target(devices.kind, mesh=devices.mesh)
     self.sum_dtype = tf.float32 if devices.kind == 'TPU' else tf.float64
     self._cluster = cluster_factory.Cluster(
       False, self.joined, devices.kind, logdir, add_summary=True, joined=self.joined
@@ -123,15 +127,20 @@ class Engine:
   def Read(self, names: Sequence[str] | None = None) -> protocol.Values:
     return self.state.Read(names)
 
+  def View(self, names: Sequence[str]) -> dict[str, Any]:
+    return self.state.View(names)
+
+  def WithNan(self, names: Sequence[str]) -> list[str]:
+    return self.state.WithNan(names)
+
   def Write(self, values: Mapping[str, Any]) -> None:
     self.state.Write(values)
 
   def Clear(self, per_replica: Sequence[tf.Variable]) -> None:
     self.state.Clear(per_replica)
 
-  def Snapshot(self) -> Callable[[], protocol.Values]:
-    # The next call overwrites the arrays, and an accelerator may have no room for a copy.
-    return [self.state.Read()].pop
+  def Store(self, stem: str) -> bundle_writing.Finish:
+    return self.state.Store(stem)
 
   def Session(self) -> host_session.HostSession:
     return self._session
@@ -150,9 +159,7 @@ class Engine:
         self._devices.party.RaiseIfLost(patience=3)  # That is what breaks off a collective.
       cause = calls.Cause(error)
       if 'RESOURCE_EXHAUSTED' in cause:
-        raise errors.UserError(
-          f'a device is out of memory. Make the batch or the model smaller. {cause}'
-        ) from None
+        raise errors.UserError(f'a device is out of memory. {calls.WAY_OUT} {cause}') from None
       raise errors.CikloError(f'the devices have failed: {cause}') from None
 
   def Close(self) -> None:

@@ -1,15 +1,15 @@
 """One host's part of the devices: the arrays and programs on them. It knows nothing of steps."""
 
-from collections.abc import Mapping, Sequence
-import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from ciklo.executors.engine import protocol
 from ciklo.executors.pjrt import cache
 from ciklo.executors.pjrt import compiling
+from ciklo.executors.pjrt import grid as grid_lib
+from ciklo.executors.pjrt import shards
 
 
 class Feed(NamedTuple):
@@ -25,50 +25,22 @@ class Feed(NamedTuple):
 
 
 class Machine:
-  """With several hosts, all call `Put`, `Gather`, `Load` and `Run` in the same order.
+  """With several hosts, all call `Load` and `Run` in the same order.
 
   Attributes:
-    hosts: JAX's `process_index` of each host, in the order of their shares.
+    grid: the devices of all hosts.
     share: this host's rows of a batch.
-    arrays: the state, by name.
+    shards: the state.
     programs: the executables, by name.
   """
 
-  def __init__(self, devices: Sequence[Any], caches: bool = True) -> None:
-    self._caches = caches
-    self._mesh = jax.sharding.Mesh(np.array(devices), (compiling.AXIS,))
-    self.hosts = hosts = sorted({x.process_index for x in devices})
-    alone = len(hosts) == 1
-    self.share = protocol.Share(0 if alone else hosts.index(jax.process_index()), len(hosts))
-    self.arrays: dict[str, Any] = {}
+  def __init__(self, grid: grid_lib.Grid, caches: bool = True) -> None:
+    self.grid, self._caches, self._mesh = grid, caches, grid.jax_mesh
+    self._shares = {host: grid.ShareOf(host) for host in grid.hosts}
+    self.share = self._shares.get(jax.process_index(), self._shares[grid.hosts[0]])
+    self.shards = shards.Shards(grid)
     self.programs: dict[str, Any] = {}
     self._blanks: dict[Any, Any] = {}
-    self._layout = functools.cache(functools.partial(compiling.Sharding, self._mesh))
-
-  def Put(self, values: Mapping[str, np.ndarray], split: Sequence[str]) -> None:
-    """Takes over whole values. The devices share the rows of those that `split` names."""
-    with jax.enable_x64(True):
-      for name, value in values.items():
-        self.arrays.pop(name, None)  # A device need not hold both.
-        layout = self._layout(0 if name in split else None)
-        self.arrays[name] = jax.make_array_from_callback(
-          value.shape, layout, lambda index, value=value: value[index]
-        )
-
-  def Get(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Returns copies of whole values."""
-    found = {name: self.arrays[name] for name in names}
-    apart = [k for k, x in found.items() if not (x.is_fully_addressable or x.is_fully_replicated)]
-    found |= self.Gather(apart) if apart else {}
-    for x in found.values():
-      x.copy_to_host_async()
-    return {name: np.array(x) for name, x in found.items()}
-
-  def Gather(self, names: Sequence[str]) -> dict[str, Any]:
-    """Returns arrays of which each host has some rows, whole on every device."""
-    with jax.enable_x64(True):
-      whole = jax.jit(_Same, out_shardings=self._layout(None))
-      return jax.block_until_ready({name: whole(self.arrays[name]) for name in names})
 
   def KeyOf(self, source: compiling.Source) -> str:
     """Returns the name in the cache of a program as this host compiles it."""
@@ -83,12 +55,12 @@ class Machine:
 
   def Compile(self, name: str, source: compiling.Source, entry: bytes | None) -> bytes | None:
     """Adds a program, and returns what to keep of it if `entry` was of no use."""
-    self.programs[name], new = compiling.Compile(source, self._mesh, entry)
+    self.programs[name], new = compiling.Compile(source, self.grid, entry)
     return new
 
-  def OwnRows(self, stacks: Sequence[np.ndarray], number: int | None = None) -> list[np.ndarray]:
+  def OwnRows(self, stacks: Sequence[np.ndarray], host: int | None = None) -> list[np.ndarray]:
     """Returns this host's share, or another's, of whole batches [steps, rows, ...]."""
-    number, count = self.share.number if number is None else number, self.share.hosts
+    number, count = self.share if host is None else self._shares[host]
     return [np.split(x, count, 1)[number] if x.ndim > 1 < count else x for x in stacks]
 
   def Stage(self, stacks: Sequence[np.ndarray], capacity: int) -> list[Any]:
@@ -104,16 +76,12 @@ class Machine:
 
     whole, layouts = (
       list(map(Filled, stacks)),
-      [self._layout(self.FeedAxis(x.ndim)) for x in stacks],
+      [self.grid.Sharding(self.grid.FeedLayout(x.ndim)) for x in stacks],
     )
     with jax.enable_x64(True):
-      if self.share.hosts == 1:
+      if len(self.grid.hosts) == 1:
         return jax.device_put(whole, layouts)
       return list(map(Place, whole, layouts))
-
-  def FeedAxis(self, rank: int) -> int | None:
-    """Returns the axis along which the devices share a stack."""
-    return 1 if rank > 1 and self._mesh.size > 1 else None
 
   def Run(
     self, program: str, state: Sequence[str], written: int, feeds: Sequence[tuple[int, Feed]]
@@ -126,7 +94,7 @@ class Machine:
       written: how many of those it replaces.
       feeds: for each loop the number of its stacks, and the batches.
     """
-    compiled, arguments = self.programs[program], [self.arrays[name] for name in state]
+    compiled, arguments = self.programs[program], [self.shards.arrays[name] for name in state]
     arguments.append(np.array([[x.steps, x.first] for _, x in feeds], np.int32))
     for count, feed in feeds:
       stacks = feed.stacks
@@ -140,20 +108,16 @@ class Machine:
       arguments += stacks
     with jax.enable_x64(True):
       results = compiled(*arguments)
-    self.arrays.update(zip(state[:written], results, strict=False))
+    self.shards.arrays.update(zip(state[:written], results, strict=False))
     results[-1].block_until_ready()
     return results[written:]
 
   def Close(self) -> None:
     """Frees the devices."""
-    self.arrays, self.programs, self._blanks = {}, {}, {}
+    self.shards.arrays, self.programs, self._blanks = {}, {}, {}
 
   def _Blank(self, spec: Any) -> Any:
     key = spec.shape, spec.dtype
     if key not in self._blanks:
       [self._blanks[key]] = self.Stage(self.OwnRows([np.zeros(*key)]), spec.shape[0])
     return self._blanks[key]
-
-
-def _Same(x: Any) -> Any:
-  return x

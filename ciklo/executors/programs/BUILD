@@ -41,9 +41,40 @@ py_library(
         "//ciklo/executors/inputs:joined",
         "//ciklo/executors/inputs:streams",
         "//ciklo/executors/programs:__init__",
+        "//ciklo/executors/programs:fitting",
         "//ciklo/executors/programs:results",
         "//ciklo/executors/tracing:batches",
         "//ciklo/executors/tracing:steps",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "fitting",
+    srcs = ["fitting.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:specs",
+        "//ciklo/executors/programs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "occupancy",
+    srcs = ["occupancy.py"],
+    deps = [
+        "//ciklo/core/layers:stacks",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:pipeline",
+        "//ciklo/core/state:variables",
+        "//ciklo/executors/base:memory",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/programs:__init__",
+        "//ciklo/executors/programs:training",
         "//ciklo:__init__",
     ],
 )

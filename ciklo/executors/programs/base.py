@@ -24,6 +24,7 @@ from ciklo.executors.engine import choice
 from ciklo.executors.engine import protocol
 from ciklo.executors.inputs import joined
 from ciklo.executors.inputs import streams
+from ciklo.executors.programs import fitting
 from ciklo.executors.programs import results
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import steps
@@ -87,6 +88,9 @@ class Program:
         joined.Enlarge(task.input, runtime.joined)
       self.task = task.Instantiate()
       hooks.Refuse([self.task, *(self.task.learners if training else [])])
+      if runtime.target.mesh.size > 1:
+        specs = list(map(variables.SpecOf, self.task.variables))
+        fitting.Require(specs, runtime.target.mesh, experiment.params)
       self._Require('the weights', runtime.store.by_name.items())
       steps.NameOpsByLayer(self.task)
       wants_update = training or self.task.params.train.ema_decay
@@ -159,8 +163,10 @@ class Program:
       )
 
   def _Require(self, what: str, arrays: Iterable[tuple[str, Any]]) -> None:
-    if self._engine.target.kind != 'TPU':  # A preflight's machine is not the one that will run.
-      memory.Require(what, arrays, self._all_params)
+    kind, cut = self._engine.target.kind, self._engine.target.mesh.cuts_weights
+    # A preflight's machine is not the one that will run, and shards on GPUs never meet on a host.
+    if kind != 'TPU' and not (cut and kind == 'GPU'):
+      memory.Require(what, arrays, self._all_params, self._engine.hosts if cut else 1)
 
   @functools.cached_property
   def summary_call(self) -> protocol.Call:

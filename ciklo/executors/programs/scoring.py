@@ -68,8 +68,8 @@ class ScoringProgram(base.Program):
     return {spec.name: variable for spec, variable in specs if spec.kind in kinds}
 
   def Weights(self) -> dict[str, Any]:
-    """Returns the present values of `weights`."""
-    return self._engine.Read(list(self.weights))
+    """Returns the present values of `weights`, which may be lazy."""
+    return self._engine.View(list(self.weights))
 
   def ExamplesFingerprint(self) -> int:
     """Returns the fingerprint of the examples of a pass."""

@@ -85,6 +85,7 @@ py_library(
         "//ciklo/core/state:as_eager",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
+        "//ciklo/executors/base:bundle_writing",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/engine:options",
@@ -115,6 +116,7 @@ py_library(
     srcs = ["state.py"],
     deps = [
         "//ciklo/core/state:variables",
+        "//ciklo/executors/base:bundle_writing",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/session:__init__",
         "//ciklo/executors/session:sessions",

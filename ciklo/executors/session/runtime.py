@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 from typing import Any, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import cluster_factory
@@ -13,6 +14,7 @@ from ciklo.core.base import target
 from ciklo.core.state import as_eager
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
+from ciklo.executors.base import bundle_writing
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import choice
 from ciklo.executors.engine import options as options_lib
@@ -31,7 +33,7 @@ class Runtime:
   """A `protocol.Engine`, whose docstrings hold here. The session opens on first use."""
 
   name = choice.SESSION
-  joined = 1
+  joined = hosts = 1
 
   def __init__(
     self,
@@ -104,14 +106,20 @@ class Runtime:
   def Read(self, names: Sequence[str] | None = None) -> protocol.Values:
     return self.state.Read(names)
 
+  def View(self, names: Sequence[str]) -> dict[str, Any]:
+    return self.state.Read(names)
+
+  def WithNan(self, names: Sequence[str]) -> list[str]:
+    return [name for name in names if np.isnan(self.state.Read([name])[name]).any()]
+
   def Write(self, values: Mapping[str, Any]) -> None:
     self.state.Write(values)
 
   def Clear(self, per_replica: Sequence[tf.Variable]) -> None:
     self.state.Clear(per_replica)
 
-  def Snapshot(self) -> Callable[[], protocol.Values]:
-    return self.state.Snapshot()
+  def Store(self, stem: str) -> bundle_writing.Finish:
+    return self.state.Store(stem)
 
   def Profiling(self, folder: str) -> contextlib.AbstractContextManager[None]:
     return sessions.Profiling(folder)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo.core.state import variables
+from ciklo.executors.base import bundle_writing
 from ciklo.executors.engine import protocol
 from ciklo.executors.session import sessions
 
@@ -37,7 +38,7 @@ class State:
     self._store, self._host, self._session = store, host, session
     self._replica_devices = replica_devices
     self.first_values: Callable[[], Values] | None = None
-    self._declared = 0
+    self._declared, self._holds_snapshot = 0, False
     self._arrays: dict[str, tf.Variable] = {}
     self._copies: dict[tuple[Any, str], tf.Variable] = {}
     self._mirrors: dict[tuple[str, str], tf.Variable] = {}
@@ -123,15 +124,22 @@ class State:
           self._shadows[name] = [_Shadow(f'{name}/{i}', part) for i, part in enumerate(parts)]
     session = self._session()
     session.run([hold for name in names for hold, _, _ in self._shadows[name]])
+    self._holds_snapshot = True
 
     def Collect() -> Values:
       values = {}
       for group in self._Groups(names):
         values.update(self._Fetch({name: [x for _, x, _ in self._shadows[name]] for name in group}))
       session.run([release for name in names for _, _, release in self._shadows[name]])
+      self._holds_snapshot = False
       return values
 
     return Collect
+
+  def Store(self, stem: str) -> bundle_writing.Finish:
+    """Returns what writes the present values. While a snapshot waits, they are read at once."""
+    collect = [self.Read()].pop if self._holds_snapshot else self.Snapshot()
+    return lambda: bundle_writing.Write(f'{stem}.0', collect())
 
   def _Copy(self, variable: tf.Variable, device: str) -> tf.Variable:
     key = variable.ref(), device
@@ -162,7 +170,7 @@ class State:
       name = variables.SpecOf(variable).name
       log.warning('%s was %s and is now %s, so it starts empty.', name, np.shape(value), shape)
       value = np.zeros(shape, variable.dtype.as_numpy_dtype)
-    return dict(zip(refs, np.split(value, len(refs)), strict=True))
+    return dict(zip(refs, np.split(np.asarray(value), len(refs)), strict=True))
 
   def _Groups(self, names: Sequence[str]) -> Iterator[list[str]]:
     group: list[str] = []

@@ -53,8 +53,11 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/state:variables",
         "//ciklo/core/training:averaging",
+        "//ciklo/executors/base:bundle_writing",
+        "//ciklo/executors/base:bundles",
         "//ciklo/executors/base:graph_ops",
         "//ciklo/executors/storage:__init__",
+        "//ciklo/executors/storage:forms",
         "//ciklo/executors/storage:from_lingvo",
         "//ciklo:__init__",
     ],
@@ -79,6 +82,16 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/summaries:summary_utils",
         "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/storage:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "forms",
+    srcs = ["forms.py"],
+    deps = [
+        "//ciklo/core/state:lazy",
         "//ciklo/executors/storage:__init__",
         "//ciklo:__init__",
     ],
@@ -189,6 +202,7 @@ py_library(
         "//ciklo/core/training:averaging",
         "//ciklo/executors/storage:__init__",
         "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:forms",
         "//ciklo/executors/storage:provenance",
         "//ciklo:__init__",
     ],

@@ -18,7 +18,7 @@ class Best:
     self,
     step: int,
     values: Mapping[str, float],
-    state: Callable[[], checkpoints.Values],
+    state: Callable[[], checkpoints.Content],
     origin: scores.Origin | None = None,
   ) -> None:
     """Keeps `state()` in place of the kept checkpoint, if `values` are better than its scores."""

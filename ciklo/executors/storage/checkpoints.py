@@ -1,14 +1,15 @@
 """Name-based TensorFlow checkpoints, published whole and checked when read.
 
-A checkpoint is `ckpt-<step>.index` with its data file. Both are written under a temporary prefix,
+A checkpoint is `ckpt-<step>.index` with its data files. All are written under a temporary prefix,
 and the index is renamed last, so a checkpoint exists exactly when its index does. The `checkpoint`
 file lists those that Ciklo wrote; no others are ever deleted.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 import contextlib
 import re
 import time
+from typing import Any
 import uuid
 
 import numpy as np
@@ -18,28 +19,22 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.state import variables
 from ciklo.core.training import averaging
+from ciklo.executors.base import bundle_writing
+from ciklo.executors.base import bundles
 from ciklo.executors.base import graph_ops
+from ciklo.executors.storage import forms
 from ciklo.executors.storage import from_lingvo
 
 Values = dict[str, np.ndarray]
 # Scalars that say what the weights were trained with. One that a checkpoint lacks is unknown.
 FINGERPRINTS = 'fingerprint/'
-_DATA = '.data-00000-of-00001'
+_DATA = re.compile(r'(ckpt-\d{8,})\.data-\d+-of-\d+')
 _INDEX = re.compile(r'ckpt-(\d{8,})\.index')
 _LEFTOVER = re.compile(rf'(ckpt-\d{{8,}}|checkpoint){files.TEMPORARY_MARK}[0-9a-f]{{8}}(\..*)?')
 _MAY_START_AT_ZERO = (variables.Kind.SUMMED, variables.Kind.PER_REPLICA)
-# Not `tf.train.load_checkpoint`: some file systems call any prefix of a name a folder.
-_Reader = tf.compat.v1.train.NewCheckpointReader
-
-
-# TensorFlow's reader raises the same few types for every cause, and only its words tell them apart.
-_DAMAGE = re.compile(
-  'checksum|sstable|corrupt|less bytes|fewer bytes|truncated|bad block|bad entry', re.IGNORECASE
-)
-
-
-class DamagedError(errors.UserError):
-  """A checkpoint that is proven to be cut short, corrupt or gone."""
+DamagedError = bundles.DamagedError
+# Values by name, lazy or not; or an engine's `Store`, which writes its own.
+Content = Mapping[str, Any] | Callable[[str], bundle_writing.Finish]
 
 
 def CheckPath(path: str) -> None:
@@ -51,65 +46,31 @@ def CheckPath(path: str) -> None:
     )
 
 
-@contextlib.contextmanager
-def _Reading(prefix: str) -> Iterator[None]:
-  try:
-    yield
-  except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
-    cause = graph_ops.Cause(error) if isinstance(error, tf.errors.OpError) else str(error)
-    try:
-      damage = _Damage(prefix, cause)
-    except tf.errors.OpError as own:
-      damage, cause = None, graph_ops.Cause(own)
-    if damage:
-      raise DamagedError(f'the checkpoint {prefix} is damaged ({damage[:120]})') from None
-    raise errors.CikloError(
-      f'cannot read {prefix}: {cause}. Nothing shows it to be damaged, so no other is used in its '
-      'place. Try again, or delete it to do without it.'
-    ) from None
-
-
-def _Damage(prefix: str, cause: str) -> str | None:
-  """Returns the proof, if there is any, that a read failed for what the files hold."""
-  folder, _, name = prefix.rpartition('/')
-  names = [x for x in tf.io.gfile.listdir(folder or '.') if x.startswith(f'{name}.')]
-  shards = [x for x in names if re.fullmatch(r'\.data-\d+-of-\d+', x[len(name) :])]
-  if f'{name}.index' not in names or not shards or len(shards) < int(shards[0].rpartition('-')[2]):
-    return 'a file is missing'
-  if not _DAMAGE.search(cause.replace(prefix, '')):
-    return None
-  # A read that breaks off is reported in the same words, so each file has to be readable whole.
-  for one in (f'{name}.index', *shards):
-    with tf.io.gfile.GFile(f'{folder or "."}/{one}', 'rb') as file:
-      while file.read(1 << 24):
-        pass
-  try:
-    reader = _Reader(prefix)
-    for key in reader.get_variable_to_shape_map():
-      reader.get_tensor(key)
-  except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as again:
-    return cause if _DAMAGE.search(str(again).replace(prefix, '')) else None
-  return None
+def Open(prefix: str) -> dict[str, Any]:
+  """Is `Read` for lazy values, which are read and checked when they are needed."""
+  return bundles.Open(prefix)
 
 
 def Shapes(prefix: str) -> dict[str, list[int]]:
   """Returns the shape of each variable of a checkpoint."""
-  with _Reading(prefix):
-    return _Reader(prefix).get_variable_to_shape_map()
+  return {name: list(x.shape) for name, x in Open(prefix).items()}
 
 
 def Read(prefix: str, names: Collection[str] | None = None) -> Values:
   """Returns a checkpoint's variables, or those among `names`, after checking their checksums."""
-  with _Reading(prefix):
-    reader = _Reader(prefix)
-    present = reader.get_variable_to_shape_map()
-    return {name: reader.get_tensor(name) for name in present if names is None or name in names}
+  return Loaded({k: x for k, x in Open(prefix).items() if names is None or k in names})
 
 
-def ReadFor(prefix: str, wanted: Mapping[str, tf.Variable]) -> Values:
-  """Returns what a checkpoint has of some variables and their averages, by today's names."""
-  names = {*wanted, *(variables.SpecOf(variable).former_name for variable in wanted.values())}
-  return _Renamed(Read(prefix, names | {name + averaging.SUFFIX for name in names}), wanted)
+def Loaded(values: Mapping[str, Any]) -> Values:
+  """Reads lazy values."""
+  return {name: np.asarray(x)[()] for name, x in values.items()}
+
+
+def OpenFor(prefix: str, wanted: Mapping[str, tf.Variable]) -> dict[str, Any]:
+  """Returns what a checkpoint has of some variables and their averages, by the model's names."""
+  names = {*wanted, *(name + averaging.SUFFIX for name in wanted)}
+  found = forms.Converted(_Renamed(Open(prefix), wanted), names)
+  return {name: x for name, x in found.items() if name in names}
 
 
 def _Renamed(values: Values, wanted: Mapping[str, tf.Variable]) -> Values:
@@ -135,7 +96,8 @@ def Fit(
   With `whole`, the checkpoint may not hold weights that the model lacks either.
   """
   unknown: Values = {x: np.zeros([], np.int64) for x in wanted if x.startswith(FINGERPRINTS)}
-  values, wanted = from_lingvo.Completed(unknown | _Renamed(values, wanted), wanted, prefix)
+  values = forms.Converted(_Renamed(values, wanted), wanted)
+  values, wanted = from_lingvo.Completed(unknown | values, wanted, prefix)
   problems = []
   for name, variable in wanted.items():
     if name not in values:
@@ -211,29 +173,30 @@ class Folder:
     """Returns the steps that have a checkpoint, in rising order."""
     return sorted(int(match[1]) for match in map(_INDEX.fullmatch, files.List(self.path)) if match)
 
-  def Save(self, step: int, values: Mapping[str, np.ndarray]) -> str:
+  def Save(self, step: int, values: Content) -> str:
     """Publishes a checkpoint, deletes those that have expired, and returns its prefix."""
+    return self.Begin(step, values)()
+
+  def Begin(self, step: int, values: Content) -> Callable[[], str]:
+    """Does the part of `Save` that needs an engine to stand still. Any thread may do the rest."""
     prefix = self.Prefix(step)
-    temporary = f'{prefix}{files.TEMPORARY_MARK}{uuid.uuid4().hex[:8]}'
-    names = sorted(values)
-    try:
+    stem = f'{prefix}{files.TEMPORARY_MARK}{uuid.uuid4().hex[:8]}'
+    with self._Saving(step):
       tf.io.gfile.makedirs(self.path)
-      with tf.init_scope(), tf.device('/device:CPU:0'):
-        tensors = [tf.constant(values[name]) for name in names]
-        tf.raw_ops.SaveV2(
-          prefix=temporary, tensor_names=names, shape_and_slices=[''] * len(names), tensors=tensors
-        )
-      files.Remove(f'{prefix}.index')
-      for suffix in (_DATA, '.index'):
-        tf.io.gfile.rename(temporary + suffix, prefix + suffix, overwrite=True)
-    except tf.errors.OpError as error:
-      with contextlib.suppress(tf.errors.OpError):
-        self.ClearLeftovers()
-      raise errors.CikloError(
-        f'cannot save {prefix}: {graph_ops.Cause(error)}. Earlier checkpoints are whole.'
-      ) from None
-    self.Adopt(step)
-    return prefix
+      write = (
+        values(stem) if callable(values) else lambda: bundle_writing.Write(f'{stem}.0', values)
+      )
+
+    def Finish() -> str:
+      with self._Saving(step):
+        temporary, *suffixes = bundle_writing.Merge(write(), stem)
+        self._Remove(step)
+        for suffix in suffixes:
+          tf.io.gfile.rename(temporary + suffix, prefix + suffix, overwrite=True)
+      self.Adopt(step)
+      return prefix
+
+    return Finish
 
   def Adopt(self, step: int) -> None:
     """Lists a checkpoint as the newest, and deletes those before it that have expired."""
@@ -249,16 +212,32 @@ class Folder:
 
   def _Delete(self, steps: Collection[int], newest: int) -> None:
     for step in steps:
-      for suffix in ('.index', _DATA):
-        files.Remove(self.Prefix(step) + suffix)
+      self._Remove(step)
     listed, start = self._Listed()
     self._List({k: x for k, x in listed.items() if k not in steps}, newest, start)
+
+  def _Remove(self, step: int) -> None:
+    files.Remove(f'{self.Prefix(step)}.index')
+    for match in filter(None, map(_DATA.fullmatch, files.List(self.path))):
+      if match[1] == f'ckpt-{step:08d}':
+        files.Remove(f'{self.path}/{match[0]}')
+
+  @contextlib.contextmanager
+  def _Saving(self, step: int) -> Iterator[None]:
+    try:
+      yield
+    except tf.errors.OpError as error:
+      with contextlib.suppress(tf.errors.OpError):
+        self.ClearLeftovers()
+      raise errors.CikloError(
+        f'cannot save {self.Prefix(step)}: {graph_ops.Cause(error)}. Earlier checkpoints are whole.'
+      ) from None
 
   def ClearLeftovers(self) -> None:
     """Deletes what a save that was cut short has left."""
     names = set(files.List(self.path))
     for name in names:
-      orphan = re.fullmatch(rf'(ckpt-\d{{8,}}){re.escape(_DATA)}', name)
+      orphan = _DATA.fullmatch(name)
       if _LEFTOVER.fullmatch(name) or (orphan and f'{orphan[1]}.index' not in names):
         files.Remove(f'{self.path}/{name}')
 

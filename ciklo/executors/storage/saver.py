@@ -36,11 +36,9 @@ class Saver:
     if step != self.last_step:
       self.Wait()
       with self._monitor.In(monitor_lib.Phase.SAVE):
-        collect = self._state.Snapshot()
+        finish = self._folder.Begin(step, self._state.Store)
       self.last_step, self.last_time = step, time.monotonic()
-      self._thread = threading.Thread(
-        target=self._Write, args=[step, collect], name='saver', daemon=True
-      )
+      self._thread = threading.Thread(target=self._Write, args=[finish], name='saver', daemon=True)
       self._thread.start()
     if wait:
       self.Wait()
@@ -62,10 +60,9 @@ class Saver:
     if self._error:
       raise self._error
 
-  def _Write(self, step: int, collect: Callable[[], protocol.Values]) -> None:
+  def _Write(self, finish: Callable[[], str]) -> None:
     try:
-      values = collect()
       self._before_writing()
-      self._folder.Save(step, values)
+      finish()
     except BaseException as error:
       self._error = error

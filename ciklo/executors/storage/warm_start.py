@@ -14,6 +14,7 @@ from ciklo.core.state import variables
 from ciklo.core.text import tokenizer
 from ciklo.core.training import averaging
 from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import forms
 from ciklo.executors.storage import provenance
 
 log = logging.getLogger('ciklo')
@@ -22,7 +23,13 @@ _FIELD = 'task.train.init_from_checkpoint_rules'
 
 
 def Read(rules: Any, by_name: Mapping[str, tf.Variable]) -> checkpoints.Values:
-  """Returns the values that the rules give, by the model's names.
+  """Is `Open`, and reads the values."""
+  found = Open(rules, by_name).items()
+  return {name: np.asarray(x, by_name[name].dtype.as_numpy_dtype) for name, x in found}
+
+
+def Open(rules: Any, by_name: Mapping[str, tf.Variable]) -> dict[str, Any]:
+  """Returns the lazy values that the rules give, by the model's names, in their stored types.
 
   Args:
     rules: {checkpoint: ([(pattern, name), ...], [ignored pattern, ...])}. A pattern has to match
@@ -32,10 +39,10 @@ def Read(rules: Any, by_name: Mapping[str, tf.Variable]) -> checkpoints.Values:
   """
   kinds = (variables.Kind.WEIGHT, variables.Kind.AVERAGED)
   names = [name for name, variable in by_name.items() if variables.SpecOf(variable).kind in kinds]
-  values: checkpoints.Values = {}
+  values: dict[str, Any] = {}
   for path, (renames, ignored) in _Checked(rules).items():
     prefix = checkpoints.Locate(path)
-    stored = checkpoints.Shapes(prefix)
+    stored = checkpoints.Open(prefix)
     left_out = {name for pattern in ignored for name in _Matches(pattern, names)}
     sources: dict[str, str] = {}
     for pattern, template in renames:
@@ -45,18 +52,20 @@ def Read(rules: Any, by_name: Mapping[str, tf.Variable]) -> checkpoints.Values:
           former = variables.SpecOf(by_name[name]).former_name
           if sources[name] == name and name not in stored and former in stored:
             sources[name] = former
+    ends = '', averaging.SUFFIX
+    stored = forms.Converted(stored, {x + end for x in sources.values() for end in ends})
     for name, source in sources.items():
       if source not in stored:
         hint = errors.Suggest(source, stored)
         raise errors.UserError(f'{_FIELD}: {prefix} has no {source}, to load {name} from.{hint}')
-      if by_name[name].shape != stored[source]:
+      if by_name[name].shape != stored[source].shape:
         raise errors.UserError(
           f'{_FIELD}: {name} is {by_name[name].shape.as_list()}, but {source} in {prefix} is '
-          f'{stored[source]}. List it among the patterns to leave out.'
+          f'{list(stored[source].shape)}. List it among the patterns to leave out.'
         )
     if not sources:
       raise errors.UserError(f'{_FIELD}: the rules for {path} leave nothing to load.')
-    values |= _WithAverages(prefix, sources, by_name)
+    values |= _WithAverages(prefix, stored, sources, by_name)
     log.info(
       'Warm start: %d of %d variables from %s (%s).',
       len(sources),
@@ -70,17 +79,18 @@ def Read(rules: Any, by_name: Mapping[str, tf.Variable]) -> checkpoints.Values:
 
 
 def _WithAverages(
-  prefix: str, sources: Mapping[str, str], by_name: Mapping[str, tf.Variable]
-) -> checkpoints.Values:
-  """Reads the sources. A moving average starts as the source's own, or else as the source."""
+  prefix: str,
+  read: Mapping[str, Any],
+  sources: Mapping[str, str],
+  by_name: Mapping[str, tf.Variable],
+) -> dict[str, Any]:
+  """Takes the sources. A moving average starts as the source's own, or else as the source."""
   suffix = averaging.SUFFIX
-  read = checkpoints.Read(prefix, {x + end for x in sources.values() for end in ('', suffix)})
   values, left = {}, []
   for name, source in sources.items():
-    dtype = by_name[name].dtype.as_numpy_dtype
-    values[name] = np.asarray(read[source], dtype)
+    values[name] = read[source]
     if name + suffix in by_name:
-      values[name + suffix] = np.asarray(read.get(source + suffix, read[source]), dtype)
+      values[name + suffix] = read.get(source + suffix, read[source])
     elif source + suffix in read:
       left.append(name)
   if left:

@@ -64,6 +64,7 @@ py_library(
     srcs = ["shakespeare.py"],
     deps = [
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:sublayers",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/task:base_model_params",
         "//ciklo/core/task:program",
@@ -76,6 +77,25 @@ py_library(
         "//ciklo/tasks/lm:language_model",
         "//ciklo/tasks/lm:transformer_xl",
         "//ciklo/tasks/lm:xlnet",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "synthetic",
+    srcs = ["synthetic.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:sublayers",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:program",
+        "//ciklo/params/lm:__init__",
+        "//ciklo/params:__init__",
+        "//ciklo/params:recipes",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:synthetic",
         "//ciklo:__init__",
         "//ciklo:model_registry",
     ],

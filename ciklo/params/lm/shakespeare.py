@@ -2,6 +2,7 @@
 
 from ciklo import model_registry
 from ciklo.core.config import hyperparams
+from ciklo.core.layers.attention import sublayers
 from ciklo.core.state import weight_init
 from ciklo.core.task import base_model_params
 from ciklo.core.task import program
@@ -58,6 +59,25 @@ class Transformer(OneFile):
 
   def ProgramSchedule(self) -> hyperparams.Params:
     return program.SimpleProgramScheduleForTask('Train', 1000, ['Dev'], -1, -1)
+
+
+@model_registry.RegisterSingleTaskModel
+class Dense(Transformer):
+  """The same, trained three times as long: the baseline of `Moe`."""
+
+  def Task(self) -> hyperparams.Params:
+    return recipes.CosineAdam(super().Task(), 3e-3, 6000)
+
+
+@model_registry.RegisterSingleTaskModel
+class Moe(Dense):
+  """Each feed-forward block has 8 experts of half its width, of which a character takes 2."""
+
+  def Task(self) -> hyperparams.Params:
+    p = super().Task()
+    p.body.layer_tpl.tr_fflayer_tpl = sublayers.TransformerMoeLayer.Params()
+    p.body.hidden_dim //= 2
+    return p
 
 
 @model_registry.RegisterSingleTaskModel

@@ -150,6 +150,22 @@ py_library(
 )
 
 py_library(
+    name = "synthetic",
+    srcs = ["synthetic.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:inputs",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "transformer",
     srcs = ["transformer.py"],
     deps = [
@@ -159,6 +175,7 @@ py_library(
         "//ciklo/core/layers/attention:transformer",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:embedding",
+        "//ciklo/core/layers:stacks",
         "//ciklo/tasks/lm:__init__",
         "//ciklo/tasks/lm:body",
         "//ciklo/tasks:__init__",

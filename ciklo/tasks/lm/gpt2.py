@@ -67,7 +67,7 @@ class Gpt2(language_model.LanguageModel):
     weights.Take('wte.weight', own.softmax.softmax.weight_0)
     weights.Take('wpe.weight', own.body.position.wm)
     weights.TakeLayers('ln_f', own.body.stack.final_ln)
-    for i, layer in enumerate(own.body.stack.x_layers):
+    for i, layer in enumerate(self.body.stack.BlockVars()):
       attention, dense = layer.self_atten.atten, layer.fflayer.fflayer.fc
       weights.TakeLayers(f'h.{i}.ln_1', layer.self_atten.layer_norm)
       weights.TakeLayers(f'h.{i}.attn.c_attn', attention.query, attention.key, attention.value)

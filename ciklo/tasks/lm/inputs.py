@@ -26,7 +26,8 @@ from ciklo.core.text import corpus
 from ciklo.core.text import records
 
 
-def _Spec(length: int) -> NestedMap:
+def Spec(length: int) -> NestedMap:
+  """Returns the specs of one row."""
   integers, floats = tf.TensorSpec([length], tf.int32), tf.TensorSpec([length])
   count = tf.TensorSpec([], tf.int32)
   return NestedMap(
@@ -76,7 +77,7 @@ class StreamInput(text_input.TextInput):
       self.check.Fail('portion', 'two rising numbers from 0 to 1')
 
   def ExampleSpec(self) -> NestedMap:
-    return _Spec(self._length)
+    return Spec(self._length)
 
   def NumExamples(self) -> int:
     rows, lanes = -(-len(self._span) // self._length), self._lanes or 1
@@ -183,7 +184,7 @@ class PromptInput(sequence_input.SequenceInput):
     return result
 
   def ExampleSpec(self) -> NestedMap:
-    spec = _Spec(self.check.Integer('sequence_length', minimum=2))
+    spec = Spec(self.check.Integer('sequence_length', minimum=2))
     return spec if self.training else NestedMap(spec, origin=text_input.ORIGIN_SPEC)
 
   def ReadExamples(self, indices: np.ndarray) -> NestedMap:

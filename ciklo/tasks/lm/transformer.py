@@ -9,6 +9,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
+from ciklo.core.layers import stacks
 from ciklo.core.layers.attention import masks
 from ciklo.core.layers.attention import transformer
 from ciklo.tasks.lm import body
@@ -42,11 +43,15 @@ class StackBody(body.Body):
       final_layer_norm=True,
       layernorm_tpl=layer.tr_fflayer_tpl.ln_tpl.Copy(),
       transformer_layer_params_tpl=layer,
+      **self._StackFields(),
     )
     self.CreateChild('stack', stack)
 
   def _Layer(self) -> hyperparams.Params:
     return self.params.layer_tpl.Copy()
+
+  def _StackFields(self) -> dict[str, Any]:
+    return {}
 
 
 class Transformer(StackBody):
@@ -56,6 +61,7 @@ class Transformer(StackBody):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('max_positions', 0, 'The longest context; 0 is the length of a row.')
+    stacks.DefineFields(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -66,6 +72,9 @@ class Transformer(StackBody):
       self.check.Fail('max_positions', f'at least input.sequence_length, {length}')
     table = embedding.SimpleEmbeddingLayer.Params()
     self.CreateChild('position', table.Set(vocab_size=self._context, embedding_dim=p.model_dim))
+
+  def _StackFields(self) -> dict[str, Any]:
+    return stacks.FieldsOf(self.params)
 
   @property
   def remembers(self) -> bool:

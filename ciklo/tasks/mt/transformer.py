@@ -9,7 +9,9 @@ from ciklo.core.decoding import interface
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
 from ciklo.core.layers import softmax
+from ciklo.core.layers import stacks
 from ciklo.core.layers.attention import masks
+from ciklo.core.layers.attention import sublayers
 from ciklo.core.layers.attention import transformer
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
@@ -35,6 +37,7 @@ class Transformer(base_layer.BaseLayer):
     p.Define('label_smoothing', 0.1, 'Share of a training label that is spread over all ids.')
     p.Define('layer_tpl', transformer.TransformerLayer.Params(), 'Template of the layers.')
     p.layer_tpl.tr_atten_tpl.atten_tpl.enable_per_dim_scale = False
+    stacks.DefineFields(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -62,6 +65,7 @@ class Transformer(base_layer.BaseLayer):
         mask_self_atten=name == 'decoder',
         final_layer_norm=True,
         transformer_layer_params_tpl=layer,
+        **stacks.FieldsOf(p),
       )
       self.CreateChild(name, stack)
 
@@ -69,7 +73,7 @@ class Transformer(base_layer.BaseLayer):
     """Returns [batch, source length, model_dim]."""
     x = self._Embed(theta, src.ids, src.segment_pos)
     apart = masks.SegmentMask(src.segment_ids, src.segment_ids)
-    return self.encoder.FProp(theta.encoder, x, segment_mask=apart)[0]
+    return self.encoder.FProp(theta.encoder, x, self._Paddings(src), segment_mask=apart)[0]
 
   def FProp(
     self, theta: NestedMap, encoded: tf.Tensor, src: NestedMap, tgt: NestedMap
@@ -81,6 +85,7 @@ class Transformer(base_layer.BaseLayer):
     x, weights = self.decoder.FPropWithWeights(
       theta.decoder,
       self._Embed(theta, tgt.ids, tgt.segment_pos),
+      self._Paddings(tgt),
       aux_vec=encoded,
       segment_mask=masks.SegmentMask(tgt.segment_ids, tgt.segment_ids),
       aux_segment_mask=masks.SegmentMask(tgt.segment_ids, src.segment_ids),
@@ -107,6 +112,11 @@ class Transformer(base_layer.BaseLayer):
       return self.softmax.Logits(theta.softmax, x[:, 0]), cache
 
     return Step, self.decoder.InitStates(theta.decoder, shapes.GetShape(encoded)[0], max_length)
+
+  def _Paddings(self, side: NestedMap) -> tf.Tensor | None:
+    """The segment masks hide the padding from attention, but experts have to be told of it."""
+    routed = issubclass(self.params.layer_tpl.tr_fflayer_tpl.cls, sublayers.TransformerMoeLayer)
+    return tf.cast(tf.equal(side.segment_ids, 0), tf.float32) if routed else None
 
   def _Embed(self, theta: NestedMap, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     x = self.softmax.EmbLookup(theta.softmax, ids)

@@ -36,9 +36,9 @@ NAMES = {
   'base_model.MultiTaskModel base_model_params.MultiTaskModelParams': (
     'Make one task with several learners.'
   ),
-  'quant_utils gshard_utils gpipe tpu_embedding_layers': (
-    'Quantisation and sharded weights are not supported.'
-  ),
+  'gpipe': 'Set `stacked` on a stack, and give the mesh a `stage` axis.',
+  'tpu_embedding_layers': 'Use `layers.SimpleEmbeddingLayer`, which a mesh cuts.',
+  'quant_utils': 'Quantisation is not supported.',
 }
 FIELDS = {
   'use_per_host_infeed tpu_infeed_parallelism start_up_delay_steps enqueue_max_steps': (

@@ -43,6 +43,7 @@ py_test(
         "//ciklo/core:base_layer",
         "//ciklo/core:base_model",
         "//ciklo/core:batch_major_attention",
+        "//ciklo/core:builder_layers",
         "//ciklo/core:cluster_factory",
         "//ciklo/core:datasource",
         "//ciklo/core:layers_with_attention",
@@ -73,6 +74,25 @@ py_test(
         "//tests/support:classes",
         "//tests/support:runs",
         "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "experts_test",
+    size = "large",
+    srcs = [
+        "experts_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/experts_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
         "//:everything",
     ],
 )
@@ -119,6 +139,35 @@ py_test(
         "//ciklo/core:rnn_cell",
         "//ciklo/core:rnn_layers",
         "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "stacks_test",
+    size = "large",
+    srcs = [
+        "stacks_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/stacks_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:passes",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:builder_layers",
+        "//ciklo/core:errors",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:summary_utils",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:forms",
+        "//ciklo/executors/storage:warm_start",
+        "//tests/support:meshes",
+        "//tests/support:runs",
+        "//tests/support:steps",
         "//:everything",
     ],
 )

@@ -15,6 +15,7 @@ from ciklo.core import base_input_generator
 from ciklo.core import base_layer
 from ciklo.core import base_model
 from ciklo.core import batch_major_attention
+from ciklo.core import builder_layers
 from ciklo.core import cluster_factory
 from ciklo.core import datasource
 from ciklo.core import layers
@@ -169,6 +170,21 @@ CASES = {
     PADDED_ROWS,
   ),
   'transformer_xl': (_Stack(_XL), (ROWS, PADDINGS)),
+  'stacked_transformer': (_Stack(_XL).Set(num_layers=2, stacked=True), (ROWS, PADDINGS)),
+  'repeat': (
+    builder_layers.RepeatLayer.Params().Set(
+      body=layers.FCLayer.Params().Set(input_dim=3, output_dim=3), repeat=2
+    ),
+    [ROWS],
+  ),
+  'experts': (
+    layers.MixtureOfExperts.Params().Set(input_dim=3, hidden_dim=4, num_experts=4),
+    PADDED_ROWS,
+  ),
+  'experts_block': (
+    layers_with_attention.TransformerMoeLayer.Params().Set(input_dim=3, hidden_dim=4),
+    (ROWS, PADDINGS),
+  ),
   'projection': (layers.ProjectionLayer.Params().Set(batch_norm=True, **_DENSE), PADDED_ROWS),
   'fc': (layers.FCLayer.Params().Set(weight_norm=True, **_DENSE), PADDED_ROWS),
   'feed_forward': (
@@ -321,7 +337,13 @@ def AssertSame(found, expected, tolerance=2e-4):
 def test_every_layer_has_a_case():
   wanted = {x for x in classes.Below(base_layer.BaseLayer) if not issubclass(x, OTHER_KINDS)}
   tested = {type(layer) for name in CASES for layer in Build(name).Walk()}
-  bases = {rnn_cell.RNNCell, cells.GatedCell, body.Body, lm_transformer.StackBody}
+  bases = {
+    rnn_cell.RNNCell,
+    cells.GatedCell,
+    body.Body,
+    lm_transformer.StackBody,
+    builder_layers.Stack,
+  }
   assert len(wanted) > 40 and wanted - tested == bases
 
 
@@ -367,7 +389,8 @@ def test_nan_in_the_padding_changes_nothing(name, do_eval):
     found = OutputsAndGradients(dirty_layer, dirty, paddings)
     AssertSame(found, OutputsAndGradients(clean_layer, x, paddings), 0)
   AssertSame(dirty_layer.vars.Flatten(), clean_layer.vars.Flatten(), 0)
-  assert name in ('two_way_rnn', 'stacked_rnn', 'transformer_xl') or not np.any(found[0][1, -1])
+  skips = 'two_way_rnn', 'stacked_rnn', 'transformer_xl', 'stacked_transformer', 'experts_block'
+  assert name in skips or not np.any(found[0][1, -1])
 
 
 @every_layer
@@ -442,7 +465,7 @@ def _Swap(x):
 
 def _PaddedCases():
   bma, cases = batch_major_attention, {}
-  for name in ('projection', 'fc', 'feed_forward', 'batch_norm'):
+  for name in ('projection', 'fc', 'feed_forward', 'batch_norm', 'experts'):
     cases[name] = CASES[name][0], _Rows
   for field in ('use_moving_avg_in_training', 'set_padded_output_to_zero'):
     norm = CASES['batch_norm'][0].Copy()

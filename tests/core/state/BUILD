@@ -29,6 +29,25 @@ py_test(
 )
 
 py_test(
+    name = "layouts_test",
+    size = "large",
+    srcs = [
+        "layouts_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/state/layouts_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/base:mesh",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:specs",
+        "//ciklo/core:errors",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "naming_test",
     size = "large",
     srcs = [
@@ -47,6 +66,24 @@ py_test(
         "//ciklo/core:py_utils",
         "//ciklo:compat",
         "//tests/support:steps",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "pieces_test",
+    size = "large",
+    srcs = [
+        "pieces_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/state/pieces_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:first_values",
+        "//ciklo/core/state:lazy",
+        "//ciklo/core/state:philox",
         "//:everything",
     ],
 )

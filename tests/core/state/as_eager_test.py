@@ -97,9 +97,12 @@ def test_a_recomputed_block_does_run_again_in_the_backward_pass():
     return Mean(py_utils.RematerializeFn(lambda x: task.fc.FProp(theta.fc, x), batch.x))
 
   with steps.Driver(Loss, {'fc': FC}) as running:
-    ops = running.trainer.step.function.graph.get_operations()
-  # The first pass, the second, and the gradient of the second.
-  assert sum('PartitionedCall' in op.type for op in ops) == 3
+    functions = running.trainer.step.function.graph.as_graph_def().library.function
+  passes = [f for f in functions if any(node.op == 'BiasAdd' for node in f.node_def)]
+  assert sorted(any(node.op == 'BiasAddGrad' for node in f.node_def) for f in passes) == [
+    False,
+    True,
+  ]
 
 
 class Total(base_layer.Accumulator):

@@ -43,6 +43,7 @@ py_test(
         "//ciklo/executors/engine:options",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/session/devices:local",
+        "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/tracing:batches",
         "//ciklo/executors/tracing:steps",
         "//ciklo/executors:engines",

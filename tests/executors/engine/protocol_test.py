@@ -15,6 +15,7 @@ from ciklo.executors.base import monitor
 from ciklo.executors.engine import options
 from ciklo.executors.engine import protocol
 from ciklo.executors.session.devices import local
+from ciklo.executors.storage import checkpoints
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import steps
 
@@ -75,7 +76,7 @@ def job(request):
 
 def test_an_engine_has_every_member_of_the_protocol(job):
   members = {*protocol.Engine.__annotations__, *(x for x in dir(protocol.Engine) if x[0] != '_')}
-  assert {'Plan', 'Snapshot', 'store'} <= members <= set(dir(job.engine))
+  assert {'Plan', 'Store', 'store'} <= members <= set(dir(job.engine))
 
 
 def test_compiling_changes_nothing_and_a_call_runs_any_number_of_steps(job):
@@ -113,16 +114,17 @@ def test_a_failed_check_names_its_first_step_whichever_replica_it_was_on(job):
   assert dict(zip(job.step.checks, result.totals.failed_at, strict=True)) == {'x is negative': 1}
 
 
-def test_what_is_written_reaches_every_replica_and_a_snapshot_holds_still(job):
+def test_what_is_written_reaches_every_replica_and_a_snapshot_holds_still(job, tmp_path):
   call, (stack, x) = job.Call(), job.Stack(1)
   call.Run([stack])
   rows = np.arange(x.size, dtype=np.float32)
   job.engine.Write({'total': np.float32(7), 'last': rows})
-  collect, expected, collected = job.engine.Snapshot(), job.engine.Read(), {}
+  finish = checkpoints.Folder(str(tmp_path)).Begin(0, job.engine.Store)
+  expected, collected = job.engine.Read(), {}
   [result] = call.Run([stack])
   np.testing.assert_array_equal(np.ravel([out['before'] for out in job.Outputs(result)]), rows)
   assert job.engine.Read(['total']) == {'total': 7 + x.sum()}
-  thread = threading.Thread(target=lambda: collected.update(collect()))
+  thread = threading.Thread(target=lambda: collected.update(checkpoints.Read(finish())))
   thread.start(), thread.join()
   np.testing.assert_equal(collected, expected)
   assert collected['total'] == 7

@@ -39,6 +39,7 @@ py_test(
         "//ciklo/core:errors",
         "//ciklo/core:py_utils",
         "//ciklo/executors/pjrt:machine",
+        "//ciklo/executors/pjrt:shards",
         "//ciklo/executors:driver",
         "//ciklo/executors:engines",
         "//tests/support:runs",
@@ -80,6 +81,7 @@ py_test(
     deps = [
         "//tests/support:chaos",
         "//tests/support:commands",
+        "//tests/support:hosts",
         "//tests/support:runs",
         "//tests/support:small",
         "//:everything",
@@ -99,6 +101,54 @@ py_test(
     deps = [
         "//ciklo/executors/pjrt/hosts:link",
         "//tests/support:commands",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "mesh_test",
+    size = "large",
+    srcs = [
+        "mesh_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/pjrt/mesh_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:gshard_utils",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors/programs:occupancy",
+        "//ciklo/executors:driver",
+        "//tests/support:meshes",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "slices_test",
+    size = "large",
+    srcs = [
+        "slices_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/pjrt/slices_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:first_values",
+        "//ciklo/executors/base:bundle_writing",
+        "//ciklo/executors/base:bundles",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors:driver",
+        "//tests/support:hosts",
+        "//tests/support:meshes",
+        "//tests/support:runs",
+        "//tests/support:small",
+        "//tests/support:toys",
         "//:everything",
     ],
 )

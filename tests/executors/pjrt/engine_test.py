@@ -9,6 +9,7 @@ from ciklo.core import py_utils
 from ciklo.executors import driver
 from ciklo.executors import engines
 from ciklo.executors.pjrt import machine
+from ciklo.executors.pjrt import shards
 from tests.support import runs
 from tests.support import toys
 
@@ -50,7 +51,7 @@ def test_the_length_of_a_loop_changes_no_bit():
 def test_state_is_updated_in_place_and_batches_are_there_before_their_call(monkeypatch):
   with toys.Driver(replicas=2, engine='pjrt') as running:
     running.Train(10)
-    arrays, feeds, run = running.engine.machine.arrays, [], machine.Machine.Run
+    arrays, feeds, run = running.engine.machine.shards.arrays, [], machine.Machine.Run
 
     def Places():
       return {
@@ -64,9 +65,7 @@ def test_state_is_updated_in_place_and_batches_are_there_before_their_call(monke
       return run(self, *args)
 
     monkeypatch.setattr(machine.Machine, 'Run', Run)
-    monkeypatch.setattr(
-      machine.Machine, 'Put', lambda *_: pytest.fail('state has left the devices')
-    )
+    monkeypatch.setattr(shards.Shards, 'Put', lambda *_: pytest.fail('state has left the devices'))
     before, old = Places(), arrays['toy/proj/w/var']
     running.Train(20)
     assert Places() == before and old.is_deleted()

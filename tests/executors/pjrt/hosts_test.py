@@ -10,32 +10,14 @@ from tests.support import chaos
 from tests.support import commands
 from tests.support import runs
 from tests.support import small
+from tests.support.hosts import SOON
+from tests.support.hosts import Error
+from tests.support.hosts import Finish
+from tests.support.hosts import Hosts
 
 NOISY = 'task.keep_prob : 0.8; train.ema_decay : 0.9; train.save_interval_steps : 10;'
 LONG = NOISY + 'train.max_steps : 200;'
 SLOWLY = LONG + 'task.pause : 0.3'
-SOON = '--worker_timeout_seconds=4'
-
-
-def Hosts(cli, overrides, *flags, tasks=(0, 1), size=2, **options):
-  """Starts hosts. `overrides` may be a list with those of each."""
-  [address] = commands.FreeAddresses(1)
-  each = overrides if isinstance(overrides, list) else [overrides] * len(tasks)
-  where = f'--coordinator={address}', f'--num_hosts={size}'
-  return [
-    cli.Start(own, *where, f'--task={task}', *flags, **options)
-    for task, own in zip(tasks, each, strict=True)
-  ]
-
-
-def Finish(hosts):
-  return [host.Wait() for host in hosts]
-
-
-def Error(host, status):
-  output = host.Wait(status)
-  assert 'Traceback' not in output and output.count('error: ') == 1, output
-  return output.partition('error: ')[2]
 
 
 @pytest.fixture(scope='module')

@@ -18,6 +18,7 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:errors",
+        "//ciklo/executors/base:bundles",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:logdir",

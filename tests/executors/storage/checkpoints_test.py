@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from ciklo.core import errors
+from ciklo.executors.base import bundles
 from ciklo.executors.base import monitor
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import logdir
@@ -115,13 +116,13 @@ def test_a_checkpoint_that_cannot_be_opened_is_not_passed_over(tmp_path, suffix)
   ],
 )
 def test_a_read_that_fails_once_proves_no_damage(saved, monkeypatch, error):
-  reader = checkpoints._Reader
+  reader = bundles._Reader
 
   def Fail(prefix):
-    monkeypatch.setattr(checkpoints, '_Reader', reader)
+    monkeypatch.setattr(bundles, '_Reader', reader)
     raise error
 
-  monkeypatch.setattr(checkpoints, '_Reader', Fail)
+  monkeypatch.setattr(bundles, '_Reader', Fail)
   with pytest.raises(errors.CikloError, match='Nothing shows it to be damaged'):
     checkpoints.Read(saved[0])
 

@@ -37,10 +37,11 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
   def _CreateLayerVariables(self) -> None:
     p = self.params
     shape = list(map(self.check.Integer, ['input_dim', 'num_heads', 'dim_per_head']))
-    self.CreateVariable('w', weight_init.WeightParams(shape, p.params_init, p.dtype))
+    axes, dims = ['embed', 'heads', None], [0, 1, 2]
+    self.CreateVariable('w', self._WeightParams(shape, p.params_init, axes, dims, 3))
     if p.use_bias:
-      outputs = shape[:1] if p.is_output_projection else shape[1:]
-      self.CreateVariable('b', weight_init.WeightParams(outputs, _ZEROS, p.dtype))
+      out = slice(1) if p.is_output_projection else slice(1, 3)
+      self.CreateVariable('b', self._WeightParams(shape[out], _ZEROS, axes[out], dims[out], 3))
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Returns the projected `inputs`."""
@@ -94,6 +95,9 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     p.Define('packed_input', False, 'Whether `FProp` needs a `segment_mask`.')
     p.Define('proj_tpl', MultiHeadedProjectionLayer.Params(), 'Template of the projections.')
     p.Define('dropout_tpl', dropout.DropoutLayer.Params(), 'Template of the dropout.')
+    p.activation_split_dims_mapping = mappings = hyperparams.Params()
+    mappings.Define('blnh', None, 'The mapping of [batch, time, heads, dim_per_head].')
+    mappings.Define('bld', None, 'The mapping of the output.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -108,7 +112,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     if sorted(dims) != names:
       self.check.Fail('input_dim', f'a number or a dict with the keys {names}')
     for name, dim in {**dims, 'post': p.output_dim or dims['query']}.items():
-      self.CreateChild(name, self._Projection(dim).Set(is_output_projection=name == 'post'))
+      self.CreateChild(name, self._Projection(dim, is_output=name == 'post'))
     if p.enable_query_scale and p.enable_per_dim_scale:
       self.CreateChild('per_dim_scale', PerDimScaleLayer.Params().Set(dim=self.dim_per_head))
     self.CreateChild(
@@ -147,8 +151,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   def ProjectSource(self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor) -> NestedMap:
     """Returns the projected `key` and `value`."""
     return NestedMap(
-      key=_SwapTimeAndHeads(self.key.FProp(theta.key, key_vec)),
-      value=_SwapTimeAndHeads(self.value.FProp(theta.value, value_vec)),
+      key=_SwapTimeAndHeads(self._ByHead(self.key.FProp(theta.key, key_vec))),
+      value=_SwapTimeAndHeads(self._ByHead(self.value.FProp(theta.value, value_vec))),
     )
 
   def Attend(
@@ -165,7 +169,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     at the last key.
     """
     p = self.params
-    query = _SwapTimeAndHeads(self.query.FProp(theta.query, query_vec))
+    query = _SwapTimeAndHeads(self._ByHead(self.query.FProp(theta.query, query_vec)))
     if p.enable_query_scale and p.enable_per_dim_scale:
       query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
     elif p.enable_query_scale:
@@ -174,7 +178,12 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     if p.atten_logit_cap:
       logits = p.atten_logit_cap * tf.tanh(logits / p.atten_logit_cap)
     probs = self.atten_dropout.FProp(theta.atten_dropout, masks.Softmax(logits, hidden))
-    return self.post.FProp(theta.post, _SwapTimeAndHeads(tf.matmul(probs, source.value))), probs
+    out = self.post.FProp(
+      theta.post, self._ByHead(_SwapTimeAndHeads(tf.matmul(probs, source.value)))
+    )
+    return self._Shard(
+      out, ['batch', 'length', 'embed'], p.activation_split_dims_mapping.bld
+    ), probs
 
   def InitStates(
     self, theta: NestedMap, target_batch_size: Any, target_max_length: Any
@@ -208,11 +217,22 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     hidden = later if given is None else later | given
     return self.Attend(theta, query_vec, cache, hidden, time_step)[0], cache
 
-  def _Projection(self, dim: int) -> hyperparams.Params:
+  def _Projection(self, dim: int, is_output: bool = False) -> hyperparams.Params:
     p = self.params
-    return p.proj_tpl.Copy().Set(
+    projection = p.proj_tpl.Copy().Set(
       input_dim=dim, num_heads=p.num_heads, dim_per_head=self.dim_per_head, use_bias=p.use_bias
     )
+    if isinstance(mapping := p.weight_split_dims_mapping, dict):
+      if sorted(mapping) != ['post', 'qkv']:
+        self.check.Fail('weight_split_dims_mapping', "a list, or a dict of 'qkv' and 'post'")
+      mapping = mapping['post' if is_output else 'qkv']
+    if mapping is not None:
+      projection.weight_split_dims_mapping = mapping
+    return projection.Set(is_output_projection=is_output)
+
+  def _ByHead(self, x: tf.Tensor) -> tf.Tensor:
+    mapping = self.params.activation_split_dims_mapping.blnh
+    return self._Shard(x, ['batch', 'length', 'heads', None], mapping)
 
   def _Logits(
     self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor, first_position: Any

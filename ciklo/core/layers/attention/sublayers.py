@@ -8,6 +8,7 @@ from typing_extensions import Self
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
+from ciklo.core.layers import experts
 from ciklo.core.layers import linear
 from ciklo.core.layers import normalization
 from ciklo.core.layers.attention import masks
@@ -157,7 +158,7 @@ class TransformerFeedForwardLayer(_Residual):
   """Layer norm, two dense layers, dropout and a skip connection.
 
   Attributes:
-    mixes_positions: whether the dense layers have batch norm, which has to know the paddings.
+    mixes_positions: whether it has batch norm or experts, which have to know the paddings.
   """
 
   @classmethod
@@ -175,16 +176,26 @@ class TransformerFeedForwardLayer(_Residual):
     super().__init__(params)
     p, dim = self.params, self.check.Integer('input_dim')
     inner = dropout.WithChance(self.check, 'relu_dropout_prob', p.residual_dropout_tpl)
+    self.CreateChild('fflayer', self._Dense(dim, self.check.Integer('hidden_dim'), inner))
+    mixing = normalization.BatchNormLayer, experts.MixtureOfExperts
+    self.mixes_positions = any(isinstance(x, mixing) for x in self.Walk())
+    self._CreateShared('fflayer_ln', dim, p.residual_dropout_tpl)
+
+  def _Dense(self, dim: int, hidden_dim: int, inner: hyperparams.Params) -> hyperparams.Params:
     dense = self.check.Filled(
       'fflayer_tpl',
       input_dim=dim,
-      hidden_layer_dims=[self.check.Integer('hidden_dim'), dim],
-      activation=[p.activation, 'NONE'],
+      hidden_layer_dims=[hidden_dim, dim],
+      activation=[self.params.activation, 'NONE'],
       dropout=[inner, dropout.DropoutLayer.Params()],
     )
-    self.CreateChild('fflayer', dense)
-    self.mixes_positions = any(isinstance(x, normalization.BatchNormLayer) for x in self.Walk())
-    self._CreateShared('fflayer_ln', dim, p.residual_dropout_tpl)
+    templates = dense.projection
+    templates = templates if isinstance(templates, (list, tuple)) else [templates] * 2
+    dense.projection = [
+      one.Copy().Set(axes=one.axes or (('mlp', 'embed') if i else ('embed', 'mlp')))
+      for i, one in enumerate(templates)
+    ]
+    return dense
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
     """Maps [..., input_dim] to the same. `paddings` is [...], or None."""
@@ -193,3 +204,18 @@ class TransformerFeedForwardLayer(_Residual):
     y = self.fflayer.FProp(theta.fflayer, self._Enter(theta, x), hidden)
     weight = self.params.residual_weight
     return self._Leave(theta, x, y if weight == 1 else y * weight)
+
+
+class TransformerMoeLayer(TransformerFeedForwardLayer):
+  """The same with a `MixtureOfExperts` for the dense layers, on [batch, time, input_dim].
+
+  `hidden_dim` is that of one expert.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(fflayer_tpl=experts.MixtureOfExperts.Params())
+
+  def _Dense(self, dim: int, hidden_dim: int, inner: hyperparams.Params) -> hyperparams.Params:
+    own = {'hidden_dim': hidden_dim, 'activation': self.params.activation, 'dropout': inner}
+    return self.check.Filled('fflayer_tpl', input_dim=dim, **own)

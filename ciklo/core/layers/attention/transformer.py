@@ -1,5 +1,6 @@
 """Transformer layers and stacks, on [batch, time, channels]."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -8,8 +9,10 @@ from typing_extensions import Self
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import normalization
+from ciklo.core.layers import stacks
 from ciklo.core.layers.attention import sublayers
 from ciklo.core.model import base_layer
+from ciklo.core.state import passes
 from ciklo.core.tensors import shapes
 
 
@@ -137,8 +140,8 @@ class TransformerDecoderLayer(TransformerLayer):
     return super().Params().Set(has_aux_atten=True, mask_self_atten=True)
 
 
-class StackedTransformerLayers(base_layer.BaseLayer):
-  """An encoder or a decoder. Its layers are `x_layers`."""
+class StackedTransformerLayers(stacks.Stack):
+  """An encoder or a decoder. `x_layers` is the list of its layers, or if `stacked` the one."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -175,8 +178,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
       if chance is not None:
         block.Set(atten_dropout_prob=chance, residual_dropout_prob=chance)
         dense.Set(relu_dropout_prob=chance, residual_dropout_prob=chance)
-    count = self.check.Integer('num_layers')
-    self.CreateChildren('x_layers', [layer.Copy().Set(name=f'layer_{i}') for i in range(count)])
+    self.CreateBlocks('x_layers', layer.Set(name='layer'), self.check.Integer('num_layers'))
     if p.final_layer_norm:
       self.CreateChild('final_ln', self.check.Filled('layernorm_tpl', input_dim=layer.input_dim))
 
@@ -189,7 +191,9 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     **kwargs: Any,
   ) -> tuple[tf.Tensor, tf.Tensor | None]:
     """Takes the arguments of `FPropWithWeights`, and returns the outputs and `paddings`."""
-    return self.FPropWithWeights(theta, query_vec, paddings, *args, **kwargs)[0], paddings
+    # A loop would keep the weights of all its layers.
+    run = functools.partial(self._Run, False) if self.params.stacked else self.FPropWithWeights
+    return run(theta, query_vec, paddings, *args, **kwargs)[0], paddings
 
   def FPropWithWeights(
     self,
@@ -203,11 +207,31 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     aux_segment_mask: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, list[NestedMap]]:
     """Is `TransformerLayer.FProp`, with a list of each layer's attention weights."""
-    x, weights = query_vec, []
-    shared = paddings, aux_vec, aux_paddings, per_step_padding_override, None
-    for layer, own in zip(self.x_layers, theta.x_layers, strict=True):
-      x, probs = layer.FProp(own, x, *shared, segment_mask, aux_segment_mask)
-      weights.append(probs)
+    given = paddings, aux_vec, aux_paddings, per_step_padding_override
+    x, weights = self._Run(True, theta, query_vec, *given, segment_mask, aux_segment_mask)
+    if self.params.stacked:
+      weights = [weights.Transform(lambda y, i=i: y[i]) for i in range(self.params.num_layers)]
+    return x, weights
+
+  def _Run(
+    self,
+    with_weights: bool,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None = None,
+    aux_vec: tf.Tensor | None = None,
+    aux_paddings: tf.Tensor | None = None,
+    per_step_padding_override: tf.Tensor | None = None,
+    segment_mask: tf.Tensor | None = None,
+    aux_segment_mask: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, Any]:
+    def Block(layer: Any, own: NestedMap, x: tf.Tensor, shared: Any, _: None) -> tuple[Any, Any]:
+      x, probs = layer.FProp(own, self._Shard(x, ['batch', 'length', 'embed']), *shared)
+      return x, probs if with_weights else None
+
+    masks = per_step_padding_override, None, segment_mask, aux_segment_mask
+    shared = paddings, aux_vec, aux_paddings, *masks
+    x, weights = self.RunBlocks(theta, Block, query_vec, shared, paddings=paddings)
     return self.Finish(theta, x), weights
 
   def Finish(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
@@ -216,13 +240,20 @@ class StackedTransformerLayers(base_layer.BaseLayer):
 
   def InitStates(self, theta: NestedMap, *args: Any, **kwargs: Any) -> NestedMap:
     """Returns an empty cache, given `target_batch_size` and `target_max_length`."""
+    if self.params.stacked:  # A search wants the rows first. These caches do not grow.
+      one = self.x_layers.InitStates(passes.Map(lambda w: w[0], theta.x_layers), *args, **kwargs)
+      count = self.params.num_layers
+      return NestedMap(x_layers=NestedMap(one).Transform(lambda y: tf.repeat(y[:, None], count, 1)))
     pairs = zip(self.x_layers, theta.x_layers, strict=True)
     return NestedMap(x_layers=[layer.InitStates(own, *args, **kwargs) for layer, own in pairs])
 
-  def ProjectAux(self, theta: NestedMap, aux_vec: tf.Tensor, aux_paddings: tf.Tensor) -> list[Any]:
+  def ProjectAux(self, theta: NestedMap, aux_vec: tf.Tensor, aux_paddings: tf.Tensor) -> Any:
     """Returns what `ExtendStep` takes in place of `aux_vec`, so as not to project it each time."""
-    pairs = zip(self.x_layers, theta.x_layers, strict=True)
-    return [layer.ProjectAux(own, aux_vec, aux_paddings) for layer, own in pairs]
+
+    def Block(layer: Any, own: NestedMap, x: tf.Tensor, paddings: Any, _: None) -> tuple[Any, Any]:
+      return x, layer.ProjectAux(own, x, paddings)
+
+    return self.RunBlocks(theta, Block, aux_vec, aux_paddings)[1]
 
   def ExtendStep(
     self,
@@ -235,11 +266,19 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     per_step_padding: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Is `TransformerLayer.ExtendStep`, and returns the output and the next cache."""
-    x, caches = query_vec, []
-    for i, (layer, own) in enumerate(zip(self.x_layers, theta.x_layers, strict=True)):
-      aux = aux_vec[i] if isinstance(aux_vec, list) else aux_vec
-      x, _, cache = layer.ExtendStep(
-        own, x, aux, aux_paddings, cached_states.x_layers[i], time_step, per_step_padding
-      )
-      caches.append(cache)
-    return self.Finish(theta, x), NestedMap(x_layers=caches)
+    stacked, projected = self.params.stacked, isinstance(aux_vec, (dict, list))
+
+    def Block(layer: Any, own: NestedMap, x: tf.Tensor, _: None, part: Any) -> tuple[Any, Any]:
+      cache, aux = part[0], part[1] if projected else aux_vec
+      x, _, cache = layer.ExtendStep(own, x, aux, aux_paddings, cache, time_step, per_step_padding)
+      return x, cache
+
+    def Turned(cache: NestedMap) -> NestedMap:
+      """Swaps the rows and the layers."""
+      return NestedMap(cache).Transform(lambda y: tf.transpose(y, [1, 0, *range(2, y.shape.rank)]))
+
+    parts = [Turned(cached_states.x_layers) if stacked else cached_states.x_layers]
+    parts += [aux_vec] * projected
+    each = parts if stacked else list(zip(*parts, strict=True))
+    x, caches = self.RunBlocks(theta, Block, query_vec, each=each)
+    return self.Finish(theta, x), NestedMap(x_layers=Turned(caches) if stacked else caches)

@@ -113,7 +113,8 @@ class GatedCell(RNNCell):
 
   def _CreateWeight(self, name: str, *shape: int) -> None:
     init = self.params.params_init if len(shape) > 1 else self.params.bias_init
-    self.CreateVariable(name, weight_init.WeightParams(shape, init, self.params.dtype))
+    axes, dims = [None, 'channels'][-len(shape) :], [0, 1][-len(shape) :]
+    self.CreateVariable(name, self._WeightParams(shape, init, axes, dims))
 
   def _CreateScale(self, name: str, size: int) -> None:
     zero, spared = weight_init.WeightInit.Constant(0.0), [variables.SKIP_LP_REGULARIZATION]

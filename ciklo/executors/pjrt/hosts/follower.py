@@ -1,19 +1,25 @@
-"""What every host but the first does: it reads its rows, and runs the leader's programs."""
+"""What every host but the first does: it keeps its rows and shards, and runs the programs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 import contextlib
 import dataclasses
 import itertools
+import threading
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
+from ciklo.executors.base import bundles
+from ciklo.executors.base import graph_ops
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import protocol
 from ciklo.executors.pjrt import compiling
 from ciklo.executors.pjrt import machine as machine_lib
+from ciklo.executors.pjrt import shards
 from ciklo.executors.pjrt.hosts import link as link_lib
 from ciklo.executors.pjrt.hosts import party as party_lib
+from ciklo.executors.pjrt.hosts import recipes
 from ciklo.executors.tracing import batches
 
 Phase = monitor_lib.Phase
@@ -50,8 +56,10 @@ class _Follower:
     self._rows: protocol.Rows | None = None
     self.orders: dict[str, Callable[..., Any]] = {
       'input': self._Input,
-      'put': lambda arrays, names, split: machine.Put(dict(zip(names, arrays, strict=True)), split),
-      'gather': lambda _, names: machine.Gather(names),
+      'put': self._Put,
+      'fetch': self._Fetch,
+      'nan': self._Nan,
+      'store': self._Store,
       'compile': self._Compile,
       'run': self._Run,
     }
@@ -73,8 +81,44 @@ class _Follower:
     self._rows = self._open_rows(start, self._machine.share, Stage)
     self._party.Tell(_DONE)
 
+  def _Put(self, arrays: Sequence[np.ndarray], entries: Any) -> None:
+    own = [
+      shards.Entry(name, layout, np.dtype(dtype), value)
+      for name, layout, dtype, value in recipes.Unpack(entries, iter(arrays))
+    ]
+    try:
+      self._machine.shards.Put(own)
+    except bundles.DamagedError as error:
+      return self._party.Tell(link_lib.Message('done', {'damage': str(error)}))
+    self._party.Tell(_DONE)
+
+  def _Fetch(self, _: Any, requests: Any) -> None:
+    parts = [self._machine.shards.Local(*request) for request in recipes.Unpack(requests)]
+    self._party.Tell(link_lib.Message('parts', {}, parts))
+
+  def _Nan(self, _: Any, names: Sequence[str]) -> None:
+    self._party.Tell(link_lib.Message('done', {'names': self._machine.shards.WithNan(names)}))
+
+  def _Store(self, _: Any, names: Sequence[str], stem: str) -> None:
+    def Answer(**fields: Any) -> None:
+      self._party.Tell(link_lib.Message(f'{party_lib.STORED} {stem}', fields))
+
+    @contextlib.contextmanager
+    def Reporting() -> Iterator[None]:
+      try:
+        yield
+      except Exception as error:  # The leader waits for an answer, and ends the run with it.
+        Answer(
+          error=graph_ops.Cause(error) if isinstance(error, tf.errors.OpError) else repr(error)
+        )
+
+    with Reporting(), self._monitor.In(Phase.SAVE):
+      finish = self._machine.shards.Store(stem, names)
+      write = Reporting()(lambda: Answer(parts=finish()))
+      threading.Thread(target=write, name='saver', daemon=True).start()
+
   def _Compile(self, contents: Sequence[np.ndarray], name: str, layout: Any, key: str) -> None:
-    source = compiling.Source(contents[0].tobytes().decode(), *layout)
+    source = compiling.Source(contents[0].tobytes().decode(), *recipes.Unpack(layout))
     alike = key == self._machine.KeyOf(source)  # Else the leader's code is for another processor.
     self._party.BePatient(True)
     with self._monitor.In(Phase.COMPILE):

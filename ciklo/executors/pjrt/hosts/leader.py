@@ -1,26 +1,33 @@
 """The first host's machine, which has the others do to their devices what it does to its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
+from ciklo.core.base import errors
+from ciklo.executors.base import bundle_writing
+from ciklo.executors.base import bundles
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import protocol
 from ciklo.executors.pjrt import compiling
+from ciklo.executors.pjrt import grid as grid_lib
 from ciklo.executors.pjrt import machine
+from ciklo.executors.pjrt import shards
 from ciklo.executors.pjrt.hosts import link as link_lib
 from ciklo.executors.pjrt.hosts import party as party_lib
+from ciklo.executors.pjrt.hosts import recipes
 
 
 class Leader(machine.Machine):
   """`follower.Follow` carries out its orders."""
 
   def __init__(
-    self, devices: Sequence[Any], party: party_lib.Party, monitor: monitor_lib.Monitor
+    self, grid: grid_lib.Grid, party: party_lib.Party, monitor: monitor_lib.Monitor
   ) -> None:
-    super().__init__(devices)
-    self._party = party
+    super().__init__(grid)
+    self._party, self.shards = party, LeadingShards(grid, party)
     party.Watch(monitor)
 
   def ShareInput(self, start: protocol.InputStart) -> protocol.Share:
@@ -29,14 +36,6 @@ class Leader(machine.Machine):
     for link in self._party.links:
       self._party.Await(link)
     return self.share
-
-  def Put(self, values: Mapping[str, np.ndarray], split: Sequence[str]) -> None:
-    self._Order('put', {'names': list(values), 'split': split}, list(values.values()))
-    super().Put(values, split)
-
-  def Gather(self, names: Sequence[str]) -> dict[str, Any]:
-    self._Order('gather', {'names': names})
-    return super().Gather(names)
 
   def Compile(self, name: str, source: compiling.Source, entry: bytes | None) -> bytes | None:
     fields = {'name': name, 'layout': source[1:], 'key': self.KeyOf(source)}
@@ -61,9 +60,72 @@ class Leader(machine.Machine):
     fields = {'program': program, 'state': state, 'written': written, 'loops': loops}
     whole = [x for _, feed in feeds if not feed.own_rows for x in feed.stacks or ()]
     for link, process in zip(self._party.links, self._party.processes, strict=True):
-      link.Send(link_lib.Message('run', fields, self.OwnRows(whole, self.hosts.index(process))))
+      link.Send(link_lib.Message('run', fields, self.OwnRows(whole, process)))
     return super().Run(program, state, written, feeds)
 
   def _Order(self, kind: str, fields: dict[str, Any], arrays: Sequence[np.ndarray] = ()) -> None:
     self._party.Tell(link_lib.Message(kind, fields, arrays))
     self._party.RaiseIfLost()
+
+
+class LeadingShards(shards.Shards):
+  """The state of all hosts. One that answers for no shard of some variables is not asked."""
+
+  def __init__(self, grid: grid_lib.Grid, party: party_lib.Party) -> None:
+    super().__init__(grid)
+    self._party, self._links = party, dict(zip(party.processes, party.links, strict=True))
+
+  def Put(self, entries: Sequence[shards.Entry]) -> None:
+    for host, link in self._links.items():
+      described, arrays = [], []
+      for name, layout, dtype, value in entries:
+        recipe, parts = recipes.Pack(value, list(self.BoxesOf(host, layout, value.shape)))
+        described.append([name, layout, dtype.name, recipe])
+        arrays += parts
+      link.Send(link_lib.Message('put', {'entries': described}, arrays))
+    try:
+      super().Put(entries)
+    finally:  # An earlier checkpoint may be tried next, so no answer can be left waiting.
+      answers = [self._Answer(link).fields for link in self._links.values()]
+    for damage in filter(None, (x.get('damage') for x in answers)):
+      raise bundles.DamagedError(damage)
+
+  def WithNan(self, names: Sequence[str]) -> list[str]:
+    asked = self._Ask('nan', names)
+    found = super().WithNan(names)
+    return found + [name for link in asked for name in self._Answer(link).fields['names']]
+
+  def Store(self, stem: str, names: Sequence[str]) -> bundle_writing.Finish:
+    sliced = [name for name in names if bundles.CanSlice(self.arrays[name].dtype)]
+    asked, finish = self._Ask('store', sliced, stem=stem), super().Store(stem, names)
+
+    def Finish() -> list[str]:
+      parts = finish()
+      for link in asked:
+        answer = self._party.AwaitUrgent(link, f'{party_lib.STORED} {stem}').fields
+        if 'error' in answer:
+          raise tf.errors.UnknownError(None, None, f'{link.peer}: {answer["error"]}')
+        parts += answer['parts']
+      if absent := [x for x in parts if not tf.io.gfile.exists(f'{x}.index')]:
+        raise errors.CikloError(
+          f'another host has written {absent[0]}, and host 0 does not see it. All hosts need the '
+          'same log directory.'
+        )
+      return parts
+
+    return Finish
+
+  def _Fetch(self, host: int, requests: Sequence[shards.Request]) -> Sequence[np.ndarray]:
+    self._links[host].Send(link_lib.Message('fetch', {'requests': requests}))
+    return self._Answer(self._links[host]).arrays
+
+  def _Ask(self, kind: str, names: Sequence[str], **fields: Any) -> list[link_lib.Link]:
+    asked = [link for host, link in self._links.items() if self.Owned(host, names)]
+    for link in asked:
+      link.Send(link_lib.Message(kind, {'names': names, **fields}))
+    return asked
+
+  def _Answer(self, link: link_lib.Link) -> link_lib.Message:
+    answer = self._party.Await(link)
+    assert answer, 'Only the leader ends a run well.'
+    return answer

@@ -34,7 +34,7 @@ class Link:
   Attributes:
     peer: names the other host in messages.
     inbox: the messages that have come, but for the urgent ones.
-    urgent: the newest message of each kind that does not wait its turn.
+    urgent: the newest message of each kind that does not wait its turn, as its first word says.
     patient: whether the peer may be silent so long as its machine answers. Loading and compiling
       hold Python's lock for long, and so keep it from beating.
     lost: how the connection ended, or ''.
@@ -86,7 +86,7 @@ class Link:
           raise ValueError(mark)
         kind, fields, shapes = json.loads(self._Read(size).tobytes())
         message = Message(kind, dict(fields), [self._Array(*x) for x in shapes])
-        if kind in self._urgent_kinds:
+        if kind.partition(' ')[0] in self._urgent_kinds:
           self.urgent[kind] = message
         elif kind != _BEAT:
           self.inbox.put(message)

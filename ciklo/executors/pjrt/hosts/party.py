@@ -13,7 +13,8 @@ from ciklo.executors.pjrt.hosts import link as link_lib
 
 STOP = 'stop'  # To the leader: this host has had a signal.
 END = 'end'  # Either way: this host's command ends, with a status and a message.
-URGENT = (STOP, END)
+STORED = 'stored'  # To the leader, with the files' stem: this host has written its shards.
+URGENT = (STOP, END, STORED)
 _POLL_SECONDS = 0.05
 _FAREWELL_SECONDS = 5.0  # How long the leader waits for the others after an error,
 _LAST_SECONDS = 60.0  # and after a run that has ended well.
@@ -84,6 +85,13 @@ class Party:
       except queue.Empty:
         if ended:
           return None
+
+  def AwaitUrgent(self, link: link_lib.Link, kind: str) -> link_lib.Message:
+    """Takes an urgent message, once it is there. Any thread may."""
+    while kind not in link.urgent:
+      self.RaiseIfLost()
+      time.sleep(_POLL_SECONDS)
+    return link.urgent.pop(kind)
 
   def BePatient(self, patient: bool) -> None:
     """Says whether the hosts are starting, and may be silent."""
