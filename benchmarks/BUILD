@@ -159,6 +159,18 @@ py_library(
 )
 
 py_library(
+    name = "sharding",
+    srcs = ["sharding.py"],
+    deps = [
+        "//benchmarks:timing",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+        "//tests/support:commands",
+    ],
+)
+
+py_library(
     name = "speed",
     srcs = ["speed.py"],
     deps = [

@@ -12,6 +12,7 @@ from tests.support import runs
 from tests.support import small
 
 BATCH = 16
+_EXACT = str, int, np.integer
 _LM = (
   'task.body.num_layers : 2; task.body.model_dim : 32; task.body.hidden_dim : 96; '
   'task.body.dropout_prob : 0.1; task.body.layer_tpl.tr_atten_tpl.atten_dropout_prob : 0.1; '
@@ -64,7 +65,7 @@ def Outcome(experiment, look=None, **where):
     dataset, records = 'Dev' if 'Dev' in experiment.datasets else 'Test', []
     found |= {'last': running.Values(), 'eval': running.Evaluate(dataset)['loss']}
     running.Decode(dataset, records.append)
-    found['answers'] = [{k: x for k, x in r.items() if isinstance(x, (str, int))} for r in records]
+    found['answers'] = [{k: x for k, x in r.items() if isinstance(x, _EXACT)} for r in records]
     return found | {'looked': look and look(running)}
 
 

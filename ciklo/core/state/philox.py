@@ -31,7 +31,8 @@ def _ForRows(shape: tuple[int, ...]) -> Any:
 
   def Philox(seed: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     mixed = _Rounds([*_Halves(seed[0]), *_Halves(seed[1])], list(map(_Word, _SEED_KEY)))
-    places = rows
+    # It adds 0. XLA would otherwise fold the places into a constant, whole on each device.
+    places = rows + tf.bitwise.right_shift(tf.cast(mixed[0], tf.int64), 32)
     for size in counters:
       places = places[..., None] * size + tf.range(size, dtype=tf.int64)
     first = places if grouped else tf.bitwise.right_shift(places, 2)

@@ -75,11 +75,11 @@ def test_under_model_no_matrix_is_gathered_whole(outcome):
   assert len(Whole('fsdp=8')) == 3 and not Whole('fsdp=4,model=2')
 
 
-@pytest.mark.parametrize('mesh, pieces', [('fsdp=8', 8), ('fsdp=4,model=2', 8)])
-def test_no_device_draws_a_whole_mask(outcome, mesh, pieces):
+@pytest.mark.parametrize('mesh', MESHES[1:3])
+def test_no_device_draws_a_whole_mask(outcome, mesh):
   text, largest_mask = Program(outcome, 'lm', mesh)[0], meshes.BATCH * 8 * 96
   words = [math.prod(map(int, x.split(','))) for x in re.findall(r'u32\[([\d,]+)\]', text)]
-  assert max(words) == largest_mask // pieces and 'rng' not in text
+  assert max(words) == largest_mask // 8 and 'rng' not in text
 
 
 @pytest.mark.parametrize('mesh', runs.Slow(MESHES, [MESHES[3]]))
