@@ -52,6 +52,16 @@ def test_a_text_model_of_format_1_keeps_its_vocabulary_and_memory(cli):
   assert 'starts empty' not in cli.Train('train.max_steps : 51', flag, '--job=trainer', model=model)
 
 
+@pytest.mark.parametrize('stacked', [True, False])
+def test_a_stacked_model_in_slices_is_scored_as_it_was_in_either_form(cli, stacked):
+  shutil.copytree(STORED / 'format_1_sliced', cli.logdir, copy_function=shutil.copyfile)
+  scores = runs.Scores(cli.logdir / 'eval_dev')[20]
+  shutil.rmtree(cli.logdir / 'eval_dev')
+  flags = '--model_params_file_override=run/control/params.txt', '--job=evaler_once_dev'
+  cli.Train(f'task.body.stacked : {stacked}', *flags, model='lm.synthetic.Dense500M')
+  assert runs.Scores(cli.logdir / 'eval_dev')[20] == pytest.approx(scores, 1e-5)
+
+
 def test_an_export_of_format_1_answers_as_it_did():
   rows = model_registry.GetExperiment('image.digits.Mlp').Input('Test').Instantiate().LoadArrays()
   guesses = predictor.Predictor(str(STORED / 'export_1')).Run('guess', image=rows.image)

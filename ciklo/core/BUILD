@@ -263,6 +263,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:noise",
+        "//ciklo/core/state:randomness",
         "//ciklo/core/state:recompute",
         "//ciklo/core/state:scan",
         "//ciklo/core/state:sharding",

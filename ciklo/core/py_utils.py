@@ -6,6 +6,8 @@ from ciklo.core.model.base_layer import FPropDtype
 from ciklo.core.state.noise import DefaultVN
 from ciklo.core.state.noise import DisableVN
 from ciklo.core.state.noise import VariationalNoiseParams
+from ciklo.core.state.randomness import Normal as StatelessNormal
+from ciklo.core.state.randomness import Uniform as StatelessUniform
 from ciklo.core.state.recompute import RematerializeFn
 from ciklo.core.state.scan import Scan
 from ciklo.core.state.sharding import Shard

@@ -69,7 +69,7 @@ class Stack(base_layer.BaseLayer):
 
   def CreateBlocks(self, attribute: str, params: hyperparams.Params, count: int) -> None:
     """Makes a list of blocks named `<name>_<i>`, or if `stacked` one that stands for them all."""
-    self._attribute, self._count = attribute, count
+    self._blocks_name, self._num_blocks = attribute, count
     self._remat = passes.Remat(self.check.Choice('remat', [x.value for x in passes.Remat]))
     if not self.check.Choice('stacked', [False, True]):
       self.check.Choice('micro_batches', [None])
@@ -83,8 +83,8 @@ class Stack(base_layer.BaseLayer):
 
   def BlockVars(self) -> list[NestedMap]:
     """Returns each block's `vars`. If they are stacked, all have the same."""
-    own = self.vars[self._attribute]
-    return [own] * self._count if self.params.stacked else own
+    own = self.vars[self._blocks_name]
+    return [own] * self._num_blocks if self.params.stacked else own
 
   def Schedule(self, rows: int) -> pipeline.Schedule:
     """Returns how a batch of so many rows passes through the blocks."""
@@ -120,21 +120,22 @@ class Stack(base_layer.BaseLayer):
     Returns:
       The last x, and the ys: a list, or if `stacked` a nest of [blocks, batch, ...].
     """
-    blocks, weights = self.children[self._attribute], theta[self._attribute]
+    blocks, weights = self.children[self._blocks_name], theta[self._blocks_name]
     if self.params.stacked:
       x = self._CastToFPropDtype(x)  # A loop cannot change its type on the way.
       return self._RunStacked(functools.partial(fn, blocks), x, (weights, each), shared, paddings)
-    ys = []
-    for block, own, part in zip(blocks, weights, each or [None] * self._count, strict=True):
+    ys, step = [], step_context.Current()
+    remat = self._remat if step and step.reachable else passes.Remat.NONE  # Not within a search.
+    for block, own, part in zip(blocks, weights, each or [None] * self._num_blocks, strict=True):
       call = functools.partial(fn, block, own)
-      x, y = recompute.Call(self._remat, lambda x, f=call, part=part: f(x, shared, part), x)
+      x, y = recompute.Call(remat, lambda x, f=call, part=part: f(x, shared, part), x)
       ys.append(y)
     return x, ys
 
   def _RunStacked(
     self, fn: Callable[..., Any], x: Any, layers: Any, shared: Any, paddings: tf.Tensor | None
   ) -> tuple[Any, Any]:
-    outer, path = step_context.Current(), self.children[self._attribute].path
+    outer, path = step_context.Current(), self.children[self._blocks_name].path
     collecting = outer if outer and outer.reachable else None  # Not so within a search.
     rows = passes.Leaves(x).tensors[0].shape[:1].num_elements()
     schedule = self.Schedule(rows) if outer and rows else pipeline.Schedule()
@@ -143,7 +144,7 @@ class Stack(base_layer.BaseLayer):
     count, everything = schedule.micro_batches, passes.Leaves(shared)
     # Only what is cut travels with the micro-batches.
     cut = {i: y for i, y in enumerate(everything.tensors) if count > 1 and y.shape[:1] == [rows]}
-    specs = {k: variables.SpecOf(v) for k, v in self.vars[self._attribute].FlattenItems()}
+    specs = {k: variables.SpecOf(v) for k, v in self.vars[self._blocks_name].FlattenItems()}
     keys: list[step_context.Key] = []
 
     def Block(x: Any, layer: Any, own: dict[int, tf.Tensor], number: Any) -> tuple[Any, Any]:
@@ -151,7 +152,7 @@ class Stack(base_layer.BaseLayer):
       weights = weights.TransformWithKey(
         lambda key, w: sharding.ForUse(w, specs[key]) if key in specs else w
       )
-      block = randomness.Block(path, self._count, index)
+      block = randomness.Block(path, self._num_blocks, index)
       if count > 1:
         block = block._replace(micro_batch=number, micro_batches=count, rows=rows // count)
       mixed = everything.Pack(own.get(i, y) for i, y in enumerate(everything.tensors))
@@ -160,7 +161,7 @@ class Stack(base_layer.BaseLayer):
       keys[:] = effects
       return x, (y, list(effects.values()))
 
-    layers = tf.range(self._count), layers
+    layers = tf.range(self._num_blocks), layers
     if outer is None:
       leaves = passes.Leaves(layers)
       x, (ys, _) = scan.Scan(lambda x, row: Block(x, leaves.Pack(row), {}, 0), x, leaves.tensors)

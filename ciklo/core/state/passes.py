@@ -85,14 +85,14 @@ class Passes:
 class Leaves:
   """The tensors of a nest, which may hold other things too."""
 
-  def __init__(self, nest: Any) -> None:
-    self._nest = nest
-    self.tensors = [tf.convert_to_tensor(x) for x in tf.nest.flatten(nest) if tf.is_tensor(x)]
+  def __init__(self, nest: Any, takes: Callable[[Any], bool] = tf.is_tensor) -> None:
+    self._nest, self._takes = nest, takes
+    self.tensors = [tf.convert_to_tensor(x) for x in tf.nest.flatten(nest) if takes(x)]
 
   def Pack(self, tensors: Any) -> Any:
     """Returns the nest with other tensors, of which it takes as many as it needs."""
     rest = iter(tensors)
-    return tf.nest.map_structure(lambda x: next(rest) if tf.is_tensor(x) else x, self._nest)
+    return tf.nest.map_structure(lambda x: next(rest) if self._takes(x) else x, self._nest)
 
 
 def Map(fn: Callable[[tf.Tensor], Any], nest: Any) -> Any:

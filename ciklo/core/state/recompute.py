@@ -26,7 +26,8 @@ def Call(remat: passes_lib.Remat, fn: Callable[..., Any], *xs: Any) -> Any:
   outer = step_context.Current()
   if outer is None or cluster_factory.Current().do_eval or remat is passes_lib.Remat.NONE:
     return fn(*xs)
-  given, traced = passes_lib.Leaves(xs), list[Any]()
+  given = passes_lib.Leaves(xs, lambda x: isinstance(x, tf.Tensor) and x.dtype.is_floating)
+  traced: list[Any] = []
 
   def Run(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     with outer.Inner(None, outer.effects).Scope() as inner, accumulator.Aside() as touched:
@@ -39,9 +40,7 @@ def Call(remat: passes_lib.Remat, fn: Callable[..., Any], *xs: Any) -> Any:
     return leaves.tensors
 
   count, specs = len(given.tensors), list(map(tf.TensorSpec.from_tensor, given.tensors))
-  # An argument that is no float may give a shape, which XLA has to know.
-  activations = [i for i, x in enumerate(specs) if x.dtype.is_floating]
-  passes = passes_lib.Passes(Run, specs, activations, remat)
+  passes = passes_lib.Passes(Run, specs, range(count), remat)
 
   @tf.custom_gradient
   def Forward(*inputs: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:

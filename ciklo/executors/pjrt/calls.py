@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 import dataclasses
 import itertools
+import logging
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,6 +21,9 @@ from ciklo.executors.pjrt import state as state_lib
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import loop
 
+log = logging.getLogger('ciklo')
+
+_LARGE_DRAW = 1 << 20
 WAY_OUT = 'Cut the weights with --mesh, set remat, or make the batch or the model smaller.'
 _numbers = itertools.count()
 
@@ -112,8 +116,14 @@ class Call:
     fed = (engine.machine.grid.FeedLayout(x.shape.rank) for x in function.Specs()[len(state) + 1 :])
     layouts = (*map(engine.state.LayoutOf, state), (), *fed)
     program = Loaded(f'{self.name} {next(_numbers)}', [*map(engine.state.NameOf, state)], written)
+    text = function.Text()
+    if engine.machine.grid.mesh.size > 1 and (drawn := compiling.LargestDraw(text)) >= _LARGE_DRAW:
+      log.warning(
+        f'in {self.name}, each device draws all {drawn:,} values of a tf.random op. Of those of '
+        'py_utils.StatelessUniform and StatelessNormal, it draws only its own.'
+      )
     try:
-      engine.machine.Load(program.name, compiling.Source(function.Text(), layouts, written))
+      engine.machine.Load(program.name, compiling.Source(text, layouts, written))
     except compiling.CompileError as error:
       if 'RESOURCE_EXHAUSTED' not in str(error):
         function.Refuse(str(error))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 import contextlib
 import importlib.metadata
+import math
 import os
 import pathlib
 import platform
@@ -80,6 +81,12 @@ def Compile(
         return compiled, new[0].name.encode() + b'\n' + new[0].read_bytes() if new else None
     except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
       raise CompileError(str(error)) from None
+
+
+def LargestDraw(text: str) -> int:
+  """Returns the most values that one op of a function takes from XLA's own generator."""
+  shapes = re.findall(r'rng_bit_generator.*-> \(tensor<\w+>, tensor<((?:\d+x)*)', text)
+  return max((math.prod(map(int, x.split('x')[:-1])) for x in shapes), default=0)
 
 
 def _Constrained(text: str, mesh: mesh_lib.Mesh) -> str:

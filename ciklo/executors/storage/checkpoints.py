@@ -68,7 +68,7 @@ def Loaded(values: Mapping[str, Any]) -> Values:
 
 def OpenFor(prefix: str, wanted: Mapping[str, tf.Variable]) -> dict[str, Any]:
   """Returns what a checkpoint has of some variables and their averages, by the model's names."""
-  names = {*wanted, *(name + averaging.SUFFIX for name in wanted)}
+  names = {name + end: x for name, x in wanted.items() for end in ('', averaging.SUFFIX)}
   found = forms.Converted(_Renamed(Open(prefix), wanted), names)
   return {name: x for name, x in found.items() if name in names}
 

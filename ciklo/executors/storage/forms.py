@@ -4,29 +4,34 @@ Those of the plain form have a part `<name>_<i>` in their names where the stacke
 Slots and averages follow, as their names extend their weight's.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-import itertools
+from collections.abc import Iterator, Mapping
 import re
 from typing import Any
 
 from ciklo.core.state import lazy
 
 
-def Converted(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-  """Returns `values` with those of `names` that it has in the other form, in that one's place."""
+def Converted(values: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+  """Returns `values` with each of `wanted` that it has in the other form, in that one's place.
+
+  Both map names to things with a shape.
+  """
   result, rows_taken = dict(values), dict[str, set[int]]()
-  for name in (x for x in names if x not in values):
+
+  def Shape(name: str) -> tuple[int, ...] | None:
+    return tuple(values[name].shape) if name in values and name not in wanted else None
+
+  for name, shape in ((k, tuple(x.shape)) for k, x in wanted.items() if k not in values):
     for before, part, after in _Parts(name):
-      numbered = (f'{before}{part}_{i}{after}' for i in itertools.count())
-      layers = list(itertools.takewhile(lambda x: x in values and x not in names, numbered))
-      if layers and len({values[x].shape for x in layers}) == 1:
-        result[name] = lazy.Stacked([values[x] for x in layers])
-        result = {k: x for k, x in result.items() if k not in layers}
+      layers: list[str] = []
+      while Shape(layer := f'{before}{part}_{len(layers)}{after}') == shape[1:]:
+        layers.append(layer)
+      if layers and shape:
+        result[name] = lazy.Stacked([result.pop(x, values[x]) for x in layers])
         break
       match = re.fullmatch(r'(.+)_(0|[1-9][0-9]{0,8})', part)
-      if not match or (stack := f'{before}{match[1]}{after}') not in values or stack in names:
-        continue
-      if (index := int(match[2])) < sum(values[stack].shape[:1]):
+      stored = Shape(stack := f'{before}{match[1]}{after}') if match else None
+      if match and stored and stored[1:] == shape and (index := int(match[2])) < stored[0]:
         result[name] = lazy.Row(values[stack], index)
         rows_taken.setdefault(stack, set()).add(index)
         break

@@ -53,7 +53,8 @@ def Open(rules: Any, by_name: Mapping[str, tf.Variable]) -> dict[str, Any]:
           if sources[name] == name and name not in stored and former in stored:
             sources[name] = former
     ends = '', averaging.SUFFIX
-    stored = forms.Converted(stored, {x + end for x in sources.values() for end in ends})
+    like = {source + end: by_name[name] for name, source in sources.items() for end in ends}
+    stored = forms.Converted(stored, like)
     for name, source in sources.items():
       if source not in stored:
         hint = errors.Suggest(source, stored)

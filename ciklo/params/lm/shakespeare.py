@@ -63,10 +63,12 @@ class Transformer(OneFile):
 
 @model_registry.RegisterSingleTaskModel
 class Dense(Transformer):
-  """The same, trained three times as long: the baseline of `Moe`."""
+  """Half as wide, so that its size limits it, and trained longer: the baseline of `Moe`."""
 
   def Task(self) -> hyperparams.Params:
-    return recipes.CosineAdam(super().Task(), 3e-3, 6000)
+    p = super().Task()
+    p.body.Set(model_dim=64, hidden_dim=256)
+    return recipes.CosineAdam(p, 3e-3, 6000)
 
 
 @model_registry.RegisterSingleTaskModel

@@ -113,6 +113,11 @@ def test_stacks_pipelines_and_other_rules_give_the_plain_result(outcome, model, 
   Alike(outcome, model, mesh, overrides)
 
 
+@pytest.mark.slow
+def test_adafactor_takes_the_norms_of_a_pipelines_layers_one_by_one(outcome):
+  Alike(outcome, 'lm', 'fsdp=4,stage=2', STACKED, 'adafactor')
+
+
 def test_a_stage_keeps_its_layers_and_sends_activations_on(outcome):
   text, _, shards = Program(outcome, *_PIPELINES[0])
   assert shards['lm/body/stack/layer/tr_fflayer/fflayer/fflayer_0/w/var'] == (1, 16, 48)
@@ -182,6 +187,18 @@ def test_the_log_gives_a_devices_bytes_and_names_what_is_left_whole(caplog):
   assert f'each device holds {held:,} bytes' in caplog.text
   assert 'toy/table/var, [500, 2101], is left whole' in caplog.text
   assert 'model=2 cuts no weight' in caplog.text
+
+
+@pytest.mark.parametrize('whole', [False, True])
+def test_a_large_draw_that_each_device_makes_whole_is_named(monkeypatch, caplog, whole):
+  def FProp(self, theta, x):
+    draw = tf.random.stateless_uniform if whole else py_utils.StatelessUniform
+    return x * tf.reduce_mean(draw([x.shape[0], 1 << 16], self.NextSeed()), 1)[:, None, None]
+
+  monkeypatch.setattr(toys.layers.DropoutLayer, 'FProp', FProp)
+  with driver.Driver(toys.Experiment(), mesh='fsdp=2') as running:
+    running.Train(1)
+  assert ('each device draws all 1,048,576 values' in caplog.text) == whole
 
 
 def test_lingvos_mappings_put_each_tile_on_the_device_that_they_name(tmp_path, outcome):
