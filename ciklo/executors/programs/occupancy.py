@@ -46,6 +46,11 @@ def Report(engine: protocol.Engine, trainer: training.TrainProgram) -> None:
       f'Pipeline of {path}: {schedule.micro_batches} micro-batches through {schedule.stages} '
       f'stages, each of which is idle for {schedule.idle_share:.0%} of the time.'
     )
+  if (rows := trainer.source.batch_size // mesh.replicas) % mesh.Size(['expert']):
+    log.warning(
+      f'expert={mesh.sizes["expert"]} does not divide the batch size, {rows:,}, so outside the '
+      'experts its devices all do the same work.'
+    )
   weights = sorted(trainer.task.trainable_variables, key=memory.Bytes, reverse=True)
   cuts = {v.ref(): sum(layouts.Of(variables.SpecOf(v), mesh), ()) for v in weights}
   left = [v for v in weights if memory.Bytes(v) >= _LARGE_BYTES and not cuts[v.ref()]]

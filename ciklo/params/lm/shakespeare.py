@@ -70,6 +70,9 @@ class Dense(Transformer):
     p.body.Set(model_dim=64, hidden_dim=256)
     return recipes.CosineAdam(p, 3e-3, 6000)
 
+  def _Text(self) -> hyperparams.Params:
+    return super()._Text().Set(batch_size=16)
+
 
 @model_registry.RegisterSingleTaskModel
 class Moe(Dense):

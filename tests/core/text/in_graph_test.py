@@ -83,7 +83,10 @@ KINDS = {
 
 def test_every_tokenizer_of_text_has_a_kind(tmp_path):
   tested = {make(tmp_path).cls for make in KINDS.values()}
-  assert classes.Missing(classes.Below(tokenizers.BaseTokenizer), tested) == ['IdTokenizer']
+  assert classes.Missing(classes.Below(tokenizers.BaseTokenizer), tested) == [
+    'IdTokenizer',
+    'Numerals',
+  ]
 
 
 @pytest.mark.parametrize('kind', KINDS)

@@ -1,4 +1,4 @@
-"""Every registered experiment and ported file: two devices of pjrt against one of the session."""
+"""Every registered experiment and ported file: a mesh of pjrt against one device of the session."""
 
 import re
 
@@ -23,7 +23,7 @@ def portable(monkeypatch):
 
   def Checked(source, *rest):
     assert not re.findall(
-      r'custom_call @\w+|dense_resource|\b(?:mhlo|tf)\.\w+"?[ (]+%', source.text
+      r'custom_call @(?!ciklo_layout)\w+|dense_resource|\b(?:mhlo|tf)\.\w+"?[ (]+%', source.text
     )
     return compile_it(source, *rest)
 
@@ -71,7 +71,8 @@ def test_an_experiment(tmp_path, key):
   make = small.Maker(key, tmp_path)
   rest = 'eval.samples_per_summary : 0' if 'digits' not in key else 'eval.samples_per_summary : 21'
   wanted = Follow(make(f'input.batch_size : 4; {rest}'))
-  AssertAlike(Follow(make(f'input.batch_size : 2; {rest}'), engine='pjrt', num_replicas=2), wanted)
+  where = {'engine': 'pjrt', 'num_replicas': 2} if key in QUICK else {'mesh': 'fsdp=2,model=2'}
+  AssertAlike(Follow(make(f'input.batch_size : 2; {rest}'), **where), wanted)
 
 
 @pytest.mark.parametrize('key', runs.Slow(PORTED))

@@ -178,7 +178,7 @@ def test_a_task_that_names_no_axis_gets_fsdp_as_it_stands():
 
 def test_the_log_gives_a_devices_bytes_and_names_what_is_left_whole(caplog):
   experiment = toys.Experiment('task.embed : True; task.width : 2101')
-  with driver.Driver(experiment, mesh='fsdp=3,model=2') as running:
+  with driver.Driver(experiment, mesh='expert=3,model=2') as running:
     with caplog.at_level(logging.INFO, 'ciklo'):
       occupancy.Report(running.engine, running.trainer)
     running.engine.Initialize()
@@ -186,6 +186,7 @@ def test_the_log_gives_a_devices_bytes_and_names_what_is_left_whole(caplog):
     held = sum(x.addressable_shards[0].data.nbytes for x in arrays)
   assert f'each device holds {held:,} bytes' in caplog.text
   assert 'toy/table/var, [500, 2101], is left whole' in caplog.text
+  assert 'expert=3 does not divide the batch size, 8' in caplog.text
   assert 'model=2 cuts no weight' in caplog.text
 
 

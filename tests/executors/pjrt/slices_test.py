@@ -203,6 +203,21 @@ def test_hosts_of_one_replica_resume_bit_for_bit_past_a_slice_that_only_the_seco
 
 
 @pytest.mark.slow
+def test_a_signal_to_either_host_saves_all_shards_and_the_run_goes_on_exactly(cli):
+  calm, overrides = cli.folder / 'calm', 'train.max_steps : 100; task.pause : '
+  hosts.Finish(hosts.Hosts(cli, f'{_HOSTS}{overrides}0', '--mesh=fsdp=2', logdir=calm))
+  for victim in (0, 1):
+    known = runs.Steps(cli.logdir / 'train')[-1:]
+    both = Hosts(cli, 'fsdp=2', f'{overrides}0.5')
+    both[0].Until(lambda known=known: runs.Steps(cli.logdir / 'train')[-1:] > known)
+    both[victim].Signal()
+    outputs = [host.Wait(75) for host in both]
+    assert f'saved at step {runs.Steps(cli.logdir / "train")[-1]}' in outputs[0]
+  hosts.Finish(Hosts(cli, 'fsdp=2', f'{overrides}0'))
+  runs.AssertIdentical(runs.Checkpoint(cli.logdir), runs.Checkpoint(calm))
+
+
+@pytest.mark.slow
 def test_hosts_take_a_warm_start_and_pretrained_weights_in_shards(cli):
   old = cli.folder / 'old'
   cli.Train(WIDE, logdir=old)
