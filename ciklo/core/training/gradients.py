@@ -73,7 +73,10 @@ def Compute(
   if replicas.count > 1:
     # A replica without examples may have divided 0 by 0.
     values = list(map(sparse.Values, grads))
-    cleaned = tf.cond(empty, lambda: list(map(_WithoutNan, values)), lambda: values)
+    if target.Current().kind == 'TPU':  # Its bridge fails on a branch that returns a loop's stack.
+      cleaned = [tf.where(empty, _WithoutNan(x), x) for x in values]
+    else:
+      cleaned = tf.cond(empty, lambda: list(map(_WithoutNan, values)), lambda: values)
     grads = list(map(sparse.WithValues, grads, tf.nest.flatten(cleaned)))
     loss, *grads = _SumOverReplicas([loss, *grads], replicas)
   if scale:
