@@ -86,6 +86,10 @@ class BaseInputGenerator(base_layer.BaseLayer):
     """Returns a number that changes when the data do, so that a run can tell; or 0 if unknown."""
     return fingerprint.UNKNOWN
 
+  def CountTokens(self, batch: NestedMap) -> int | None:
+    """Returns the tokens in the arrays of any number of batches, padding aside; None if no text."""
+    return None
+
   def Corpora(self) -> list[corpus.Corpus]:
     """Returns the prepared data that it has opened, and holds as attributes."""
     return [value for value in vars(self).values() if isinstance(value, corpus.Corpus)]

@@ -40,6 +40,7 @@ class Spec:
     stacked: whether its first axis counts the layers of a stack.
     split: in place of `axes`, the shape of Lingvo's `device_mesh` and a mapping to it.
     follows: the variable that it is laid out like, and the positions of the axes that it has.
+    frozen: whether it is a weight that no learner trains, and that a run stores only once.
   """
 
   name: str
@@ -53,6 +54,7 @@ class Spec:
   stacked: bool = False
   split: tuple[tuple[int, ...], tuple[int, ...]] | None = None
   follows: tuple['Spec', tuple[int, ...]] | None = dataclasses.field(default=None, compare=False)
+  frozen: bool = False
 
   def Derived(
     self, suffix: str, kind: Kind, start: float | None = None, kept: Sequence[int] | None = None

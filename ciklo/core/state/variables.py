@@ -35,6 +35,16 @@ def IsPerReplica(variable: tf.Variable) -> bool:
   return SpecOf(variable).kind is Kind.PER_REPLICA
 
 
+def IsFrozen(variable: tf.Variable) -> bool:
+  """Whether `Freeze` has marked it."""
+  return SpecOf(variable).frozen
+
+
+def Freeze(weight: tf.Variable) -> None:
+  """Keeps a weight at its first value: it gets no gradient or slots, and is stored once a run."""
+  weight.ciklo_spec = dataclasses.replace(SpecOf(weight), frozen=True)
+
+
 def Distinct(nest: NestedMap) -> NestedMap:
   """Returns a nest of variables in which one that layers share is only in its first place."""
   first = {variable.ref(): path for path, variable in reversed(nest.FlattenItems())}

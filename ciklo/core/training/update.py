@@ -40,7 +40,8 @@ class Update:
     self.checked: list[str] = []
     self.without_gradient: list[tf.Variable] = []
     everything = task.variables
-    self.weights = _Divide([v for v in everything if v.trainable], learners)
+    free = [v for v in everything if v.trainable and not variables.IsFrozen(v)]
+    self.weights = _Divide(free, learners)
 
     self._scales: dict[str, gradients.LossScale] = {}
     if any(base_layer.FPropDtype(layer.params) == tf.float16 for layer in task.Walk()):
