@@ -30,3 +30,4 @@ from ciklo.core.training.schedule import StepwiseExponentialSchedule
 from ciklo.core.training.schedule import TransformerMLPerfSchedule
 from ciklo.core.training.schedule import TransformerSchedule
 from ciklo.core.training.schedule import TransformerScheduleNoWarmUp
+from ciklo.core.training.schedule import WarmupStableDecaySchedule

@@ -12,7 +12,24 @@ from tests.support import vectors
 
 def test_every_schedule_has_its_values_checked():
   cases = vectors.Load('schedules') + vectors.Load('dev_based_schedule')
-  assert classes.Below(schedule.BaseSchedule) - {vectors.Params(x).cls for x in cases} == set()
+  unchecked = classes.Below(schedule.BaseSchedule) - {vectors.Params(x).cls for x in cases}
+  assert unchecked == {schedule.WarmupStableDecaySchedule}  # Lingvo has none.
+
+
+@pytest.mark.parametrize(
+  'shape, quarter_way', [('linear', 0.75), ('cosine', (2 + 2**0.5) / 4), ('1-sqrt', 0.5)]
+)
+def test_warm_up_steady_decay_has_its_three_parts(shape, quarter_way):
+  p = schedule.WarmupStableDecaySchedule.Params()
+  layer = p.Set(warmup_steps=10, total_steps=100, decay_shape=shape, final_value=0.1).Instantiate()
+  wanted = {0: 0, 5: 0.5, 10: 1, 50: 1, 80: 1, 85: 0.1 + 0.9 * quarter_way, 100: 0.1, 200: 0.1}
+  assert {step: float(layer.Value(step)) for step in wanted} == pytest.approx(wanted)
+
+
+def test_a_decay_may_not_start_within_the_warm_up():
+  p = schedule.WarmupStableDecaySchedule.Params().Set(warmup_steps=6, decay_steps=5, total_steps=10)
+  with pytest.raises(errors.UserError, match=r'total_steps is 10.* 6 of warm-up plus 5 of decay'):
+    p.Instantiate().Value(0)
 
 
 @vectors.Cases('schedules')

@@ -10,6 +10,7 @@ import unicodedata
 
 import numpy as np
 
+from ciklo.core.base import errors
 from ciklo.core.scoring import basic
 from ciklo.core.summaries import plot
 from ciklo.core.summaries import summary_utils
@@ -77,27 +78,36 @@ class ChrF(_CorpusScore):
 
 
 class Rouge(basic.BaseMetric):
-  """The mean F-score of 'rouge1', 'rouge2' or 'rougeL' (Lin, 2004), unstemmed, from 0 to 100.
+  """The mean F-score of 'rouge1', 'rouge2' or 'rougeL' (Lin, 2004), from 0 to 100.
 
   As is usual it sees only a-z and 0-9, unless `any_script`. A word then keeps its combining marks,
-  and each character of a script without spaces is one.
+  and each character of a script without spaces is one. With `stem`, Porter's rules for English
+  shorten the words of a-z and 0-9 that have over three characters.
   """
 
-  def __init__(self, kind: str, any_script: bool = False) -> None:
+  def __init__(self, kind: str, any_script: bool = False, stem: bool = False) -> None:
     from rouge_score import rouge_scorer
     from rouge_score import tokenizers
 
-    wide = types.SimpleNamespace(tokenize=_Words)
-    tokenizer = wide if any_script else tokenizers.DefaultTokenizer()
+    standard = tokenizers.DefaultTokenizer(use_stemmer=stem)
+
+    def Wide(text: str) -> list[str]:
+      return [standard.tokenize(x)[0] if stem and x.isascii() else x for x in _Words(text)]
+
+    tokenizer = types.SimpleNamespace(tokenize=Wide) if any_script else standard
     self._scorer, self._kind = rouge_scorer.RougeScorer([kind], tokenizer=tokenizer), kind
     self._mean, self._any_script = basic.AverageMetric(), any_script
     self._words = self._unseen = 0
 
-  def Update(self, reference: str, hypothesis: str) -> None:
-    """Adds a pair."""
-    self._mean.Update(100 * self._scorer.score(reference, hypothesis)[self._kind].fmeasure)
+  def Update(self, reference: str | Sequence[str], hypothesis: str) -> None:
+    """Adds a hypothesis with its reference. Of a list of references, the best match counts."""
+    several = [reference] if isinstance(reference, str | bytes) else reference
+    references = [plot.ToUnicode(x) for x in several]
+    if not references:
+      raise errors.UserError(f'ROUGE has an empty list of references for {hypothesis!r:.80}.')
+    self._mean.Update(100 * self._scorer.score_multi(references, hypothesis)[self._kind].fmeasure)
     if not self._any_script:
-      words = _Words(reference)
+      words = _Words(' '.join(references))
       self._words += len(words)
       self._unseen += sum(not word.isascii() for word in words)
 

@@ -272,6 +272,44 @@ class LinearRampupCosineSchedule(BaseSchedule):
     return splits * tf.minimum(warmup, _Cosine(self, step * splits, p.cyclical))
 
 
+class WarmupStableDecaySchedule(BaseSchedule):
+  """Warms up to 1, holds, and decays over the last steps (Hu et al., 2024; Hägele et al., 2024).
+
+  The factor does not depend on `total_steps` until the decay, so a run can be made longer from any
+  checkpoint before it.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('warmup_init', 0.0, 'The factor at step 0.')
+    p.Define('warmup_steps', 0, 'Length of the warm-up.')
+    p.Define('total_steps', 0, 'Where the decay ends, counted from step 0.')
+    p.Define('decay_steps', None, 'Length of the decay; None is a fifth of `total_steps`.')
+    p.Define('decay_shape', 'linear', "'linear', 'cosine' or '1-sqrt'.")
+    p.Define('final_value', 0.0, 'The factor from `total_steps` on.')
+    return p
+
+  def _At(self, step: tf.Tensor) -> Any:
+    check = self.check
+    warmup, total = check.Integer('warmup_steps', minimum=0), check.Integer('total_steps')
+    length = check.Integer('decay_steps', minimum=0, optional=True)
+    length = total // 5 if length is None else length
+    if warmup + length > total:
+      check.Fail('total_steps', f'at least {warmup} of warm-up plus {length} of decay')
+    fall = _FALLS[check.Choice('decay_shape', list(_FALLS))](_Progress(step, total - length, total))
+    rise = _Mix(check.Number('warmup_init'), 1, _Progress(step, 0, warmup))
+    return rise * _Mix(1, check.Number('final_value'), fall)
+
+
+# How much of a decay is done, by the share of its steps.
+_FALLS = {
+  'linear': lambda share: share,
+  'cosine': lambda share: (1 - tf.cos(math.pi * share)) / 2,
+  '1-sqrt': tf.sqrt,
+}
+
+
 class LinearRampupDecaySchedule(BaseSchedule):
   """A triangle from 0 up to 1 and back."""
 

@@ -38,6 +38,7 @@ class Summarizer(base_model.BaseTask):
     p.Define('risk_weight', 0.0, "The share of the loss that is the risk of the beam's outputs.")
     p.Define('risk_sharpness', 0.3, "The power of an output's probability by which it counts.")
     p.Define('rouge_tokenizer', 'standard', "'standard' sees a-z and 0-9, 'unicode' any script.")
+    p.Define('rouge_stemming', False, 'Whether ROUGE compares English words by their stems.')
     p.Define('bert_score_encoder', '', "If set, the folder or hub name of BERTScore's BERT.")
     p.Define('bert_score_layer', None, 'The number of its layers to use, if not all.')
     return p
@@ -46,6 +47,7 @@ class Summarizer(base_model.BaseTask):
     super().__init__(params)
     p, check = self.params, self.check
     check.Choice('rouge_tokenizer', ['standard', 'unicode'])
+    check.Choice('rouge_stemming', [False, True])
     check.Number('risk_sharpness', ends='(]')
     if check.Number('risk_weight', 0, 1):
       check.Choice('search.method', ['beam'])
@@ -125,8 +127,8 @@ class Summarizer(base_model.BaseTask):
     notices.ReportRows(decode_finalize_args.decode_out, 'unfinished', logging.INFO)
 
   def _Rouges(self, prefix: str = '') -> dict[str, Any]:
-    any_script = self.params.rouge_tokenizer == 'unicode'
-    return {f'{prefix}rouge_{x.lower()}': scores.Rouge(f'rouge{x}', any_script) for x in '12L'}
+    options = self.params.rouge_tokenizer == 'unicode', self.params.rouge_stemming
+    return {f'{prefix}rouge_{x.lower()}': scores.Rouge(f'rouge{x}', *options) for x in '12L'}
 
   def _Search(
     self, theta: NestedMap, encoded: tf.Tensor, src: NestedMap, count: int = 1

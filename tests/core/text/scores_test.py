@@ -6,6 +6,7 @@ import pytest
 from rouge_score import rouge_scorer
 import tensorflow as tf
 
+from ciklo.core.base import errors
 from ciklo.core.decoding import risk
 from ciklo.core.text import scores
 
@@ -30,6 +31,25 @@ def test_an_error_rate_is_over_all_characters_and_absent_without_any():
   rate.Update('abc', 'abc')
   rate.Update('a', 'bc')
   assert rate.value == 2 / 4
+
+
+def test_of_several_references_the_best_counts():
+  metric = scores.Rouge('rouge1')
+  metric.Update(['a b c d', 'a b x', 'y'], 'a b')
+  metric.Update(['p q'], 'p q')
+  assert metric.value == pytest.approx((80 + 100) / 2)
+  with pytest.raises(errors.UserError, match="empty list of references for 'a b'"):
+    metric.Update([], 'a b')
+
+
+@pytest.mark.parametrize(
+  'any_script, stem, wanted', [(False, False, 0), (False, True, 80), (True, True, 200 / 3)]
+)
+def test_stemming_joins_the_forms_of_english_words(any_script, stem, wanted):
+  metric = scores.Rouge('rouge1', any_script, stem)
+  other, its_singular = ('cafés', ' café') if any_script else ('high', '')
+  metric.Update(f'Cats jumped {other}', f'cat jumping{its_singular}')
+  assert metric.value == pytest.approx(wanted)
 
 
 def test_rouge_sees_other_scripts_only_when_asked():
