@@ -174,18 +174,25 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     wanted = self.check.Integer('held_out_rows', minimum=0)
     return bool(wanted) and '{split}' not in str(self.params.file_pattern)
 
+  def _Read(self) -> Iterator[records.Record]:
+    """Yields the records of all splits. A subclass may make its own from `files.Objects()`.
+
+    It has to yield the same records each time. Their values may be of any kind that has a length.
+    """
+    return self.files.Read()
+
   def _OwnRecords(self) -> Iterator[records.Record]:
     if not self._HoldsOut():
-      return self.files.Read()
+      return self._Read()
     paths, most = self.files.paths[0], int(self.params.held_out_rows)
     if len({'train' in path.rpartition('/')[2].lower() for path in paths}) > 1:
       self.check.Fail('file_pattern', f'a pattern with {{split}}, since it matches {list(paths)}')
-    total = sum(1 for _ in itertools.islice(self.files.Read(), 10 * most))
+    total = sum(1 for _ in itertools.islice(self._Read(), 10 * most))
     if total < 3:
       raise errors.UserError(f'{paths[0]} has {total} rows, too few for three splits.')
     held = max(total // 10, 1)
     bounds = {'train': (2 * held, None), 'dev': (held, 2 * held), 'test': (0, held)}
-    return itertools.islice(self.files.Read(), *bounds[self.check.Choice('split', bounds)])
+    return itertools.islice(self._Read(), *bounds[self.check.Choice('split', bounds)])
 
   def _Groups(self) -> Iterator[list[records.Record]]:
     group, size = [], 0

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import re
 from typing import Any, NamedTuple
 
 from google.protobuf import message
@@ -78,6 +79,17 @@ class Files:
       for line, values in rows:
         yield Record(path, line, values)
 
+  def Objects(self) -> Iterator[tuple[str, int, dict[str, Any]]]:
+    """Yields each row's path, line and whole object, with nested lists and objects as they are."""
+    for path in self.paths[0]:
+      if self.format != 'jsonl':
+        raise errors.UserError(
+          f'{path} is read as {self.format}, and this input needs whole objects: JSON Lines. If '
+          "that is what it holds, start file_pattern with 'jsonl:'."
+        )
+      for line, row in _JsonObjects(path):
+        yield path, line, row
+
 
 def _Parallel(paths: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
   lengths, one_sided = [0] * len(paths), list[int]()
@@ -109,23 +121,40 @@ class _Fraction(NamedTuple):
 
 
 _JSON = json.JSONDecoder(parse_float=_Fraction)
+_SURROGATE = re.compile(r'\\u[dD][89a-fA-F]')
 
 
 def _JsonLines(
   path: str, columns: Sequence[str | int], roles: Sequence[str | int]
 ) -> Iterator[tuple[int, list[Value]]]:
   wanted = [(column, role == 'label') for column, role in zip(columns, roles, strict=True)]
+  for number, _, record in _Decoded(path, _JSON):
+    where = f'{path}:{number}'
+    yield number, [_JsonValue(record, column, is_label, where) for column, is_label in wanted]
+
+
+def _JsonObjects(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+  for number, line, row in _Decoded(path, json.JSONDecoder()):
+    if not isinstance(row, dict):
+      raise errors.UserError(f'{path}:{number}: the row has to be an object, in {{...}}.')
+    try:
+      if _SURROGATE.search(line):
+        json.dumps(row, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+      raise errors.UserError(f'{path}:{number}: a text holds half of a surrogate pair.') from None
+    yield number, row
+
+
+def _Decoded(path: str, decoder: json.JSONDecoder) -> Iterator[tuple[int, str, Any]]:
   for number, line in enumerate(lines.Read(path), 1):
     if line.strip():
-      where = f'{path}:{number}'
       try:
-        record = _JSON.decode(line)
+        yield number, line, decoder.decode(line)
       except (ValueError, RecursionError) as error:
         cause = getattr(error, 'msg', 'too deeply nested, or too long a number')
         raise errors.UserError(
-          f'{where}: JSON Lines needs one whole JSON value on each line ({cause}).'
+          f'{path}:{number}: JSON Lines needs one whole JSON value on each line ({cause}).'
         ) from None
-      yield number, [_JsonValue(record, column, is_label, where) for column, is_label in wanted]
 
 
 def _JsonValue(node: Any, column: str | int, is_label: bool, where: str) -> Value:

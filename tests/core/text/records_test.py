@@ -271,3 +271,14 @@ def test_a_csv_file_of_one_column_keeps_its_commas(tmp_path, separator, cells):
 def test_rows_with_more_cells_than_the_header_are_no_single_column(tmp_path):
   with pytest.raises(errors.UserError, match=r'a\.csv:2: the row has 2 columns'):
     Read(tmp_path, {'a.csv': b'text\n1,a\n2,b\n'}, ['text'])
+
+
+def test_objects_come_whole_with_their_lines(tmp_path):
+  row = {'messages': [{'role': 'user', 'content': '\U0001f600'}], 'score': 1.5}
+  (path := tmp_path / 'a').write_text(f'\n{json.dumps(row)}\n')
+  found = records.Files('jsonl', [[str(path)]], ())
+  assert list(found.Objects()) == [(str(path), 2, row)]
+  for text, problem in [('[1]', 'has to be an object'), ('{"a": ["\\ud800"]}', 'surrogate')]:
+    path.write_text(text)
+    with pytest.raises(errors.UserError, match=f'a:1: .*{problem}'):
+      list(found.Objects())
