@@ -79,6 +79,10 @@ class SequenceInput(text_input.TextInput):
       batch.origin = self._ReadOrigins(self._corpus, indices)
     return batch
 
+  def CountTokens(self, batch: NestedMap) -> int:
+    tokenised = self.COLUMNS[: len(self._limits)]
+    return sum(int(np.count_nonzero(batch[name].weights)) for name in tokenised)
+
   def InGraph(self, texts: tf.Tensor) -> NestedMap:
     """Returns an evaluation's batch for texts [batch] of the first column, with its `notices`."""
     own, limit = self.tokenizer, self._limits[0]

@@ -106,6 +106,9 @@ class StreamInput(text_input.TextInput):
       prompt_length=np.minimum(counts, self.params.prompt_length),
     )
 
+  def CountTokens(self, batch: NestedMap) -> int:
+    return int(np.count_nonzero(batch.weights))
+
   @functools.cached_property
   def _span(self) -> range:
     total = self._corpus.Length('tokens') - 1
@@ -182,6 +185,9 @@ class PromptInput(sequence_input.SequenceInput):
       encoded = super()._Encode([record] * len(lines), lines)
       result.append([i for ids in encoded for i in (*ids, self.tokenizer.eos_id)][:-1])
     return result
+
+  def CountTokens(self, batch: NestedMap) -> int:
+    return int(np.count_nonzero(batch.weights))
 
   def ExampleSpec(self) -> NestedMap:
     spec = Spec(self.check.Integer('sequence_length', minimum=2))

@@ -61,6 +61,9 @@ class CountingInput(base_input_generator.IndexedInputGenerator):
       prompt_length=np.full(len(indices), self._prompt),
     )
 
+  def CountTokens(self, batch: NestedMap) -> int:
+    return int(np.count_nonzero(batch.weights))
+
   def TokensInGraph(self, texts: tf.Tensor, max_tokens: int) -> NoReturn:
     """An export would call this."""
     raise errors.UserError(f'{self.path} makes its ids up, so an export has no text to take.')

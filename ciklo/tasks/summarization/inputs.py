@@ -76,6 +76,9 @@ class CopyInput(text_input.TextInput):
       batch.origin = self._ReadOrigins(self._corpus, indices)
     return batch
 
+  def CountTokens(self, batch: NestedMap) -> int:
+    return int(np.count_nonzero(batch.src.paddings == 0) + np.count_nonzero(batch.tgt.weights))
+
   def Example(self, source: str, summary: str) -> NestedMap:
     """Returns the arrays of one pair."""
     p, own = self.params, self.prepared_tokenizer

@@ -57,6 +57,13 @@ def test_packing_keeps_every_pair_once_with_little_padding(tmp_path, monkeypatch
   assert (tgt.ids[:, 1:] == tgt.labels[:, :-1])[tgt.segment_pos[:, 1:] > 0].all()
 
 
+def test_the_tokens_of_a_batch_are_the_words_and_ends_of_both_sides(tmp_path):
+  texts.WriteParallel(tmp_path, 'train', PAIRS)
+  source = Input(tmp_path)
+  expected = sum(len(side.split()) + 1 for pair in PAIRS for side in pair)
+  assert source.CountTokens(Everything(source).Transform(lambda x: x[None, None])) == expected
+
+
 @hypothesis.given(st.lists(st.tuples(st.integers(1, 9), st.integers(1, 7)), max_size=120))
 def test_rows_hold_each_example_once_and_never_overflow(lengths):
   lengths = np.array(lengths, int).reshape(-1, 2)
