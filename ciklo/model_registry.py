@@ -95,12 +95,12 @@ def GetExperimentOfRun(logdir: str, key: str = '', overrides: str = '') -> exper
   result, path = GetExperiment(key or stored_key), f'{logdir}/control/params.txt'
   if (stored := files.ReadIfPresent(path)) and not experiment.IsOfLingvo(stored):
     result.Restore(stored, path)
-  return result.Override(overrides)
+  return result.Override(overrides).FollowRun(logdir, trained=True)
 
 
 def GetParams(class_key: str, dataset_name: str) -> hyperparams.Params:
   """Returns the params of a `SingleTaskModel` on a data set, for a unit test."""
-  own = GetExperiment(class_key)
+  own = GetExperiment(class_key).FollowPretrained(required=False)
   return base_model.SingleTaskModel.Params(own.task.Copy()).Set(input=own.Input(dataset_name))
 
 

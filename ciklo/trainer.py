@@ -108,6 +108,7 @@ def _Run(argv: Sequence[str]) -> None:
     experiment = _Experiment()
     from ciklo.tools import inspection
 
+    experiment.FollowPretrained()
     print(inspection.Describe(experiment, FLAGS.mode.removeprefix('inspect_')))
     return
   if FLAGS.mode == 'write_inference_graph':
@@ -166,6 +167,7 @@ def _WriteInferenceGraph() -> None:
   from ciklo.executors.storage import checkpoints
 
   prefix = checkpoints.OfRun(logdir, None)
+  experiment.FollowRun(logdir, trained=True)
   out = f'{logdir}/inference_graphs/{int(prefix.rpartition("-")[2])}'
   writer.Export(experiment, logdir, prefix, out, writer.Options())
   print(f'Wrote {out}')
@@ -210,6 +212,7 @@ def _RunRoles(watcher: supervisor.Supervisor) -> None:
   from ciklo.executors.storage import logdir
 
   directory = logdir.LogDir(os.path.expanduser(FLAGS.logdir))
+  directory.FollowPretrained(experiment)
   place = placement.Placement(request, directory, experiment.Mesh())
   context = context_lib.Context(
     experiment,

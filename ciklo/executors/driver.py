@@ -51,7 +51,8 @@ class Driver:
     num_replicas: int | None = None,
     mesh: str | None = None,
   ) -> None:
-    experiment.Validate()
+    # A model that is gone is missed only if its weights are needed, and not after `Restore`.
+    experiment.FollowPretrained(required=False).Validate()
     if device and (engine or num_replicas or mesh):
       raise errors.UserError('a device settles the engine and the replicas; give it or them.')
     device = device or engines.Local(engine, num_replicas, experiment.Mesh(mesh))

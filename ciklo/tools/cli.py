@@ -110,7 +110,7 @@ def _Experiment(key: str, args: argparse.Namespace) -> experiment_lib.Experiment
   overrides = '\n'.join(args.model_params_override)
   return model_registry.GetExperiment(
     key, overrides, args.model_params_file_override, args.data_dir
-  )
+  ).FollowPretrained()
 
 
 def _New(args: argparse.Namespace) -> None:
@@ -163,7 +163,7 @@ def _Diff(args: argparse.Namespace) -> None:
 
   def Text(name: str) -> str:
     if not (tf.io.gfile.exists(name) or '/' in name or name.endswith('.txt')):
-      return model_registry.GetExperiment(name).params.ToText()
+      return model_registry.GetExperiment(name).FollowPretrained().params.ToText()
     path = f'{name}/control/params.txt' if tf.io.gfile.isdir(name) else name
     content = files.ReadText(path, literals.MAX_CHARACTERS)
     list(literals.Entries(content, path))  # So that an error names this file.

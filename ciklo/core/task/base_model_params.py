@@ -8,6 +8,9 @@ from ciklo.core.config import hyperparams
 class SingleTaskModelParams:
   """A task with its data sets. Each method that returns an input's params is a data set."""
 
+  # The pretrained model whose sizes these params carry, so that tools need not download it.
+  SIZES_OF = ''
+
   def Task(self) -> hyperparams.Params:
     """Returns the params of a `BaseTask`."""
     raise NotImplementedError(f'{type(self).__name__} does not define Task.')

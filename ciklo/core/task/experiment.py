@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 import dataclasses
+import logging
 import re
 from typing import Any
 
@@ -17,7 +18,11 @@ from ciklo.core.config import validation
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
 from ciklo.core.task import base_model_params
+from ciklo.core.task import pretrained
 from ciklo.core.task import program
+from ciklo.core.text import hub_files
+
+log = logging.getLogger('ciklo')
 
 _STEPS_PER_LOOP = 'task.train.tpu_steps_per_loop'
 _PROGRAM_STEPS_PER_LOOP = 'program_schedule.train_program.steps_per_loop'
@@ -33,10 +38,14 @@ class Experiment:
     key: the experiment's name.
     params: a tree of `task`, `input` (the training set), `datasets` (the others, by name) and
       `program_schedule`. Its text is what `control/params.txt` holds.
+    origins: the pretrained models that have been followed, by the path of the layer.
   """
 
   def __init__(self, key: str, definition: base_model_params.SingleTaskModelParams) -> None:
-    self.key = key
+    self.key, self._sizes_of = key, definition.SIZES_OF
+    self.origins: dict[str, pretrained.Origin] = {}
+    self._followed: dict[str, str] = {}  # By path, the value of `pretrained` that needs no reading.
+    self._overridden: set[str] = set()
     task = definition.Task()
     if not (isinstance(task, hyperparams.InstantiableParams) and 'train' in task):
       raise errors.UserError(f"{key}.Task() has to return a BaseTask's Params, not {task!r}.")
@@ -96,7 +105,32 @@ class Experiment:
         entry = entry._replace(key=f'task.{entry.key}')
       for key in self._Targets(entry):
         text.Apply(self.params, entry._replace(key=key))
+        self._overridden.add(_Unquoted(key))
     return self
+
+  def FollowPretrained(self, required: bool = True) -> 'Experiment':
+    """Sets the fields that each pretrained model's `config.json` calls for, and returns `self`.
+
+    The definition's `SIZES_OF` is not read. Nor is a model that is missing, unless `required`.
+    """
+    for path, layer in pretrained.Layers(self.task).items():
+      if layer.pretrained != self._followed.get(path, self._sizes_of):
+        try:
+          self._SetOrigin(path, layer, pretrained.Read(path, layer))
+        except hub_files.Missing:
+          if required:
+            raise
+      if path in self.origins:
+        self._Fill(self.origins[path])
+    return self
+
+  def FollowRun(self, logdir: str, trained: bool) -> 'Experiment':
+    """Is `FollowPretrained` for a run. One that has `trained` goes by what it has kept."""
+    layers = pretrained.Layers(self.task)
+    kept = pretrained.Kept(logdir) if layers else {}
+    for path, layer in layers.items():
+      self._SetOrigin(path, layer, pretrained.Choose(path, layer, kept.get(path), trained))
+    return self.FollowPretrained()
 
   def Restore(self, stored: str, source: str) -> None:
     """Sets all params to those of a run's `params.txt`."""
@@ -179,6 +213,33 @@ class Experiment:
       *self.schedule.eval_programs,
     ]
 
+  def _SetOrigin(self, path: str, layer: Any, origin: pretrained.Origin | None) -> None:
+    self._followed[path] = layer.pretrained
+    if origin:
+      self.origins[path] = origin
+
+  def _Fill(self, origin: pretrained.Origin) -> None:
+    source, filled, changes = f'{origin.model}/{hub_files.CONFIG}', self.params.Copy(), {}
+    for field, value in origin.fields.items():
+      [entry] = literals.Entries(f'{field} : {value}')
+      entry = entry._replace(where=f'{source}: ')
+      for key in self._Targets(entry):
+        if field.startswith('input.') and not self._Has(key):
+          continue
+        text.Apply(filled, entry._replace(key=key))
+        own, wanted = self.params.Get(key), filled.Get(key)
+        if text.Render(own) == text.Render(wanted) or own == wanted:
+          continue
+        if any(f'{x}['.startswith(f'{_Unquoted(key)}[') for x in self._overridden):
+          raise errors.UserError(
+            f"the override '{key} : {text.Render(own)}' contradicts {source}, which calls for "
+            f'{value}. Leave it out.'
+          )
+        changes[key] = field, wanted
+    self.params.Set(**{key: wanted for key, (_, wanted) in changes.items()})
+    if told := dict(changes.values()):
+      log.info('%s sets %s.', source, '; '.join(f'{k} : {text.Render(x)}' for k, x in told.items()))
+
   def _Targets(self, entry: literals.Entry) -> list[str]:
     """Returns the paths that an override's key stands for."""
     key = entry.key
@@ -205,6 +266,10 @@ class Experiment:
     except tree.PathError:
       return False
     return True
+
+
+def _Unquoted(key: str) -> str:
+  return re.sub('[\'"]', '', key)
 
 
 def _RefuseAbsurd(key: str, value: Any) -> None:

@@ -1,6 +1,7 @@
 """Finds and reads the small files of a model in the layout of the Hugging Face hub."""
 
 from collections.abc import Mapping
+import contextlib
 import importlib
 import json
 import logging
@@ -15,11 +16,15 @@ from ciklo.core.base import files
 
 log = logging.getLogger('ciklo')
 
-TOKENIZER_CONFIG = 'tokenizer_config.json'
+CONFIG, TOKENIZER_CONFIG = 'config.json', 'tokenizer_config.json'
 _MAX_CONFIG_BYTES = 64 << 20
 # These would change any kind of model: code of its own, or weights in another form.
 _PLAIN = dict.fromkeys(['auto_map', 'pruned_heads', 'quantization_config', 'transformers_weights'])
 USUAL_DROPOUT = 0.1
+
+
+class Missing(errors.UserError):
+  """A model's file is not there, or cannot be fetched."""
 
 
 def Locate(model: str, name: str) -> str:
@@ -27,7 +32,7 @@ def Locate(model: str, name: str) -> str:
   if path := Find(model, name):
     return path
   folder = os.path.expanduser(model)
-  raise errors.UserError(f'the pretrained model needs {folder}/{name}, which does not exist.')
+  raise Missing(f'the pretrained model needs {folder}/{name}, which does not exist.')
 
 
 def Find(model: str, name: str) -> str | None:
@@ -46,7 +51,7 @@ def Find(model: str, name: str) -> str | None:
         return None
     elif isinstance(error, kinds.EntryNotFoundError):
       return None
-    raise errors.UserError(
+    raise Missing(
       f'{model} is no folder, and its {name} cannot be downloaded: '
       f'{(str(error).strip().splitlines() or [type(error).__name__])[0]}'
     ) from None
@@ -59,7 +64,11 @@ def ReadJson(path: str, fixed: Mapping[str, Any] | None = None) -> dict[str, Any
     config = dict(json.loads(text))
   except (ValueError, RecursionError, TypeError) as error:
     raise errors.UserError(f'{path} is no JSON object: {error}.') from None
-  for key, wanted in (fixed or {}).items():
+  return _Checked(path, config, fixed or {})
+
+
+def _Checked(path: str, config: dict[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any]:
+  for key, wanted in fixed.items():
     if (value := config.get(key, wanted)) != wanted and (value or wanted):
       raise errors.UserError(f'{path} has {key} {value!r}; this model needs {wanted!r}.')
   return config
@@ -67,7 +76,23 @@ def ReadJson(path: str, fixed: Mapping[str, Any] | None = None) -> dict[str, Any
 
 def ReadConfig(model: str, fixed: Mapping[str, Any]) -> dict[str, Any]:
   """Returns a model's `config.json`, which may not contradict `fixed`."""
-  return ReadJson(Locate(model, 'config.json'), {**fixed, **_PLAIN})
+  return ReadJson(Locate(model, CONFIG), {**fixed, **_PLAIN})
+
+
+def CheckConfig(model: str, config: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
+  """Raises UserError if a `config.json` that was read contradicts `fixed`."""
+  _Checked(f'{model}/{CONFIG}', dict(config), fixed)
+
+
+def Size(model: str, config: Mapping[str, Any], key: str, default: int | None = None) -> int:
+  """Returns a whole number above 0 from a `config.json`, or `default` if it has none."""
+  value = default if config.get(key) is None else config[key]
+  if type(value) is not int or value < 1:
+    raise errors.UserError(
+      f'{model}/{CONFIG} has {key} {errors.Excerpt(json.dumps(value))}; a whole number above 0 is '
+      'needed.'
+    )
+  return value
 
 
 def ReadWordPieces(path: str) -> list[str]:
@@ -107,8 +132,23 @@ def CheckSizes(model: str, fields: Mapping[str, tuple[Any, Any]]) -> None:
     raise errors.UserError(f"{model} needs the overrides '{'; '.join(needed)}'.")
 
 
+def CheckFields(layer: Any, config: Mapping[str, Any]) -> None:
+  """Is `CheckSizes` for a layer's `PretrainedFields`, for params that nothing has filled in."""
+  p, path = layer.params, f'task.{layer.path.partition(".")[2]}'.rstrip('.')
+  fields = {}
+  for field, wanted in layer.PretrainedFields(p, config).items():
+    with contextlib.suppress(AttributeError):  # An input need not have each field.
+      fields[Key(path, field)] = p.Get(field), wanted
+  CheckSizes(p.pretrained, fields)
+
+
+def Key(path: str, field: str) -> str:
+  """Returns the key of an override for one of the `PretrainedFields` of the layer at `path`."""
+  return field if field.startswith('input.') else f'{path}.{field}'
+
+
 def Import(name: str) -> Any:
   try:
     return importlib.import_module(name)
   except ImportError:
-    raise errors.UserError(f"pretrained models need {name}: pip install 'ciklo[hub]'.") from None
+    raise Missing(f"pretrained models need {name}: pip install 'ciklo[hub]'.") from None

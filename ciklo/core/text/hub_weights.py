@@ -1,7 +1,10 @@
 """A pretrained model's safetensors, and the variables that they go to."""
 
+from collections.abc import Sequence
+import itertools
 import json
 import math
+import operator
 import re
 from typing import Any
 
@@ -14,14 +17,14 @@ from ciklo.core.state import lazy
 from ciklo.core.state import variables
 from ciklo.core.text import hub_files
 
-_WEIGHTS, _INDEX = 'model.safetensors', 'model.safetensors.index.json'
+WEIGHTS, INDEX = 'model.safetensors', 'model.safetensors.index.json'
 _MAX_WEIGHT_BYTES = 16 << 30
 
 
 def ReadWeights(model: str) -> dict[str, np.ndarray]:
   """Returns the arrays of a model's safetensors, whole or in shards. No other format is read."""
-  if hub_files.Find(model, _WEIGHTS) or not (index := hub_files.Find(model, _INDEX)):
-    return _ReadArrays(hub_files.Locate(model, _WEIGHTS))
+  if hub_files.Find(model, WEIGHTS) or not (index := hub_files.Find(model, INDEX)):
+    return _ReadArrays(hub_files.Locate(model, WEIGHTS))
   shards = hub_files.ReadJson(index).get('weight_map')
   if not isinstance(shards, dict) or not shards:
     raise errors.UserError(f'{index} has no weight_map.')
@@ -56,11 +59,37 @@ def _ReadArrays(path: str) -> dict[str, np.ndarray]:
   }
 
 
-class Weights:
+class Dealer:
+  """What a layer's `DealWeights` tells which stored array holds which of its variables.
+
+  A stored matrix is a variable as [shape[0], -1], or the transpose of that. A stored bias is the
+  variable flattened. Several variables in one array lie side by side, along their last axis.
+  """
+
+  def Take(self, name: str, *targets: Any, transposed: bool = False) -> None:
+    """Deals the columns of a stored array to variables; to a stacked one, as its next layer."""
+    raise NotImplementedError
+
+  def TakeLayers(self, name: str, *layers: Any, transposed: bool = False) -> None:
+    """Deals a weight, and a bias if they have one, to the `vars` of affine maps or norms."""
+    weight, bias = ('scale', 'bias') if 'scale' in layers[0] else ('w', 'b')
+    self.Take(f'{name}.weight', *(x[weight] for x in layers), transposed=transposed)
+    if bias in layers[0]:
+      self.Take(f'{name}.bias', *(x[bias] for x in layers))
+
+  def CheckTied(self, name: str, other: str) -> None:
+    """Refuses an array that is stored apart from the one it is tied to, with other values."""
+
+  def CheckAllTaken(self, unless: str = '') -> None:
+    """Refuses arrays that nothing has taken, `unless` that pattern is found in their names."""
+
+
+class Weights(Dealer):
   """Deals a model's arrays, named without `prefix`, to variables.
 
   Attributes:
-    values: the arrays so far, by `variable.ref()`: views of the files, in their types.
+    values: the arrays so far, by `variable.ref()`: views of the files, in their types. An engine
+      reads and converts one at a time.
   """
 
   def __init__(self, model: str, prefix: str) -> None:
@@ -68,27 +97,53 @@ class Weights:
     for name, array in ReadWeights(model).items():
       name = name.replace('Norm.gamma', 'Norm.weight').replace('Norm.beta', 'Norm.bias')
       self._stored[name.removeprefix(prefix)] = array
+    self._taken: set[str] = set()
     self.values: dict[Any, Any] = {}
 
   def Take(self, name: str, *targets: Any, transposed: bool = False) -> None:
-    """Deals the columns of a stored array to variables; to a stacked one, as its next layer."""
     specs = list(map(variables.SpecOf, targets))
-    size = sum(math.prod(spec.shape[spec.stacked :]) for spec in specs)
-    if name not in self._stored or self._stored[name].size != size:
-      raise errors.UserError(f'the safetensors of {self._model} have no {name} of {size:,} floats.')
+    shapes = [spec.shape[spec.stacked :] for spec in specs]
+    wanted = list(StoredShape(name, shapes, transposed))
+    if name not in self._stored:
+      raise errors.UserError(f'the safetensors of {self._model} have no {name} of floats {wanted}.')
     array = self._stored[name].T if transposed else self._stored[name]
-    for target, spec, part in zip(targets, specs, np.split(array, len(targets), -1), strict=True):
-      ref, value = target.ref(), part.reshape(spec.shape[spec.stacked :])
+    whole = array.size == math.prod(wanted) and not array.shape[-1] % len(targets)
+    parts = np.split(array, len(targets), -1) if whole else []
+    if not (whole and all(map(_Regroups, (x.shape for x in parts), shapes))):
+      raise errors.UserError(
+        f'the safetensors of {self._model} have {name} as {list(self._stored[name].shape)}, and '
+        f'its {hub_files.CONFIG} calls for {wanted}.'
+      )
+    self._taken.add(name)
+    for target, spec, part, shape in zip(targets, specs, parts, shapes, strict=True):
+      ref, value = target.ref(), part.reshape(shape)
       earlier = self.values[ref].parts if spec.stacked and ref in self.values else []
       self.values[ref] = lazy.Stacked([*earlier, value]) if spec.stacked else value
 
   def CheckTied(self, name: str, other: str) -> None:
-    """Refuses an array that is stored apart from the one it is tied to, with other values."""
     if name in self._stored and not np.array_equal(self._stored[name], self._stored.get(other, [])):
       raise errors.UserError(f'{self._model} has its own {name}; this model ties it to {other}.')
+    self._taken.add(name)
 
-  def TakeLayers(self, name: str, *layers: Any, transposed: bool = False) -> None:
-    """Deals a weight and a bias to the `vars` of affine maps or layer norms."""
-    weight, bias = ('scale', 'bias') if 'scale' in layers[0] else ('w', 'b')
-    self.Take(f'{name}.weight', *(x[weight] for x in layers), transposed=transposed)
-    self.Take(f'{name}.bias', *(x[bias] for x in layers))
+  def CheckAllTaken(self, unless: str = '') -> None:
+    rest = sorted(self._stored.keys() - self._taken)
+    if rest := [name for name in rest if not (unless and re.search(unless, name))]:
+      more = f' and {len(rest) - 1:,} more arrays' * (len(rest) > 1)
+      raise errors.UserError(
+        f'the safetensors of {self._model} have {rest[0]}{more}, for which the model of its '
+        f'{hub_files.CONFIG} has no place.'
+      )
+
+
+def StoredShape(name: str, shapes: Sequence[Sequence[int]], transposed: bool) -> tuple[int, ...]:
+  """Returns the shape of the array that holds variables of these shapes."""
+  size = sum(map(math.prod, shapes))
+  if name.endswith('bias') or len(shapes[0]) < 2:
+    return (size,)
+  return (shapes[0][0], size // shapes[0][0])[:: -1 if transposed else 1]
+
+
+def _Regroups(a: Sequence[int], b: Sequence[int]) -> bool:
+  """Whether one shape is the other with some neighbouring axes joined."""
+  first, second = ({1, *itertools.accumulate(shape, operator.mul)} for shape in (a, b))
+  return first <= second or second <= first

@@ -13,6 +13,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import text
 from ciklo.core.task import experiment as experiment_lib
+from ciklo.core.task import pretrained
 from ciklo.executors.engine import choice
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import opening
@@ -80,6 +81,10 @@ class LogDir:
         ) from None
       files.Publish(self._format, f'{FORMAT_VERSION}\n')
 
+  def FollowPretrained(self, experiment: experiment_lib.Experiment) -> None:
+    """Fills in the sizes of pretrained models: those that the run has kept, once it has trained."""
+    experiment.FollowRun(self.path, trained=bool(checkpoints.Folder(self.train).Steps()))
+
   def StoredParams(self) -> str | None:
     """Returns the text of the params that training last ran with."""
     return files.ReadIfPresent(f'{self.control}/params.txt')
@@ -95,6 +100,7 @@ class LogDir:
       files.Publish(kept, earlier)
       if diff := ShortDiff(earlier, current):
         log.warning('the params have changed; the earlier ones are in %s\n%s', kept, diff)
+    pretrained.Keep(self.path, experiment.origins)
     files.Publish(f'{self.control}/model.txt', f'{experiment.key}\n')
     files.Publish(f'{self.control}/params.pbtxt', text_format.MessageToString(params.ToProto()))
     files.Publish(f'{self.control}/model_analysis.txt', analysis)

@@ -12,11 +12,13 @@ from ciklo.tasks.lm import gpt2
 class DistilGpt2(shakespeare.Transformer):
   """DistilGPT2 (Hugging Face, 2019), which is downloaded unless task.pretrained is a folder."""
 
+  SIZES_OF = 'distilbert/distilgpt2'
+
   def Prompts(self) -> hyperparams.Params:
     return super().Prompts().Set(prepend_sos=False)
 
   def Task(self) -> hyperparams.Params:
-    p = gpt2.Gpt2.Params().Set(pretrained='distilbert/distilgpt2')
+    p = gpt2.Gpt2.Params().Set(pretrained=self.SIZES_OF)
     p.body.Set(
       model_dim=768,
       hidden_dim=3072,

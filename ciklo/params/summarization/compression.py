@@ -96,10 +96,11 @@ class DraftRefine(Compression):
   """The smallest BERT (Turc et al., 2019), which is downloaded, with a draft and a refine pass."""
 
   BATCH_SIZE = 16
+  SIZES_OF = 'google/bert_uncased_L-2_H-128_A-2'
 
   def Task(self) -> hyperparams.Params:
     p = draft_refine.DraftRefine.Params().Set(name='summarizer')
-    p.encoder.pretrained = 'google/bert_uncased_L-2_H-128_A-2'
+    p.encoder.pretrained = self.SIZES_OF
     return recipes.CosineAdam(p, 1e-3, 2000)
 
   def _Input(self) -> hyperparams.Params:

@@ -1,5 +1,6 @@
 """BERT (Devlin et al., 2019) from pretrained weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -13,7 +14,8 @@ from ciklo.core.layers import normalization
 from ciklo.core.layers.attention import transformer
 from ciklo.core.model import base_layer
 from ciklo.core.tensors import shapes
-from ciklo.core.text import hub
+from ciklo.core.text import hub_files
+from ciklo.core.text import hub_weights
 
 # What `config.json` has to say, if anything, for these layers to compute the same.
 _FIXED = {
@@ -33,18 +35,18 @@ _SIZES = {
   'num_layers': ('num_hidden_layers', 12),
   'max_positions': ('max_position_embeddings', 512),
   'num_token_types': ('type_vocab_size', 2),
-  'epsilon': ('layer_norm_eps', 1e-12),
 }
 
 
 def SizesOf(model: str) -> dict[str, Any]:
   """Returns the fields of `Bert` that a pretrained model needs."""
-  config = hub.ReadConfig(model, _FIXED)
-  return {field: config.get(*entry) for field, entry in _SIZES.items()}
+  return Bert.PretrainedFields(Bert.Params().Set(pretrained=model), hub_files.ReadConfig(model, {}))
 
 
 class Bert(base_layer.BaseLayer):
-  """The encoder. Its sizes are params, so that preflight needs no download."""
+  """The encoder. Its sizes are params, which are filled in from the model's `config.json`."""
+
+  WEIGHTS_PREFIX = 'bert.'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -62,6 +64,15 @@ class Bert(base_layer.BaseLayer):
     p.Define('atten_dropout_prob', None, 'That on the attention weights, if it is another.')
     p.Define('frozen', False, 'Whether training leaves the weights as they are.')
     return p
+
+  @classmethod
+  def PretrainedFields(
+    cls, params: hyperparams.Params, config: Mapping[str, Any]
+  ) -> dict[str, Any]:
+    """Returns the values that a `config.json` calls for, by field."""
+    hub_files.CheckConfig(params.pretrained, config, _FIXED)
+    sizes = {field: hub_files.Size(params.pretrained, config, *x) for field, x in _SIZES.items()}
+    return {**sizes, 'epsilon': config.get('layer_norm_eps', 1e-12)}
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
@@ -109,17 +120,21 @@ class Bert(base_layer.BaseLayer):
 
   def PretrainedValues(self) -> dict[Any, Any]:
     """Returns the pretrained arrays, by `variable.ref()`."""
-    p, own = self.params, self.vars
-    path = 'task.' + self.path.partition('.')[2]
-    hub.CheckSizes(
-      p.pretrained, {f'{path}.{k}': (p.Get(k), x) for k, x in SizesOf(p.pretrained).items()}
-    )
+    p, path = self.params, 'task.' + self.path.partition('.')[2]
+    config = hub_files.ReadConfig(p.pretrained, {})
+    hub_files.CheckFields(self, config)
     chances = {
       'hidden_dropout_prob': ([f'{path}.dropout_prob'], p.dropout_prob),
       'attention_probs_dropout_prob': ([f'{path}.atten_dropout_prob'], self._atten_dropout),
     }
-    hub.CheckDropout(p.pretrained, hub.ReadConfig(p.pretrained, _FIXED), chances)
-    weights = hub.Weights(p.pretrained, 'bert.')
+    hub_files.CheckDropout(p.pretrained, config, chances)
+    weights = hub_weights.Weights(p.pretrained, self.WEIGHTS_PREFIX)
+    self.DealWeights(weights)
+    return weights.values
+
+  def DealWeights(self, weights: hub_weights.Dealer) -> None:
+    """Says which stored array holds which variables."""
+    own = self.vars
     for name, table in (
       ('word', own.words),
       ('position', own.positions),
@@ -136,7 +151,6 @@ class Bert(base_layer.BaseLayer):
       for name, dense in zip(('intermediate', 'output'), layer.fflayer.fflayer.fc, strict=True):
         weights.TakeLayers(f'{at}.{name}.dense', dense, transposed=True)
       weights.TakeLayers(f'{at}.output.LayerNorm', layer.fflayer.layer_norm)
-    return weights.values
 
   def _Theta(self, theta: NestedMap) -> NestedMap:
     return theta.Transform(tf.stop_gradient) if self.params.frozen else theta

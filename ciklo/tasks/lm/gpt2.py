@@ -1,12 +1,15 @@
 """GPT-2 (Radford et al., 2019) from pretrained weights."""
 
+from collections.abc import Mapping
+import functools
 from typing import Any
 
 from typing_extensions import Self
 
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
-from ciklo.core.text import hub
+from ciklo.core.text import hub_files
+from ciklo.core.text import hub_weights
 from ciklo.tasks.lm import language_model
 
 # What `config.json` has to say, if anything, for these layers to compute the same.
@@ -28,7 +31,9 @@ _ALIASES = {
 
 
 class Gpt2(language_model.LanguageModel):
-  """The sizes are params, so that preflight needs no download. They are checked on loading."""
+  """The sizes are params, which are filled in from the model's `config.json`."""
+
+  WEIGHTS_PREFIX = 'transformer.'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -48,6 +53,32 @@ class Gpt2(language_model.LanguageModel):
       check = validation.Validator(input_params, 'input')
       input_params.tokenizer = check.Filled('tokenizer', pretrained=params.pretrained)
 
+  @classmethod
+  def PretrainedFields(
+    cls, params: hyperparams.Params, config: Mapping[str, Any]
+  ) -> dict[str, Any]:
+    """Returns the values that a `config.json` calls for, by their paths."""
+    model = params.pretrained
+    hub_files.CheckConfig(model, config, _FIXED)
+    config = {**config, **{key: config[x] for x, key in _ALIASES.items() if x in config}}
+    size = functools.partial(hub_files.Size, model, config)
+    fields = {
+      'body.model_dim': size('n_embd', 768),
+      'body.hidden_dim': size('n_inner', 4 * size('n_embd', 768)),
+      'body.num_heads': size('n_head', 12),
+      'body.num_layers': size('n_layer', 12),
+      'body.max_positions': size('n_positions', 1024),
+      'body.layer_tpl.tr_atten_tpl.ln_tpl.epsilon': config.get('layer_norm_epsilon', 1e-5),
+      'body.layer_tpl.tr_fflayer_tpl.ln_tpl.epsilon': config.get('layer_norm_epsilon', 1e-5),
+      'input.tokenizer.vocab_size': size('vocab_size', 50257),
+      'input.tokenizer.target_sos_id': config.get('bos_token_id', 50256),
+      'input.tokenizer.target_eos_id': config.get('eos_token_id', 50256),
+    }
+    path = hub_files.Find(model, hub_files.TOKENIZER_CONFIG)
+    if path and hub_files.ReadJson(path).get('add_bos_token'):
+      fields['inference_prepends_sos'] = True
+    return fields
+
   def __init__(self, params: hyperparams.Params) -> None:
     p, check = params.Copy(), validation.Validator(params, 'task')
     block = p.body.layer_tpl.tr_atten_tpl
@@ -58,11 +89,16 @@ class Gpt2(language_model.LanguageModel):
     super().__init__(p)
 
   def PretrainedValues(self) -> dict[Any, Any]:
-    model = self.params.pretrained
-    config = hub.ReadConfig(model, _FIXED)
-    self._CheckConfig(config | {key: config[x] for x, key in _ALIASES.items() if x in config})
+    config = hub_files.ReadConfig(self.params.pretrained, {})
+    hub_files.CheckFields(self, config)
     self._CheckDropout(config)
-    own, weights = self.vars, hub.Weights(model, 'transformer.')
+    weights = hub_weights.Weights(self.params.pretrained, self.WEIGHTS_PREFIX)
+    self.DealWeights(weights)
+    return weights.values
+
+  def DealWeights(self, weights: hub_weights.Dealer) -> None:
+    """Says which stored array holds which variables."""
+    own = self.vars
     weights.CheckTied('lm_head.weight', 'wte.weight')
     weights.Take('wte.weight', own.softmax.softmax.weight_0)
     weights.Take('wpe.weight', own.body.position.wm)
@@ -75,27 +111,6 @@ class Gpt2(language_model.LanguageModel):
       weights.TakeLayers(f'h.{i}.ln_2', layer.fflayer.layer_norm)
       weights.TakeLayers(f'h.{i}.mlp.c_fc', dense[0])
       weights.TakeLayers(f'h.{i}.mlp.c_proj', dense[1])
-    return weights.values
-
-  def _CheckConfig(self, config: dict[str, Any]) -> None:
-    p = self.params
-    fields = {
-      'body.model_dim': config.get('n_embd', 768),
-      'body.hidden_dim': config.get('n_inner') or 4 * config.get('n_embd', 768),
-      'body.num_heads': config.get('n_head', 12),
-      'body.num_layers': config.get('n_layer', 12),
-      'body.max_positions': config.get('n_positions', 1024),
-      'body.layer_tpl.tr_atten_tpl.ln_tpl.epsilon': config.get('layer_norm_epsilon', 1e-5),
-      'body.layer_tpl.tr_fflayer_tpl.ln_tpl.epsilon': config.get('layer_norm_epsilon', 1e-5),
-      'input.tokenizer.vocab_size': config.get('vocab_size', 50257),
-      'input.tokenizer.target_sos_id': config.get('bos_token_id', 50256),
-      'input.tokenizer.target_eos_id': config.get('eos_token_id', 50256),
-    }
-    path = hub.Find(p.pretrained, hub.TOKENIZER_CONFIG)
-    if path and hub.ReadJson(path).get('add_bos_token'):
-      fields['inference_prepends_sos'] = True
-    named = {k if k.startswith('input.') else f'task.{k}': (p.Get(k), x) for k, x in fields.items()}
-    hub.CheckSizes(p.pretrained, named)
 
   def _CheckDropout(self, config: dict[str, Any]) -> None:
     body, block = self.params.body, self.params.body.layer_tpl.tr_atten_tpl
@@ -109,4 +124,4 @@ class Gpt2(language_model.LanguageModel):
       'resid_pdrop': (residual, block.residual_dropout_prob or body.dropout_prob),
       'attn_pdrop': (['task.atten_dropout_prob'], block.atten_dropout_prob),
     }
-    hub.CheckDropout(self.params.pretrained, config, chances)
+    hub_files.CheckDropout(self.params.pretrained, config, chances)
