@@ -29,7 +29,7 @@ def BeamSearch(
     found = sampling.Greedy(problem, max_length)
   else:
     found = _Search(problem, max_length, width, power, count)
-  scores = found.scores / _Base(found.lengths) ** power
+  scores = found.scores / _Base(found.lengths + _Column(problem.offsets, 0)) ** power
   return found._replace(scores=tf.where(found.lengths > 0, scores, found.scores))
 
 
@@ -38,10 +38,11 @@ def _Search(
 ) -> interface.Hypotheses:
   """Returns the best hypotheses with their plain log-probabilities."""
   [batch], places = shapes.GetShape(problem.start_ids), tf.range(max_length)
+  limits, offsets = _Column(problem.limits, max_length), _Column(problem.offsets, 0)
 
   def Rank(log_probs: tf.Tensor, length: Any) -> tf.Tensor:
     """Returns -log(-score), which orders as the score does, and does not overflow."""
-    rank = power * tf.math.log(_Base(length)) - tf.math.log(tf.maximum(-log_probs, 1e-30))
+    rank = power * tf.math.log(_Base(length + offsets)) - tf.math.log(tf.maximum(-log_probs, 1e-30))
     return tf.where(interface.Possible(log_probs), rank, _IMPOSSIBLE)
 
   def Step(s: NestedMap) -> NestedMap:
@@ -51,16 +52,21 @@ def _Search(
     broken = s.broken | tf.reduce_any(followed & _ByExample(nan, width)[..., 0], 1)
     step_log_probs = tf.where(nan, _IMPOSSIBLE, step_log_probs)
 
-    # Each beam ends in one way only, so twice the width leaves enough that go on.
+    # With one id that ends, twice the width leaves enough that go on. With more, fewer go on only
+    # where over a beam's worth of likelier outputs have ended.
     own = min(2 * width, step_log_probs.shape[-1])
-    best, tokens = (_ByExample(x, width) for x in tf.math.top_k(step_log_probs, own))
+    best, tokens = tf.math.top_k(step_log_probs, own)
+    ends = interface.IsAmong(tokens, problem.eos_id)
+    if problem.ends:
+      ends |= _Pick(problem.ends(state, s.time), tokens)
+    best, tokens, ends = (_ByExample(x, width) for x in (best, tokens, ends))
     totals = tf.reshape(best + s.log_probs[..., None], [batch, width * own])
     totals, chosen = tf.math.top_k(totals, min(2 * width, width * own))
     parents, tokens = chosen // own, _Pick(tf.reshape(tokens, [batch, width * own]), chosen)
     ids = tf.where(tf.equal(places, s.time), tokens[..., None], _Pick(s.ids, parents))
 
     length = s.time + 1
-    stops = tf.equal(tokens, problem.eos_id) | tf.equal(length, max_length)
+    stops = _Pick(tf.reshape(ends, [batch, width * own]), chosen) | (length >= limits)
     final = tf.where(stops, totals, _IMPOSSIBLE)
     stopped = ids, tf.zeros_like(tokens) + length, final
     # Equal ranks keep their order, so the shorter output stays ahead.
@@ -76,7 +82,7 @@ def _Search(
       done=[_Pick(tf.concat(x, 1), chosen) for x in zip(s.done, stopped, strict=True)],
       ranks=ranks,
       broken=broken,
-      open=~broken & (Rank(log_probs[:, 0], max_length) > ranks[:, -1]),
+      open=~broken & (Rank(log_probs[:, :1], limits)[:, 0] > ranks[:, -1]),
     )
 
   def Tile(x: tf.Tensor) -> tf.Tensor:
@@ -101,6 +107,10 @@ def _Search(
 
 def _Base(length: Any) -> tf.Tensor:
   return (5 + tf.cast(length, tf.float32)) / 6
+
+
+def _Column(x: tf.Tensor | None, default: int) -> Any:
+  return default if x is None else x[:, None]
 
 
 def _Pick(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:

@@ -37,10 +37,18 @@ def Emptied(state: Any, max_length: int) -> Any:
       return x
     return tf.compat.v1.placeholder_with_default(x[:, :, :0], [*x.shape[:2], None, x.shape[3]])
 
+  return _Map(lambda cache: cache.Transform(Empty), state) if MayGrow() else state
+
+
+def MayGrow() -> bool:
+  """Whether shapes may change from step to step."""
   free = cluster_factory.Current().do_eval and target.Current().uncompiled_eval
-  if tf.executing_eagerly() or not free:
-    return state
-  return _Map(lambda cache: cache.Transform(Empty), state)
+  return free and not tf.executing_eagerly()
+
+
+def Longer(x: tf.Tensor, steps: int) -> tf.Tensor:
+  """Returns an entry of a cache with room for more steps."""
+  return tf.pad(x, [[0, 0], [0, 0], [0, steps], [0, 0]]) if steps else x
 
 
 def WithRoom(state: Any, time: tf.Tensor) -> Any:
@@ -54,9 +62,8 @@ def WithRoom(state: Any, time: tf.Tensor) -> Any:
   _Map(Note, state)
   if not (growing := [x for cache in found for x in cache.Flatten() if Grows(x)]):
     return state
-  more = [[0, 0], [0, 0], [0, _STEPS], [0, 0]]
   grown = tf.cond(
-    time < tf.shape(growing[0])[2], lambda: growing, lambda: [tf.pad(x, more) for x in growing]
+    time < tf.shape(growing[0])[2], lambda: growing, lambda: [Longer(x, _STEPS) for x in growing]
   )
   rest = iter(tf.nest.flatten(grown))
   return _Map(lambda cache: cache.Transform(lambda x: next(rest) if Grows(x) else x), state)

@@ -1,6 +1,7 @@
 """What a decoder gives a search, and what it gets back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+import enum
 import math
 from typing import Any, NamedTuple
 
@@ -19,6 +20,11 @@ def Possible(log_probs: tf.Tensor) -> tf.Tensor:
   return log_probs > IMPOSSIBLE / 2
 
 
+def IsAmong(ids: tf.Tensor, wanted: int | Sequence[int]) -> tf.Tensor:
+  """Returns whether each of `ids` is the wanted one, or one of them."""
+  return tf.reduce_any(tf.equal(ids[..., None], tf.cast(wanted, ids.dtype)), -1)
+
+
 class Problem(NamedTuple):
   """A batch to decode.
 
@@ -26,15 +32,21 @@ class Problem(NamedTuple):
     step: the decoder.
     state: its state before the first step, as a nest of [batch, ...].
     start_ids: [batch], its first input.
-    eos_id: the id that ends an output, or -1 if none does.
+    eos_id: the id that ends an output, or several; -1 if none does.
     prompts: [batch, any length], ids that the outputs have to start with; -1 is a free choice.
+    limits: [batch], the most ids in each output, from 1 to the search's own limit.
+    offsets: [batch], the ids ahead of each output, which count for a beam's normalisation.
+    ends: maps a step's next state and its time to [rows, classes], true for more ids that end.
   """
 
   step: StepFn
   state: Any
   start_ids: tf.Tensor
-  eos_id: int
+  eos_id: int | Sequence[int]
   prompts: tf.Tensor | None = None
+  limits: tf.Tensor | None = None
+  offsets: tf.Tensor | None = None
+  ends: Callable[[Any, tf.Tensor], tf.Tensor] | None = None
 
   def LogProbs(self, ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
     """Takes a step, and returns float32 log-probabilities. A prompt's id is certain.
@@ -55,6 +67,15 @@ class Problem(NamedTuple):
       only = tf.one_hot(forced, log_probs.shape[-1], 0.0, IMPOSSIBLE)
       log_probs = tf.where(forced[:, None] >= 0, only, log_probs)
     return log_probs, state
+
+
+class Ending(enum.IntEnum):
+  """Why an output has ended."""
+
+  END = 0  # With an id that ends one.
+  STOP = 1  # With a stop string.
+  LENGTH = 2  # At a limit.
+  FAILED = 3  # The logits were NaN, or allowed no id.
 
 
 class Hypotheses(NamedTuple):

@@ -70,11 +70,16 @@ def _Follow(
     tokens = tf.argmax(ranks, -1, output_type=tf.int32)
     scores = s.scores + tf.where(s.open, tf.gather(log_probs, tokens, batch_dims=1), 0.0)
     here = s.open[:, None] & tf.equal(tf.range(max_length), s.time)
+    ended = interface.IsAmong(tokens, problem.eos_id)
+    if problem.limits is not None:
+      ended |= s.time + 1 >= problem.limits
+    if problem.ends:
+      ended |= tf.gather(problem.ends(state, s.time), tokens, batch_dims=1)
     return NestedMap(
       time=s.time + 1,
       last=tokens,
       state=state,
-      open=s.open & tf.not_equal(tokens, problem.eos_id) & interface.Possible(scores),
+      open=s.open & ~ended & interface.Possible(scores),
       ids=tf.where(here, tokens[:, None], s.ids),
       lengths=s.lengths + tf.cast(s.open, tf.int32),
       scores=scores,

@@ -1,5 +1,6 @@
 """The layer through which a task's params choose a search."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,8 @@ from ciklo.core.decoding import beam
 from ciklo.core.decoding import caches
 from ciklo.core.decoding import interface
 from ciklo.core.decoding import sampling
+from ciklo.core.decoding import steering
+from ciklo.core.decoding import stops
 from ciklo.core.model import base_layer
 
 _FIELDS_OF = {
@@ -29,6 +32,11 @@ class Search(base_layer.BaseLayer):
     p = super().Params()
     p.Define('method', 'beam', "'beam', 'greedy' or 'sample'.")
     p.Define('max_length', 0, 'Most ids in an output, those of a prompt included.')
+    p.Define('max_new_tokens', None, 'The same without the prompt. With it, max_length may be 0.')
+    p.Define('stop_strings', None, 'A list of texts at which an output ends.')
+    p.Define(
+      'repetition_penalty', 1.0, 'Lowers the logits of the ids so far by this factor; 1 is none.'
+    )
     p.Define('num_hyps_per_beam', 4, 'Beam: the number of hypotheses that are followed.')
     p.Define('length_normalization', 1.0, 'Beam: 0 ranks by probability; more favours long ones.')
     p.Define('temperature', 1.0, 'Sample: divides the logits.')
@@ -40,7 +48,18 @@ class Search(base_layer.BaseLayer):
     super().__init__(params)
     p, check, defaults = self.params, self.check, self.Params()
     check.Choice('method', _FIELDS_OF)
-    for field, minimum in (('max_length', 1), ('num_hyps_per_beam', 1), ('top_k', 0)):
+    p.max_new_tokens = check.Integer('max_new_tokens', optional=True)
+    check.Number('repetition_penalty', ends='(]')
+    texts = p.stop_strings or []
+    if not isinstance(texts, (list, tuple)) or not all(isinstance(x, str) and x for x in texts):
+      check.Fail('stop_strings', 'a list of texts that are not empty')
+    if len(''.join(texts).encode(errors='replace')) > stops.MOST_BYTES:
+      check.Fail('stop_strings', f'at most {stops.MOST_BYTES} bytes in all')
+    for field, minimum in (
+      ('max_length', int(not p.max_new_tokens)),
+      ('num_hyps_per_beam', 1),
+      ('top_k', 0),
+    ):
       p.Set(**{field: check.Integer(field, minimum)})
     check.Number('length_normalization')
     check.Number('temperature', 1e-6)
@@ -68,19 +87,74 @@ class Search(base_layer.BaseLayer):
     `has_caches` lets the search grow each `caches.KeyValues` in `state` as it goes. `step` may then
     not need their lengths to be static.
     """
-    p = self.params
+    self.check.Choice('stop_strings', [None, [], ()])  # They need `Generate`.
+    self.check.Integer('max_length')
 
     def Growing(ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
       return step(ids, time, caches.WithRoom(state, time))
 
     problem = interface.Problem(step, state, start_ids, eos_id, prompts)
     if has_caches:
-      problem = problem._replace(step=Growing, state=caches.Emptied(state, p.max_length))
+      problem = problem._replace(step=Growing, state=caches.Emptied(state, self.params.max_length))
+    return self.Generate(problem, self.params.max_length, count=count)[0]
+
+  def Generate(
+    self,
+    problem: interface.Problem,
+    steps: int,
+    read: tf.Tensor | None = None,
+    token_bytes: Callable[[], Sequence[bytes]] | None = None,
+    count: int = 1,
+  ) -> tuple[interface.Hypotheses, tf.Tensor]:
+    """Returns the outputs, and the `interface.Ending` [batch, count] of each.
+
+    Args:
+      problem: its `limits`, if any, are the decoder's own, and may be 0.
+      steps: the most ids that any output can have.
+      read: [batch, any length], the ids that the state has read ahead of `start_ids`, and -1 for
+        none. They count towards `max_length` and the penalty, and are no part of the outputs.
+      token_bytes: gives the text that each id adds, for the stop strings.
+      count: as in `FProp`.
+    """
+    p, zeros = self.params, tf.zeros_like(problem.start_ids)
+    given, offsets = (zeros if x is None else _Count(x) for x in (problem.prompts, read))
+    bounds = [] if problem.limits is None else [problem.limits]
+    bounds += [p.max_length - offsets] if p.max_length and read is not None else []
+    bounds += [given + p.max_new_tokens] if p.max_new_tokens else []
+    limits = tf.reduce_min([zeros + steps, *bounds], 0)
+    problem = problem._replace(
+      limits=tf.maximum(limits, 1) if bounds else None, offsets=None if read is None else offsets
+    )
+    if p.repetition_penalty != 1:
+      problem = steering.Penalized(problem, steps, p.repetition_penalty, read)
+    if p.stop_strings:
+      assert token_bytes is not None, 'Stop strings need the text of each id.'
+      stopping = steering.Stopping(stops.Automaton(p.stop_strings, token_bytes()), given)
+      problem = stopping.Applied(problem)
+    found, room = self._Run(problem, steps, count), limits[:, None] > 0
+    if bounds:
+      found = found._replace(
+        ids=tf.where(room[..., None], found.ids, 0), lengths=tf.where(room, found.lengths, 0)
+      )
+    last = tf.gather(found.ids, tf.maximum(found.lengths - 1, 0), batch_dims=2)
+    why, ended = interface.Ending, interface.IsAmong(last, problem.eos_id)
+    reasons = tf.where(ended, why.END.value, why.LENGTH.value)
+    if p.stop_strings:
+      reasons = tf.where(stopping.Stopped(found), why.STOP.value, reasons)
+    empty = tf.where(room, why.FAILED.value, why.LENGTH.value)
+    return found, tf.where(found.lengths > 0, reasons, empty)
+
+  def _Run(self, problem: interface.Problem, steps: int, count: int) -> interface.Hypotheses:
+    p = self.params
     width = p.num_hyps_per_beam if p.method == 'beam' else 1
     if not 1 <= count <= width:
       raise errors.UserError(f'{self.path} follows {width} hypotheses, and cannot return {count}.')
     if p.method == 'beam':
-      return beam.BeamSearch(problem, p.max_length, width, p.length_normalization, count)
+      return beam.BeamSearch(problem, steps, width, p.length_normalization, count)
     if p.method == 'greedy':
-      return sampling.Greedy(problem, p.max_length)
-    return sampling.Sample(problem, p.max_length, self.NextSeed(), p.temperature, p.top_k, p.top_p)
+      return sampling.Greedy(problem, steps)
+    return sampling.Sample(problem, steps, self.NextSeed(), p.temperature, p.top_k, p.top_p)
+
+
+def _Count(ids: tf.Tensor) -> tf.Tensor:
+  return tf.reduce_sum(tf.cast(ids >= 0, tf.int32), 1)

@@ -1,5 +1,7 @@
 """The standard layers. Each lives in the module it is imported from."""
 
+from ciklo.core.layers.adapters import LowRank
+from ciklo.core.layers.attention.rotary import RotaryPositionalEmbeddingLayer
 from ciklo.core.layers.conv import Conv2DLayer
 from ciklo.core.layers.conv import Conv2DLayer as ConvLayer
 from ciklo.core.layers.dropout import DropoutLayer

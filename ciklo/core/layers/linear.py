@@ -8,6 +8,7 @@ from typing_extensions import Self
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
+from ciklo.core.layers import adapters
 from ciklo.core.layers import dropout
 from ciklo.core.layers import normalization
 from ciklo.core.model import base_layer
@@ -33,7 +34,7 @@ def NormalizeWeights(w: tf.Tensor, g: tf.Tensor) -> tf.Tensor:
   return tf.math.l2_normalize(w, list(range(w.shape.rank - 1))) * (1 + g)
 
 
-class ProjectionLayer(base_layer.BaseLayer):
+class ProjectionLayer(adapters.Projection):
   """An affine map, then an optional batch norm, then an activation."""
 
   @classmethod
@@ -76,6 +77,12 @@ class ProjectionLayer(base_layer.BaseLayer):
     if p.weight_norm:
       self.CreateVariable('g', self._WeightParams(shape[1:], constant(0.0), axes[1:], [1]))
 
+  def MatrixSizes(self) -> tuple[int, int, bool]:
+    return self.params.input_dim, self.params.output_dim, False
+
+  def RunsAdapter(self) -> bool:
+    return not (self.params.weight_norm or self._HasOwnFProp(ProjectionLayer))
+
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
@@ -88,7 +95,8 @@ class ProjectionLayer(base_layer.BaseLayer):
     axes = ['batch', ..., p.axes[1]] if p.axes and x.shape.rank > 1 else None
 
     def Project(x: tf.Tensor) -> tf.Tensor:
-      return self._Shard(Affine(x, w, theta.get('b')), axes, p.activation_split_dims_mapping)
+      y = self._Adapted(theta, x, Affine(x, w, theta.get('b')))
+      return self._Shard(y, axes, p.activation_split_dims_mapping)
 
     if not p.affine_last:
       x = Project(x)
@@ -123,6 +131,12 @@ class FeedForwardNet(base_layer.BaseLayer):
     p.Define('has_bias', None, 'Per layer: whether to add a bias. None: unless batch norm does.')
     p.Define('weight_norm', False, 'Per layer: whether to normalise the weights.')
     p.Define(
+      'gated',
+      False,
+      'Per layer: whether the activation is of a second projection, and multiplies the first '
+      '(Shazeer, 2020).',
+    )
+    p.Define(
       'skip_connections',
       None,
       "Per layer: 'ResNet' adds the layer's input to its output, 'DenseNet' joins the two.",
@@ -135,7 +149,7 @@ class FeedForwardNet(base_layer.BaseLayer):
     super().__init__(params)
     p = self.params
     dim = self.check.Integer('input_dim')
-    projections, dropouts = [], []
+    projections, dropouts, gates = [], [], {}
     for i, output_dim in enumerate(self.check.Integers('hidden_layer_dims')):
       name = f'{p.name}_{i}'
       projection = self._ForLayer('projection', i).Copy()
@@ -147,6 +161,9 @@ class FeedForwardNet(base_layer.BaseLayer):
           projection.Set(**{field: self._ForLayer(f'{field}_list', i)})
       if projection.has_bias is None:
         projection.has_bias = not projection.batch_norm
+      if self._ForLayer('gated', i):
+        gates[f'gate_{i}'] = projection.Copy().Set(name=f'{name}_gate')
+        projection.activation = 'NONE'
       projections.append(projection)
       dropouts.append(self._ForLayer('dropout', i))
       skip = self._ForLayer('skip_connections', i)
@@ -156,6 +173,8 @@ class FeedForwardNet(base_layer.BaseLayer):
     self.output_dim = dim
     self.CreateChildren('fc', projections)
     self.CreateChildren('dropout', dropouts)
+    for name, gate in gates.items():
+      self.CreateChild(name, gate)
 
   def _ForLayer(self, field: str, i: int) -> Any:
     value, count = self.params.Get(field), len(self.params.hidden_layer_dims)
@@ -173,7 +192,10 @@ class FeedForwardNet(base_layer.BaseLayer):
     if paddings is not None:
       x = padding.ApplyPadding(paddings, x)
     for i, (fc, drop) in enumerate(zip(self.fc, self.dropout, strict=True)):
-      out = drop.FProp(theta.dropout[i], fc.FProp(theta.fc[i], x, paddings))
+      out = fc.FProp(theta.fc[i], x, paddings)
+      if self._ForLayer('gated', i):
+        out *= self.children[f'gate_{i}'].FProp(theta[f'gate_{i}'], x, paddings)
+      out = drop.FProp(theta.dropout[i], out)
       skip = self._ForLayer('skip_connections', i)
       x = out if skip is None else x + out if skip == 'ResNet' else tf.concat([x, out], -1)
     return x

@@ -165,6 +165,7 @@ class SharedSoftmaxLayer(base_layer.BaseLayer):
     p.Define('embedding_dim', 0, 'Another name for input_dim.')
     p.Define('vocab_size', 0, 'Another name for num_classes.')
     p.Define('scale_sqrt_depth', False, 'Whether embeddings are multiplied by the root of that.')
+    p.Define('tied', True, 'If False, the embeddings have a table of their own after all.')
     p.Define('softmax', SimpleFullSoftmax.Params(), 'Template of the softmax.')
     return p
 
@@ -178,9 +179,22 @@ class SharedSoftmaxLayer(base_layer.BaseLayer):
     if p.weight_split_dims_mapping is not None:
       softmax.weight_split_dims_mapping = p.weight_split_dims_mapping
     self.CreateChild('softmax', softmax, share_scope=True)
+    if not self.check.Choice('tied', [True, False]):
+      table = embedding.SimpleEmbeddingLayer.Params()
+      for field in (
+        'weight_split_dims_mapping',
+        'activation_split_dims_mapping',
+        'scale_sqrt_depth',
+      ):
+        table.Set(**{field: p.Get(field)})
+      if p.weight_split_dims_mapping is not None:  # The softmax's names the channels first.
+        table.weight_split_dims_mapping = p.weight_split_dims_mapping[::-1]
+      self.CreateChild('emb', table.Set(vocab_size=p.num_classes, embedding_dim=p.input_dim))
 
   def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
     """Maps [...] to [..., input_dim]."""
+    if not self.params.tied:
+      return self.emb.EmbLookup(theta.emb, ids)
     p, weights = self.params, self.softmax.Weights(theta.softmax)
     # Either op makes the gradient dense, so that it is added to the softmax's in a fixed order.
     by_class = p.softmax.use_num_classes_major_weight

@@ -1,6 +1,6 @@
 """Stacks of equal blocks: one after the other, or as one loop over stacked weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 import functools
 import math
 from typing import Any
@@ -67,15 +67,27 @@ class Stack(base_layer.BaseLayer):
     DefineFields(p)
     return p
 
-  def CreateBlocks(self, attribute: str, params: hyperparams.Params, count: int) -> None:
-    """Makes a list of blocks named `<name>_<i>`, or if `stacked` one that stands for them all."""
+  def CreateBlocks(
+    self,
+    attribute: str,
+    params: hyperparams.Params,
+    count: int,
+    others: Mapping[int, hyperparams.Params] | None = None,
+  ) -> None:
+    """Makes a list of blocks named `<name>_<i>`, or if `stacked` one that stands for them all.
+
+    `others` has the params of those that differ, by their numbers.
+    """
+    others = others or {}
     self._blocks_name, self._num_blocks = attribute, count
     self._remat = passes.Remat(self.check.Choice('remat', [x.value for x in passes.Remat]))
     if not self.check.Choice('stacked', [False, True]):
       self.check.Choice('micro_batches', [None])
-      named = [params.Copy().Set(name=f'{params.name}_{i}') for i in range(count)]
+      named = [others.get(i, params).Copy().Set(name=f'{params.name}_{i}') for i in range(count)]
       return self.CreateChildren(attribute, named)
     self.check.Integer('micro_batches', optional=True)
+    if others:
+      self.check.Fail('stacked', 'False for blocks that differ')
     if self._stacking:
       self.check.Fail('stacked', 'False within a block that is itself stacked')
     with context_lib.With(stacking=naming.Stacking(count, self._scope.Child(params.name).plain)):

@@ -143,6 +143,7 @@ class BaseLayer(accumulator.Owner):
     self._around, self._scope = placement.around, placement.scope
     self._children = NestedMap()
     self._own_vars, self._extra_theta = NestedMap(), NestedMap()
+    self._adapters: dict[str, bool] = {}  # By a weight's name, whether `theta` has it merged.
     self._accumulators, self.fns = NestedMap(), NestedMap()
     self._variables_made, self._stacking = False, context_lib.Current().stacking
     # The whole model's variables by name, each with the path of the layer that made it.
@@ -203,6 +204,18 @@ class BaseLayer(accumulator.Owner):
   def theta(self) -> NestedMap:
     """The values of `vars`, as `FProp` takes them."""
     return self._Gather(lambda layer, variable: layer._ThetaOf(variable), with_extras=True)
+
+  def ThetaWithoutAdapters(self) -> NestedMap:
+    """Returns the `theta` of the model that was adapted."""
+    return self._Gather(lambda layer, variable: layer._ThetaOf(variable), True, adapted=False)
+
+  def OwnVariables(self) -> dict[str, tf.Variable]:
+    """Returns those of `vars` that are no child's."""
+    return dict(self._own_vars)
+
+  def Adapters(self) -> dict[str, BaseLayer]:
+    """Returns what `CreateAdapter` has made, by the name of the weight."""
+    return {name: self._children[f'{name}_lora'] for name in self._adapters}
 
   @property
   def variables(self) -> tuple[tf.Variable, ...]:
@@ -279,6 +292,12 @@ class BaseLayer(accumulator.Owner):
       return self._NewChild(node, attribute, node.name or f'{name}_{next(numbers)}', False, around)
 
     self.AddChild(name, Make(params, name))
+
+  def CreateAdapter(self, name: str, params: hyperparams.Params, merged: bool) -> None:
+    """Makes the child `<name>_lora` for a weight. If `merged`, `theta` has its `Merged` weight."""
+    with context_lib.With(stacking=self._stacking), self._scope.Open():
+      self.CreateChild(f'{name}_lora', params)
+    self._adapters[name] = merged
 
   def AddChild(self, name: str, children: Any) -> None:
     """Makes `self.<name>` from a layer that exists, or from a nest of them."""
@@ -421,12 +440,20 @@ class BaseLayer(accumulator.Owner):
     return value if spec.stacked else sharding.ForUse(value, spec)
 
   def _Gather(
-    self, fn: Callable[[BaseLayer, tf.Variable], Any], with_extras: bool = False
+    self,
+    fn: Callable[[BaseLayer, tf.Variable], Any],
+    with_extras: bool = False,
+    adapted: bool = True,
   ) -> NestedMap:
     self.InstantiateVariables()  # For a layer that was constructed without `Instantiate`.
-    result = self._children.Transform(lambda child: child._Gather(fn, with_extras))
+    result = self._children.Transform(lambda child: child._Gather(fn, with_extras, adapted))
     result.update(self._extra_theta if with_extras else {})
     result.update({name: fn(self, variable) for name, variable in self._own_vars.items()})
+    for name, adapter in self.Adapters().items() if with_extras else ():
+      if not adapted:
+        del result[f'{name}_lora']
+      elif self._adapters[name]:
+        result[name] = adapter.Merged(result[f'{name}_lora'], result[name])
     return result
 
   def _NewChild(

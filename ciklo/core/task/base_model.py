@@ -12,6 +12,7 @@ from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
+from ciklo.core.layers import adapters
 from ciklo.core.model import base_layer
 from ciklo.core.state import noise
 from ciklo.core.state import step_context
@@ -48,6 +49,7 @@ def _TrainParams() -> hyperparams.Params:
   )
   p.Define('ema_decay', 0.0, 'If above 0, evaluation uses moving averages of the weights.')
   p.Define('ema_decay_moving_vars', None, "Whether to average layers' state, such as moments, too.")
+  p.Define('lora', adapters.Settings(), 'Low-rank adapters, to train in place of the weights.')
   p.Define('vn_std', 0.0, 'If above 0, the standard deviation of noise on all weights.')
   p.Define('vn_start_step', 200_000_000, 'The first step with that noise.')
   p.Define('early_stop', early_stop.EarlyStop.Params(), 'When to stop ahead of max_steps.')
@@ -98,6 +100,13 @@ class BaseTask(base_layer.BaseLayer):
         params.train.vn_std, True, params.vn.per_step_vn, params.vn.seed, params.train.vn_start_step
       )
     super().__init__(params)
+
+  @classmethod
+  def _Instantiate(cls, params: hyperparams.Params, **kwargs: Any) -> Self:
+    task = super()._Instantiate(params, **kwargs)
+    if 'lora' in task.params.train:
+      adapters.Attach(task, task.params.train.lora, 'task.train.lora')
+    return task
 
   @classmethod
   def ConfigureInput(cls, params: hyperparams.Params, input_params: hyperparams.Params) -> None:

@@ -22,7 +22,7 @@ log = logging.getLogger('ciklo')
 
 FORMAT_VERSION = 1
 # For `ShortDiff`: the params that say what a checkpoint's weights mean.
-MODEL_KEYS = r'task\.(?!train\.(?!ema_)|eval\.)'
+MODEL_KEYS = r'task\.(?!train\.(?!ema_|lora\.)|eval\.)'
 _DIFF_LINES = 20
 _OFF = re.compile(r'< (.*\w): (False|None|0|0\.0|\'?none\'?)')
 

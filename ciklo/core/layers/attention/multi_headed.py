@@ -9,6 +9,7 @@ from typing_extensions import Self
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.decoding import caches
+from ciklo.core.layers import adapters
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
 from ciklo.core.layers import linear
@@ -21,7 +22,7 @@ from ciklo.core.tensors import shapes
 _ZEROS = weight_init.WeightInit.Constant(0.0)
 
 
-class MultiHeadedProjectionLayer(base_layer.BaseLayer):
+class MultiHeadedProjectionLayer(adapters.Projection):
   """An affine map between [..., input_dim] and [..., num_heads, dim_per_head]."""
 
   @classmethod
@@ -43,6 +44,14 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
       out = slice(1) if p.is_output_projection else slice(1, 3)
       self.CreateVariable('b', self._WeightParams(shape[out], _ZEROS, axes[out], dims[out], 3))
 
+  def MatrixSizes(self) -> tuple[int, int, bool]:
+    p = self.params
+    joined = p.num_heads * p.dim_per_head
+    return (joined, p.input_dim, True) if p.is_output_projection else (p.input_dim, joined, False)
+
+  def RunsAdapter(self) -> bool:
+    return not self._HasOwnFProp(MultiHeadedProjectionLayer)
+
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Returns the projected `inputs`."""
     p = self.params
@@ -50,8 +59,8 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
     b = tf.reshape(theta.b, [-1]) if p.use_bias else None
     if p.is_output_projection:
       joined = tf.reshape(x, [*shapes.GetShape(x)[:-2], w.shape[1]])
-      return linear.Affine(joined, w, b, transposed=True)
-    y = linear.Affine(shapes.HasShape(x, [..., p.input_dim]), w, b)
+      return self._Adapted(theta, joined, linear.Affine(joined, w, b, transposed=True))
+    y = self._Adapted(theta, x, linear.Affine(shapes.HasShape(x, [..., p.input_dim]), w, b))
     return tf.reshape(y, [*shapes.GetShape(x)[:-1], p.num_heads, p.dim_per_head])
 
 
@@ -76,7 +85,7 @@ class PerDimScaleLayer(base_layer.BaseLayer):
 class MultiHeadedAttention(base_layer.BaseLayer):
   """Scaled dot-product attention (Vaswani et al., 2017).
 
-  Projected keys and values, cached ones included, are [batch, heads, time, dim_per_head].
+  Projected keys and values, cached ones included, are [batch, their heads, time, dim_per_head].
   """
 
   @classmethod
@@ -87,9 +96,15 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     p.Define('output_dim', None, "Channels out, if not the query's.")
     p.Define('num_heads', 1, 'Number of heads.')
     p.Define('dim_per_head', None, 'Channels of a head, if not hidden_dim / num_heads.')
+    p.Define('num_kv_heads', None, 'Heads of the keys and values, if fewer (Ainslie et al., 2023).')
+    p.Define('rope_tpl', None, 'If set, rotary positions for the queries and keys.')
+    p.Define(
+      'sliding_window', None, 'If set, a query sees only the keys that are less far from it.'
+    )
     p.Define('enable_query_scale', True, 'Whether queries are scaled.')
     p.Define('enable_per_dim_scale', True, 'Whether that scale is learned for each channel.')
     p.Define('use_bias', True, 'Whether the projections have biases.')
+    p.Define('use_output_bias', None, 'The same for the last one, if it differs.')
     p.Define('atten_logit_cap', 0.0, 'If above 0, logits are squashed by tanh to this magnitude.')
     p.Define('atten_dropout_prob', 0.0, 'Chance that a weight is dropped in training.')
     p.Define('packed_input', False, 'Whether `FProp` needs a `segment_mask`.')
@@ -107,12 +122,20 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     if not integer('dim_per_head', optional=True) and integer('hidden_dim') % integer('num_heads'):
       self.check.Fail('num_heads', f'a divisor of hidden_dim, {p.hidden_dim}')
     self.dim_per_head = p.dim_per_head or p.hidden_dim // p.num_heads
+    self._kv_heads = integer('num_kv_heads', optional=True) or integer('num_heads')
+    if p.num_heads % self._kv_heads:
+      self.check.Fail('num_kv_heads', f'a divisor of num_heads, {p.num_heads}')
+    integer('sliding_window', optional=True)
     names = ['key', 'query', 'value']
     dims = p.input_dim if isinstance(p.input_dim, dict) else dict.fromkeys(names, p.input_dim)
     if sorted(dims) != names:
       self.check.Fail('input_dim', f'a number or a dict with the keys {names}')
     for name, dim in {**dims, 'post': p.output_dim or dims['query']}.items():
-      self.CreateChild(name, self._Projection(dim, is_output=name == 'post'))
+      projection = self._Projection(dim, is_output=name == 'post')
+      projection.num_heads = self._kv_heads if name in ('key', 'value') else p.num_heads
+      self.CreateChild(name, projection)
+    if p.rope_tpl:
+      self.CreateChild('rope', self.check.Filled('rope_tpl', embedding_dim=self.dim_per_head))
     if p.enable_query_scale and p.enable_per_dim_scale:
       self.CreateChild('per_dim_scale', PerDimScaleLayer.Params().Set(dim=self.dim_per_head))
     self.CreateChild(
@@ -148,10 +171,13 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     query_vec = keys if query_vec is key_vec else query_vec
     return self.Attend(theta, query_vec, self.ProjectSource(theta, keys, values), hidden)
 
-  def ProjectSource(self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor) -> NestedMap:
+  def ProjectSource(
+    self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor, first_position: Any = 0
+  ) -> NestedMap:
     """Returns the projected `key` and `value`."""
+    key = self._ByHead(self.key.FProp(theta.key, key_vec))
     return NestedMap(
-      key=_SwapTimeAndHeads(self._ByHead(self.key.FProp(theta.key, key_vec))),
+      key=_SwapTimeAndHeads(self._Rotated(theta, key, first_position)),
       value=_SwapTimeAndHeads(self._ByHead(self.value.FProp(theta.value, value_vec))),
     )
 
@@ -169,7 +195,14 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     at the last key.
     """
     p = self.params
-    query = _SwapTimeAndHeads(self._ByHead(self.query.FProp(theta.query, query_vec)))
+    query, first = self._ByHead(self.query.FProp(theta.query, query_vec)), first_position
+    if p.rope_tpl or p.sliding_window:
+      queries, keys = shapes.GetShape(query)[1], shapes.GetShape(source.key)[2]
+      first = keys - queries if first is None else first
+    if p.sliding_window:
+      far = tf.abs(first + tf.range(queries)[:, None] - tf.range(keys)) >= p.sliding_window
+      hidden = far if hidden is None else hidden | far
+    query = _SwapTimeAndHeads(self._Rotated(theta, query, first))
     if p.enable_query_scale and p.enable_per_dim_scale:
       query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
     elif p.enable_query_scale:
@@ -179,7 +212,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       logits = p.atten_logit_cap * tf.tanh(logits / p.atten_logit_cap)
     probs = self.atten_dropout.FProp(theta.atten_dropout, masks.Softmax(logits, hidden))
     out = self.post.FProp(
-      theta.post, self._ByHead(_SwapTimeAndHeads(tf.matmul(probs, source.value)))
+      theta.post, self._ByHead(_SwapTimeAndHeads(self._Grouped(probs, source.value)))
     )
     return self._Shard(
       out, ['batch', 'length', 'embed'], p.activation_split_dims_mapping.bld
@@ -189,7 +222,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     self, theta: NestedMap, target_batch_size: Any, target_max_length: Any
   ) -> NestedMap:
     """Returns an empty cache for `ExtendStep`."""
-    shape = [target_batch_size, self.params.num_heads, target_max_length, self.dim_per_head]
+    shape = [target_batch_size, self._kv_heads, target_max_length, self.dim_per_head]
     zeros = tf.zeros(shape, base_layer.FPropDtype(self.params))
     return caches.KeyValues(key=zeros, value=zeros)
 
@@ -197,7 +230,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     self,
     theta: NestedMap,
     query_vec: tf.Tensor,
-    cached_states: NestedMap,
+    cached_states: NestedMap | None,
     paddings: tf.Tensor | None,
     segment_mask: tf.Tensor | None,
     per_step_padding: tf.Tensor | None,
@@ -205,15 +238,20 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   ) -> tuple[tf.Tensor, NestedMap]:
     """Adds [batch, 1, channels] to the cache, and attends from it to all up to `time_step`.
 
+    Without a cache it takes the first steps at once, [batch, steps, channels], and makes one of
+    that length. `time_step` is then 0.
+
     Returns:
       The output [batch, 1, output_dim] and the next cache.
     """
-    new = self.ProjectSource(theta, query_vec, query_vec)
-    cache = caches.KeyValues(
-      {k: caches.Put(cached_states[k], time_step, x) for k, x in new.items()}
-    )
-    times = tf.range(shapes.GetShape(cache.key)[2])
-    given, later = masks.Hidden(paddings, segment_mask, per_step_padding), times > time_step
+    place = [time_step] if self.params.rope_tpl else []  # A subclass may not take it.
+    cache = caches.KeyValues(self.ProjectSource(theta, query_vec, query_vec, *place))
+    if cached_states is None:
+      later = masks.CausalPadding(shapes.GetShape(query_vec)[1], tf.bool)
+    else:
+      cache.update({k: caches.Put(cached_states[k], time_step, x) for k, x in cache.items()})
+      later = tf.range(shapes.GetShape(cache.key)[2]) > time_step
+    given = masks.Hidden(paddings, segment_mask, per_step_padding)
     hidden = later if given is None else later | given
     return self.Attend(theta, query_vec, cache, hidden, time_step)[0], cache
 
@@ -222,6 +260,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     projection = p.proj_tpl.Copy().Set(
       input_dim=dim, num_heads=p.num_heads, dim_per_head=self.dim_per_head, use_bias=p.use_bias
     )
+    if is_output and p.use_output_bias is not None:
+      projection.use_bias = p.use_output_bias
     if isinstance(mapping := p.weight_split_dims_mapping, dict):
       if sorted(mapping) != ['post', 'qkv']:
         self.check.Fail('weight_split_dims_mapping', "a list, or a dict of 'qkv' and 'post'")
@@ -237,7 +277,21 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   def _Logits(
     self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor, first_position: Any
   ) -> tf.Tensor:
-    return tf.matmul(query, key, transpose_b=True)
+    return self._Grouped(query, key, transpose_b=True)
+
+  def _Rotated(self, theta: NestedMap, x: tf.Tensor, first_position: Any) -> tf.Tensor:
+    if not self.params.rope_tpl:
+      return x
+    return self.rope.FProp(theta.rope, x, first_position + tf.range(shapes.GetShape(x)[1])[None])
+
+  def _Grouped(self, x: tf.Tensor, shared: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
+    """Multiplies [batch, heads, queries, n] by keys or values, which are never repeated."""
+    if (group := self.params.num_heads // self._kv_heads) == 1:
+      return tf.matmul(x, shared, transpose_b=transpose_b)
+    batch, heads, queries, n = shapes.GetShape(x)
+    x = tf.reshape(x, [batch, self._kv_heads, group * queries, n])
+    y = tf.matmul(x, shared, transpose_b=transpose_b)
+    return tf.reshape(y, [batch, heads, queries, shapes.GetShape(y)[3]])
 
 
 class MultiHeadedAttentionXL(MultiHeadedAttention):
@@ -254,6 +308,7 @@ class MultiHeadedAttentionXL(MultiHeadedAttention):
     super().__init__(params)
     if (dim := self.check.Integer('rel_pos_emb_dim')) % 2:
       self.check.Fail('rel_pos_emb_dim', 'even')
+    self.check.Choice('num_kv_heads', [None, self.params.num_heads])
     self.CreateChild('pos_proj', self._Projection(dim).Set(use_bias=False))
 
   def _CreateLayerVariables(self) -> None:

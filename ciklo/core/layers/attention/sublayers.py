@@ -121,11 +121,11 @@ class TransformerAttentionLayer(_Residual):
     self,
     theta: NestedMap,
     query_vec: tf.Tensor,
-    cached_states: NestedMap,
+    cached_states: NestedMap | None,
     time_step: Any,
     per_step_padding: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Is one step [batch, 1, input_dim] of masked self-attention. Also returns the next cache."""
+    """Is masked self-attention by `MultiHeadedAttention.ExtendStep`, with the next cache."""
     self.check.Choice('is_masked', [True])
     query = self._Enter(theta, query_vec)
     out, cache = self.atten.ExtendStep(
@@ -142,12 +142,12 @@ class TransformerAttentionLayer(_Residual):
     self, theta: NestedMap, query_vec: tf.Tensor, source: NestedMap, paddings: tf.Tensor
   ) -> tuple[tf.Tensor, tf.Tensor]:
     """Attends from [rows, 1, input_dim] to `ProjectSource`; row i has the source i % batch."""
-    batch, heads, keys, _ = shapes.GetShape(source.key)
+    batch, _, keys, _ = shapes.GetShape(source.key)
     query, dim = self._Enter(theta, query_vec), query_vec.shape[-1]
     grouped = tf.transpose(tf.reshape(query, [-1, batch, dim]), [1, 0, 2])
     out, probs = self.atten.Attend(theta.atten, grouped, source, masks.Hidden(paddings, None, None))
     out = tf.reshape(tf.transpose(out, [1, 0, 2]), [-1, 1, dim])
-    probs = tf.reshape(tf.transpose(probs, [2, 0, 1, 3]), [-1, heads, 1, keys])
+    probs = tf.reshape(tf.transpose(probs, [2, 0, 1, 3]), [-1, probs.shape[1], 1, keys])
     return self._Add(theta, query_vec, query, out), probs
 
   def _Add(self, theta: NestedMap, raw: tf.Tensor, normed: tf.Tensor, out: tf.Tensor) -> tf.Tensor:
@@ -166,6 +166,7 @@ class TransformerFeedForwardLayer(_Residual):
     p = super().Params()
     p.Define('hidden_dim', 0, 'Channels between the two dense layers.')
     p.Define('activation', 'RELU', 'The activation there.')
+    p.Define('gated', False, 'Whether it is of a third dense layer, and multiplies the first.')
     p.Define('relu_dropout_prob', 0.0, 'Chance of dropout there.')
     p.Define('residual_weight', 1.0, 'Factor on the output, ahead of the sum.')
     p.Define('fflayer_tpl', linear.FeedForwardNet.Params(), 'Template of the dense layers.')
@@ -189,6 +190,8 @@ class TransformerFeedForwardLayer(_Residual):
       activation=[self.params.activation, 'NONE'],
       dropout=[inner, dropout.DropoutLayer.Params()],
     )
+    if self.params.gated:
+      dense.gated = [True, False]
     templates = dense.projection
     templates = templates if isinstance(templates, (list, tuple)) else [templates] * 2
     dense.projection = [
@@ -217,5 +220,6 @@ class TransformerMoeLayer(TransformerFeedForwardLayer):
     return super().Params().Set(fflayer_tpl=experts.MixtureOfExperts.Params())
 
   def _Dense(self, dim: int, hidden_dim: int, inner: hyperparams.Params) -> hyperparams.Params:
+    self.check.Choice('gated', [False])
     own = {'hidden_dim': hidden_dim, 'activation': self.params.activation, 'dropout': inner}
     return self.check.Filled('fflayer_tpl', input_dim=dim, **own)

@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.decoding import caches
 from ciklo.core.layers import normalization
 from ciklo.core.layers import stacks
 from ciklo.core.layers.attention import sublayers
@@ -54,6 +55,10 @@ class TransformerLayer(base_layer.BaseLayer):
       aux = p.aux_atten_input_dim or dim
       dims = {'query': dim, 'key': aux, 'value': aux}
       cross = Attention('tr_atten_tpl', 'multihead_cross_atten', input_dim=dims, is_masked=False)
+      if cross.atten_tpl.rope_tpl or cross.atten_tpl.sliding_window:
+        self.check.Fail(
+          'tr_atten_tpl', 'without rope_tpl and sliding_window; give those to tr_self_atten_tpl'
+        )
       self.CreateChild('cross_atten', cross)
     else:
       self.check.Choice('aux_atten_input_dim', [None])
@@ -112,7 +117,7 @@ class TransformerLayer(base_layer.BaseLayer):
     query_vec: tf.Tensor,
     aux_vec: Any,
     aux_paddings: tf.Tensor | None,
-    cached_states: NestedMap,
+    cached_states: NestedMap | None,
     time_step: Any,
     per_step_padding: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, tf.Tensor | None, NestedMap]:
@@ -158,6 +163,7 @@ class StackedTransformerLayers(stacks.Stack):
     p.Define('final_layer_norm', False, 'Whether the output is normalised.')
     p.Define('layernorm_tpl', normalization.LayerNorm.Params(), 'Template of that norm.')
     p.Define('transformer_layer_params_tpl', TransformerLayer.Params(), 'Template of the layers.')
+    p.Define('full_attention_layers', None, 'Numbers of the layers that have no sliding window.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -178,7 +184,15 @@ class StackedTransformerLayers(stacks.Stack):
       if chance is not None:
         block.Set(atten_dropout_prob=chance, residual_dropout_prob=chance)
         dense.Set(relu_dropout_prob=chance, residual_dropout_prob=chance)
-    self.CreateBlocks('x_layers', layer.Set(name='layer'), self.check.Integer('num_layers'))
+    count, full = self.check.Integer('num_layers'), layer.Set(name='layer').Copy()
+    numbers = (
+      self.check.Integers('full_attention_layers', minimum=0) if p.full_attention_layers else []
+    )
+    if any(i >= count for i in numbers):
+      self.check.Fail('full_attention_layers', f'numbers below {count}')
+    if numbers:
+      (full.tr_self_atten_tpl or full.tr_atten_tpl).atten_tpl.sliding_window = None
+    self.CreateBlocks('x_layers', layer, count, dict.fromkeys(numbers, full))
     if p.final_layer_norm:
       self.CreateChild('final_ln', self.check.Filled('layernorm_tpl', input_dim=layer.input_dim))
 
@@ -247,6 +261,19 @@ class StackedTransformerLayers(stacks.Stack):
     pairs = zip(self.x_layers, theta.x_layers, strict=True)
     return NestedMap(x_layers=[layer.InitStates(own, *args, **kwargs) for layer, own in pairs])
 
+  def Prefill(
+    self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor, room: int
+  ) -> NestedMap:
+    """Returns the cache after [batch, time, mdl_dim], read in one pass, with `room` more steps."""
+    self.check.Choice('has_aux_atten', [False])
+
+    def Block(layer: Any, own: NestedMap, x: tf.Tensor, hidden: Any, _: None) -> tuple[Any, Any]:
+      x, _, cache = layer.ExtendStep(own, x, None, None, None, 0, hidden)
+      return x, caches.KeyValues(cache.Transform(lambda y: caches.Longer(y, room)))
+
+    _, found = self.RunBlocks(theta, Block, query_vec, paddings[:, None])
+    return NestedMap(x_layers=_Turned(found) if self.params.stacked else found)
+
   def ProjectAux(self, theta: NestedMap, aux_vec: tf.Tensor, aux_paddings: tf.Tensor) -> Any:
     """Returns what `ExtendStep` takes in place of `aux_vec`, so as not to project it each time."""
 
@@ -273,12 +300,13 @@ class StackedTransformerLayers(stacks.Stack):
       x, _, cache = layer.ExtendStep(own, x, aux, aux_paddings, cache, time_step, per_step_padding)
       return x, cache
 
-    def Turned(cache: NestedMap) -> NestedMap:
-      """Swaps the rows and the layers."""
-      return NestedMap(cache).Transform(lambda y: tf.transpose(y, [1, 0, *range(2, y.shape.rank)]))
-
-    parts = [Turned(cached_states.x_layers) if stacked else cached_states.x_layers]
+    parts = [_Turned(cached_states.x_layers) if stacked else cached_states.x_layers]
     parts += [aux_vec] * projected
     each = parts if stacked else list(zip(*parts, strict=True))
-    x, caches = self.RunBlocks(theta, Block, query_vec, each=each)
-    return self.Finish(theta, x), NestedMap(x_layers=Turned(caches) if stacked else caches)
+    x, found = self.RunBlocks(theta, Block, query_vec, each=each)
+    return self.Finish(theta, x), NestedMap(x_layers=_Turned(found) if stacked else found)
+
+
+def _Turned(cache: NestedMap) -> NestedMap:
+  """Swaps the rows and the layers."""
+  return NestedMap(cache).Transform(lambda y: tf.transpose(y, [1, 0, *range(2, y.shape.rank)]))
