@@ -21,6 +21,7 @@ from ciklo.executors.programs import results
 from ciklo.executors.programs import scoring
 from ciklo.executors.programs import training
 from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import frozen
 from ciklo.executors.storage import provenance
 
 
@@ -169,9 +170,11 @@ class Driver:
     self.engine.Write(values)
 
   def Save(self, folder: str) -> str:
-    """Writes a checkpoint into `folder`, and returns its prefix."""
-    self._DeclareVariables()
-    return checkpoints.Folder(folder).Save(self.step, self.engine.Store)
+    """Writes a checkpoint into `folder`, beside any frozen weights, and returns its prefix."""
+    keeper = frozen.Keeper(self.engine, self.trainer.frozen, folder)
+    prefix = checkpoints.Folder(folder).Save(self.step, keeper.Store)
+    keeper.Tidy([folder])
+    return prefix
 
   def Restore(self, path: str) -> None:
     """Continues from a checkpoint: a prefix, a folder of them or a log directory."""

@@ -13,7 +13,9 @@ from ciklo.core.data import fingerprint
 from ciklo.core.state import variables
 from ciklo.core.text import tokenizer
 from ciklo.core.training import averaging
+from ciklo.executors.base import bundles
 from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import frozen
 from ciklo.executors.storage import logdir
 from ciklo.executors.storage import provenance
 
@@ -39,14 +41,19 @@ def List(name: str) -> str:
     return _Table([['variable', 'type', 'value, or root mean square'], *rows])
   rows, path = [], name.rstrip('/')
   for folder in map(checkpoints.Folder, (path, f'{path}/train', f'{path}/best')):
-    for step in folder.Steps():
-      stats = [tf.io.gfile.stat(x) for x in tf.io.gfile.glob(f'{folder.Prefix(step)}.[di]*')]
-      written = time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(stats[0].mtime_nsec / 1e9))
-      size = f'{sum(x.length for x in stats) / 1e6:,.2f} MB'
-      rows.append([f'{step:,}', written, size, folder.Prefix(step)])
+    rows += [[f'{step:,}', *_Files(folder.Prefix(step))] for step in folder.Steps()]
   if not rows:
     raise errors.UserError(f'there is no checkpoint at {name}.')
+  rows += [
+    ['frozen', *_Files(x)] for own in (path, f'{path}/{frozen.FOLDER}') for x in frozen.In(own)
+  ]
   return _Table([['step', 'written', 'size', 'checkpoint'], *rows])
+
+
+def _Files(prefix: str) -> list[str]:
+  stats = [tf.io.gfile.stat(x) for x in tf.io.gfile.glob(f'{prefix}.[di]*')]
+  written = time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(stats[0].mtime_nsec / 1e9))
+  return [written, f'{sum(x.length for x in stats) / 1e6:,.2f} MB', prefix]
 
 
 def Compare(a: str, b: str) -> str:
@@ -76,6 +83,7 @@ def Average(names: Sequence[str], last: int | None, out: str) -> str:
   """Makes `out` a log directory with the mean of the layers' variables, and returns its prefix.
 
   The step, the optimizer's state, the params and the vocabulary are those of the latest checkpoint.
+  Frozen weights that all share are copied.
   """
   prefixes = list(map(Locate, names))
   if last:
@@ -95,10 +103,16 @@ def Average(names: Sequence[str], last: int | None, out: str) -> str:
   )
   for prefix in prefixes[:-1]:
     _CheckKin(prefix, prefixes[-1])
-  latest = dict(_Arrays(checkpoints.Read(prefixes[-1])))
+  shared = list(map(frozen.Of, prefixes))
+  alike = len({x and x.rpartition('/')[2] for x in shared}) == 1
+
+  def Read(prefix: str) -> list[tuple[str, np.ndarray]]:
+    return _Arrays(checkpoints.Loaded((bundles.Open if alike else checkpoints.Open)(prefix)))
+
+  latest = dict(Read(prefixes[-1]))
   sums = {name: x.astype(np.float64) for name, x in latest.items() if _IsAveraged(name, x)}
   for prefix in prefixes[:-1]:
-    own = {name: x for name, x in _Arrays(checkpoints.Read(prefix)) if _IsAveraged(name, x)}
+    own = {name: x for name, x in Read(prefix) if _IsAveraged(name, x)}
     for name in sorted(own.keys() | sums.keys()):
       if name not in own or name not in sums or own[name].shape != sums[name].shape:
         raise errors.UserError(f'{prefix} and {prefixes[-1]} are of different models: see {name}.')
@@ -109,6 +123,9 @@ def Average(names: Sequence[str], last: int | None, out: str) -> str:
   for name in kept + [f'{tokenizer.FOLDER}/{x}' for x in files.List(f'{run}/{tokenizer.FOLDER}')]:
     if tf.io.gfile.exists(f'{run}/{name}'):
       files.Publish(f'{out}/{name}', files.ReadBytes(f'{run}/{name}', 1 << 30))
+  if alike and shared[-1]:
+    frozen.Copy(shared[-1], out)
+    logdir.LogDir(out).AllowFrozenWeights()
   return checkpoints.Folder(f'{out}/train').Save(
     int(latest.get(variables.GLOBAL_STEP, 0)), latest | means
   )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ciklo.core.base import errors
 from ciklo.core.state import first_values
 
 
@@ -126,7 +127,14 @@ _OF_THE_ARRAY = (
 
 
 def _Forwarded(name: str) -> property:
-  return property(lambda self: getattr(self._array(self), name))
+  def Get(self: Declared) -> Any:
+    def Refuse(*args: Any, **kwargs: Any) -> None:
+      raise errors.UserError(f'{self.ciklo_spec.name} is frozen, so no checkpoint has its changes.')
+
+    changes = name.startswith(('assign', 'load', 'scatter'))
+    return Refuse if changes and self.ciklo_spec.frozen else getattr(self._array(self), name)
+
+  return property(Get)
 
 
 for _name in _OF_THE_ARRAY.split():

@@ -4,7 +4,7 @@ Programs, job roles, storage and `Driver` use this and nothing behind it. The te
 `tests/executors/engine` hold every engine to it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 import contextlib
 from typing import Any, NamedTuple, Protocol
 
@@ -150,6 +150,9 @@ class Engine(Snapshots, Protocol):
   def StartFrom(self, first_values: Callable[[], Values]) -> None:
     """Has some values replace the initial ones, unless the step count is written before."""
 
+  def Store(self, stem: str, without: Collection[str] = ()) -> bundle_writing.Finish:
+    """Is that of `Snapshots`, and can leave some variables out."""
+
   def Initialize(self) -> None:
     """Gives each variable that has no value its first. The other methods do so if need be."""
 
@@ -167,6 +170,9 @@ class Engine(Snapshots, Protocol):
 
   def Clear(self, per_replica: Sequence[tf.Variable]) -> None:
     """Puts some per-replica variables back to zero, ahead of the next call."""
+
+  def StoreNow(self, stem: str, names: Sequence[str]) -> list[str]:
+    """Is `Store` for some variables, from start to end. It holds no copy of them all."""
 
   def Session(self) -> Any:
     """Returns what a task's `ProcessFPropResults` gets as `sess`."""

@@ -5,6 +5,7 @@ import logging
 from ciklo.core.base import errors
 from ciklo.executors import driver as driver_lib
 from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import frozen
 from ciklo.executors.storage import logdir as logdir_lib
 from ciklo.executors.storage import outdated
 from ciklo.executors.storage import provenance
@@ -19,10 +20,15 @@ def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
   by_name = driver.engine.store.by_name
   damaged: list[checkpoints.DamagedError] = []
   for step in reversed(folder.Steps()):
-    prefix = folder.Prefix(step)
+    prefix, shared = folder.Prefix(step), None
     try:
+      shared = frozen.Of(prefix)
       driver.Load(checkpoints.Fit(checkpoints.Open(prefix), by_name, prefix))
     except checkpoints.DamagedError as error:
+      if shared and shared in str(error):  # Earlier checkpoints need the same files.
+        raise errors.UserError(
+          f'{error}. It has the frozen weights of {prefix}; put a whole copy in its place.'
+        ) from None
       damaged.append(error)
       continue
     for cause in damaged:

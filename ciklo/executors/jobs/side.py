@@ -21,6 +21,7 @@ from ciklo.executors.jobs import roles
 from ciklo.executors.jobs import trainer_watch
 from ciklo.executors.jobs import verdict
 from ciklo.executors.storage import checkpoints
+from ciklo.executors.storage import frozen
 from ciklo.executors.storage import logdir
 from ciklo.executors.storage import provenance
 
@@ -51,7 +52,7 @@ def Control(context: context_lib.Context, role: roles.Role, monitor: monitor_lib
   """Describes a new run in `control/`, and ends with the trainer, which does its own saving."""
   if context.logdir.StoredParams() is None:
     with context.Driver(role, monitor) as driver:
-      analysis = model_analysis.Table(driver.trainer.task)
+      analysis = model_analysis.Table(driver.trainer.task, driver.trainer.trained)
     context.logdir.opening.Begin()
     context.logdir.Create()
     if context.logdir.StoredParams() is None:
@@ -82,6 +83,7 @@ class _Scoring:
     self._watch = trainer_watch.TrainerWatch(context)
     self._sleep = functools.partial(driver.monitor.Sleep, _POLL_SECONDS)
     self._compared = self._begun = False
+    self._frozen: dict[str, Any] = {}  # Where the frozen weights on the devices were read from.
     self.last: int | None = None  # The step that the job was there to score in the end.
 
   def Follow(self) -> None:
@@ -168,7 +170,8 @@ class _Scoring:
     self._CompareParams()
     self.recorder.DropOtherWeights(step, self._program.Weights())
     prefix, self.last = self._checkpoints.Prefix(step), step
-    whole = checkpoints.Open(prefix) if self.recorder.keeps_best else {}
+    run = self._context.logdir.path
+    whole = checkpoints.OpenToCopy(prefix, run) if self.recorder.keeps_best else {}
     # The original may have expired by the time that it turns out to be the best.
     if sum(x.nbytes for x in whole.values()) <= bundle_writing.Allowance():
       whole = checkpoints.Loaded(whole)
@@ -186,7 +189,11 @@ class _Scoring:
     with engine.monitor.In(monitor_lib.Phase.EVALUATE):
       values = checkpoints.Fit(checkpoints.OpenFor(prefix, wanted), wanted, prefix, whole=False)
       provenance.CheckVocabularies(self._program.source.generator, provenance.Read(prefix), prefix)
-      engine.Write(values)
+      lasting = {name: x for name, x in values.items() if frozen.Holds(x)}
+      loaded = {name for name, x in lasting.items() if self._frozen.get(name) == x}
+      self._frozen = {name: lasting[name] for name in loaded}  # The write may break off.
+      engine.Write({name: x for name, x in values.items() if name not in loaded})
+      self._frozen = lasting
 
   def _CompareParams(self) -> None:
     """Warns, once, of a model other than the trainer's: it may fit the checkpoint all the same."""

@@ -26,6 +26,7 @@ from ciklo.executors.programs import training
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import claim as claim_lib
 from ciklo.executors.storage import events
+from ciklo.executors.storage import frozen
 from ciklo.executors.storage import logdir as logdir_lib
 from ciklo.executors.storage import saver
 
@@ -86,7 +87,9 @@ class _Training:
       self._logdir.train, int(self._p.save_max_to_keep), self._p.save_keep_checkpoint_every_n_hours
     )
     self._claim = claim
-    self._saver = saver.Saver(folder, driver.engine, self._monitor, self._BeforeSave)
+    home, mark = self._logdir.Folder(frozen.FOLDER), self._logdir.AllowFrozenWeights
+    self._frozen = frozen.Keeper(driver.engine, self._trainer.frozen, home, mark)
+    self._saver = saver.Saver(folder, self._frozen, self._monitor, self._BeforeSave, self._Tidy)
     self._Announce(context)
     resumed = self._saver.last_step = resume.Start(driver, folder)
     self._step = self._first_step = resumed or 0
@@ -109,7 +112,9 @@ class _Training:
     self._logdir.opening.ReportVocabulary()
     if resumed is not None:
       folder.Adopt(resumed)
+      self._frozen.Adopt(folder.Prefix(resumed))
     folder.ClearLeftovers()
+    self._Tidy()
     for name in (self._logdir.control, f'{self._logdir.train}/figures'):
       files.ClearTemporaries(name)
     # A run that only repeats its steps since the checkpoint would come to the same results.
@@ -120,7 +125,7 @@ class _Training:
     for one in self._recorders.values():
       one.DropOtherData()
       one.DropOtherWeights(self._step, one.program.Weights())
-    analysis = model_analysis.Table(self._trainer.task)
+    analysis = model_analysis.Table(self._trainer.task, self._trainer.trained)
     self._logdir.RecordParams(context.experiment, analysis, self._step)
     self._logdir.SetFinished(None)
     if self._step < self._max_steps or resumed is None:
@@ -231,7 +236,7 @@ class _Training:
   def _Record(
     self, one: recorder.Recorder, step: int, loop: training.Trained | None = None
   ) -> None:
-    values = one.Record(step, lambda: self._driver.engine.Store, loop.decoded if loop else None)
+    values = one.Record(step, lambda: self._frozen.Store, loop.decoded if loop else None)
     self._progress.Scored(one.program.name, step, values)
 
   def _Decide(self, has_news: bool) -> bool:
@@ -251,6 +256,9 @@ class _Training:
     for flush in [self._curves.Flush, *(one.Flush for one in self._recorders.values())]:
       with contextlib.suppress(errors.CikloError):  # The job's thread raises it, after this save.
         flush()
+
+  def _Tidy(self) -> None:
+    self._frozen.Tidy(frozen.CheckpointFolders(self._logdir.path))
 
   def _SaveAfterFailure(self) -> None:
     """Keeps the steps before a failure that left the state alone, such as one of the input."""
@@ -280,8 +288,10 @@ class _Training:
         log.warning('%s never runs, as %s is past train.max_steps.', name, field)
 
   def _Announce(self, context: context_lib.Context) -> None:
+    task = self._trainer.task
+    shares = model_analysis.Shares(task, self._trainer.trained)
     log.info(
-      f'{context.experiment.key}: {model_analysis.NumParameters(self._trainer.task):,} parameters, '
+      f'{context.experiment.key}: {model_analysis.NumParameters(task):,} parameters{shares}, '
       f'global batch {self._trainer.examples_per_step:,}, on {self._driver.engine.Describe()}.'
     )
     occupancy.Report(self._driver.engine, self._trainer)

@@ -72,7 +72,8 @@ class Verdict:
     kinds = variables.Kind.WEIGHT, variables.Kind.AVERAGED
     specs = map(variables.SpecOf, self._driver.trainer.task.variables)
     trained = [x.name for x in specs if step and x.kind in kinds and x.dtype.is_floating]
-    for name in engine.WithNan(trained):
+    still = set(self._driver.trainer.frozen)
+    for name in engine.WithNan([name for name in trained if name not in still]):
       raise errors.CikloError(f'{name} holds a NaN at step {step:,}. {_REMEDY}')
 
   def _Dropped(self, one: learner.Learner) -> float:

@@ -1,6 +1,6 @@
 """A job's variables and programs on some of PJRT's devices."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import contextlib
 import dataclasses
 import logging
@@ -139,8 +139,11 @@ class Engine:
   def Clear(self, per_replica: Sequence[tf.Variable]) -> None:
     self.state.Clear(per_replica)
 
-  def Store(self, stem: str) -> bundle_writing.Finish:
-    return self.state.Store(stem)
+  def Store(self, stem: str, without: Collection[str] = ()) -> bundle_writing.Finish:
+    return self.state.Store(stem, without)
+
+  def StoreNow(self, stem: str, names: Sequence[str]) -> list[str]:
+    return self.state.StoreNow(stem, names)
 
   def Session(self) -> host_session.HostSession:
     return self._session

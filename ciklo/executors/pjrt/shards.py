@@ -96,8 +96,11 @@ class Shards:
     own = self.Owned(jax.process_index(), names)
     return [name for name, box in own if np.isnan(self.Local(name, box)).any()]
 
-  def Store(self, stem: str, names: Sequence[str]) -> bundle_writing.Finish:
-    """Begins to write variables: this host's shards, and whole those that a file cannot slice."""
+  def Store(self, stem: str, names: Sequence[str], now: bool = False) -> bundle_writing.Finish:
+    """Begins to write variables: this host's shards, and whole those that a file cannot slice.
+
+    With `now`, none is copied to be written later.
+    """
     whole = [name for name in names if not bundles.CanSlice(self.arrays[name].dtype)]
     own = self.Owned(jax.process_index(), [name for name in names if name not in whole])
     pieces = [self._Piece(name, box, self.Local) for name, box in own]
@@ -105,7 +108,7 @@ class Shards:
       box = lazy.Whole(self.arrays[name].shape)
       pieces.append(self._Piece(name, box, lambda *request: self.Get([request])[0]))
     pieces.sort(key=lambda x: x.name)
-    return bundle_writing.Hold(f'{stem}.{jax.process_index()}', pieces)
+    return bundle_writing.Hold(f'{stem}.{jax.process_index()}', pieces, 0 if now else None)
 
   def _Piece(self, name: str, box: lazy.Box, read: Callable[..., Any]) -> bundle_writing.Piece:
     array = self.arrays[name]

@@ -1,6 +1,6 @@
 """The values of a job's variables, as arrays on a machine's devices."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 import dataclasses
 import logging
 from typing import Any, TypeVar
@@ -82,10 +82,15 @@ class State:
     self.Start()
     return self._shards.WithNan(names)
 
-  def Store(self, stem: str) -> bundle_writing.Finish:
+  def Store(self, stem: str, without: Collection[str] = ()) -> bundle_writing.Finish:
     """Has each host write its shards of the present values."""
     self.Start()
-    return self._shards.Store(stem, list(self._store.by_name))
+    return self._shards.Store(stem, sorted(self._store.by_name.keys() - set(without)))
+
+  def StoreNow(self, stem: str, names: Sequence[str]) -> list[str]:
+    """Has each host write its shards of some variables, and waits for all."""
+    self.Start()
+    return self._shards.Store(stem, names, now=True)()
 
   def Write(self, values: Mapping[str, Any]) -> None:
     """Sets variables."""

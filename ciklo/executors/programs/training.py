@@ -25,6 +25,7 @@ from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.training import bad_steps
 from ciklo.core.training import update
 from ciklo.executors.base import graph_ops
+from ciklo.executors.base import memory
 from ciklo.executors.base import monitor
 from ciklo.executors.engine import protocol
 from ciklo.executors.inputs import prefetch
@@ -43,6 +44,8 @@ Phase = monitor.Phase
 
 INPUT_POSITION = 'input_position'
 _MOST_PARTS = 16
+# To save less than this is not worth checkpoints that need a second file.
+_LEAST_UNTRAINED_BYTES = 1 << 20
 
 
 @dataclasses.dataclass
@@ -109,14 +112,34 @@ class TrainProgram(base.Program):
     segment = protocol.Segment(self.step, self.capacity, parts=self._parts)
     return self._engine.Plan(self.name, [segment])
 
+  @property
+  def trained(self) -> list[tf.Variable]:
+    """The weights that some learner trains."""
+    return [weight for own in self.update.weights for weight in own]
+
+  @functools.cached_property
+  def frozen(self) -> list[str]:
+    """The names of the weights that a run stores once.
+
+    Those that the learners merely leave out count if nothing else can change them.
+    """
+    changing = {v.ref() for v in (*self.trained, *self.step.writes)}
+    still = [v for v in self.task.trainable_variables if v.ref() not in changing]
+    if self._Watched() or sum(map(memory.Bytes, still)) < _LEAST_UNTRAINED_BYTES:
+      still = list(filter(variables.IsFrozen, still))
+    return [variables.SpecOf(v).name for v in still]
+
+  def _Watched(self) -> bool:
+    """Whether the task gets each call's results, and with them a session."""
+    return base_layer.Overrides(type(self.task), base_model.BaseTask, 'ProcessFPropResults')
+
   @functools.cached_property
   def _parts(self) -> loop_lib.Parts | None:
     """Lets a call of tiny steps span several summary intervals, if none needs its own state."""
     interval = self._summary_interval
     number = min(self._Fitting(int(self.params.steps_per_loop)) // interval, _MOST_PARTS)
-    watched = base_layer.Overrides(type(self.task), base_model.BaseTask, 'ProcessFPropResults')
     counts = any(variables.SpecOf(v).kind is variables.Kind.SUMMED for v in self.step.writes)
-    if number < 2 or watched or counts or self.decoder or not costs.IsTiny(self.step):
+    if number < 2 or self._Watched() or counts or self.decoder or not costs.IsTiny(self.step):
       return None
     return loop_lib.Parts(number, interval)
 

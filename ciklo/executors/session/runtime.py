@@ -1,6 +1,6 @@
 """The session engine: a job's graph, variables and session on one device."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import contextlib
 import dataclasses
 from typing import Any, TypeAlias
@@ -107,7 +107,7 @@ class Runtime:
     return self.state.Read(names)
 
   def View(self, names: Sequence[str]) -> dict[str, Any]:
-    return self.state.Read(names)
+    return self.state.View(names)
 
   def WithNan(self, names: Sequence[str]) -> list[str]:
     return [name for name in names if np.isnan(self.state.Read([name])[name]).any()]
@@ -118,8 +118,11 @@ class Runtime:
   def Clear(self, per_replica: Sequence[tf.Variable]) -> None:
     self.state.Clear(per_replica)
 
-  def Store(self, stem: str) -> bundle_writing.Finish:
-    return self.state.Store(stem)
+  def Store(self, stem: str, without: Collection[str] = ()) -> bundle_writing.Finish:
+    return self.state.Store(stem, without)
+
+  def StoreNow(self, stem: str, names: Sequence[str]) -> list[str]:
+    return self.state.StoreNow(stem, names)
 
   def Profiling(self, folder: str) -> contextlib.AbstractContextManager[None]:
     return sessions.Profiling(folder)

@@ -1,12 +1,15 @@
 """The values of a job's variables: starting, reading, replacing and snapshotting them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import dataclasses
+import functools
 import logging
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
+from ciklo.core.state import lazy
 from ciklo.core.state import variables
 from ciklo.executors.base import bundle_writing
 from ciklo.executors.engine import protocol
@@ -87,6 +90,25 @@ class State:
       values.update(self._Fetch({name: self._Parts(by_name[name]) for name in group}))
     return values
 
+  def View(self, names: Sequence[str]) -> dict[str, Any]:
+    """Is `Read`, but lazy for more than one group. Read in their order, each is fetched once."""
+    groups = list(map(tuple, self._Groups(names)))
+    if len(groups) < 2 or any(variables.IsPerReplica(self._store.by_name[x]) for x in names):
+      return self.Read(names)
+    held: Values = {}
+
+    def Fetch(group: Sequence[str], name: str) -> np.ndarray:
+      if name not in held:
+        held.clear()
+        held.update(self.Read(group))
+      return held[name]
+
+    return {
+      name: _View(self._store.by_name[name], functools.partial(Fetch, group, name))
+      for group in groups
+      for name in group
+    }
+
   def Write(self, values: Mapping[str, Any]) -> None:
     """Sets variables, on all replicas."""
     pieces = {name: self._Split(self._store.by_name[name], x) for name, x in values.items()}
@@ -109,14 +131,14 @@ class State:
     """Puts all replicas' copies of some variables back to zero, ahead of the next call."""
     self._started -= {(v.ref(), device) for v in per_replica for device in self._replica_devices}
 
-  def Snapshot(self) -> Callable[[], Values]:
+  def Snapshot(self, *without: str) -> Callable[[], Values]:
     """Holds the present values, and returns a function with which any thread collects them, once.
 
     On a CPU this copies nothing: a step gives its variables new buffers, and the snapshot keeps the
     old ones. Take the next snapshot only after collecting this one.
     """
     self.Start()
-    names = list(self._store.by_name)
+    names = self._AllBut(without)
     with self._store.graph.as_default(), tf.device(self._host):
       for name in names:
         if name not in self._shadows:
@@ -136,10 +158,19 @@ class State:
 
     return Collect
 
-  def Store(self, stem: str) -> bundle_writing.Finish:
+  def Store(self, stem: str, without: Collection[str] = ()) -> bundle_writing.Finish:
     """Returns what writes the present values. While a snapshot waits, they are read at once."""
-    collect = [self.Read()].pop if self._holds_snapshot else self.Snapshot()
+    waits = self._holds_snapshot
+    collect = [self.Read(self._AllBut(without))].pop if waits else self.Snapshot(*without)
     return lambda: bundle_writing.Write(f'{stem}.0', collect())
+
+  def StoreNow(self, stem: str, names: Sequence[str]) -> list[str]:
+    """Writes some variables, a group at a time."""
+    return bundle_writing.Write(f'{stem}.0', self.View(sorted(names)))
+
+  def _AllBut(self, names: Collection[str]) -> list[str]:
+    left_out = set(names)
+    return [name for name in self._store.by_name if name not in left_out]
 
   def _Copy(self, variable: tf.Variable, device: str) -> tf.Variable:
     key = variable.ref(), device
@@ -184,6 +215,19 @@ class State:
         group, size = [], 0
     if group:
       yield group
+
+
+@dataclasses.dataclass
+class _View(lazy.Array):
+  variable: tf.Variable
+  fetch: Callable[[], np.ndarray]
+
+  def __post_init__(self) -> None:
+    self.shape = tuple(self.variable.shape)
+    self.dtype = np.dtype(self.variable.dtype.as_numpy_dtype)
+
+  def Read(self, box: lazy.Box) -> np.ndarray:
+    return lazy.Read(self.fetch(), box)
 
 
 def _Shadow(name: str, variable: tf.Variable) -> tuple[tf.Operation, tf.Tensor, tf.Operation]:

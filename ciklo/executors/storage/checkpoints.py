@@ -24,6 +24,7 @@ from ciklo.executors.base import bundles
 from ciklo.executors.base import graph_ops
 from ciklo.executors.storage import forms
 from ciklo.executors.storage import from_lingvo
+from ciklo.executors.storage import frozen
 
 Values = dict[str, np.ndarray]
 # Scalars that say what the weights were trained with. One that a checkpoint lacks is unknown.
@@ -48,6 +49,16 @@ def CheckPath(path: str) -> None:
 
 def Open(prefix: str) -> dict[str, Any]:
   """Is `Read` for lazy values, which are read and checked when they are needed."""
+  own = bundles.Open(prefix)
+  if own.pop(frozen.REFERENCE, None) and (shared := frozen.Of(prefix)):
+    return bundles.Open(shared) | own
+  return own
+
+
+def OpenToCopy(prefix: str, logdir: str) -> dict[str, Any]:
+  """Is `Open` for a copy in `logdir`, which gets the frozen weights. The values only name those."""
+  if shared := frozen.Of(prefix):
+    frozen.Copy(shared, logdir)
   return bundles.Open(prefix)
 
 
@@ -57,7 +68,7 @@ def Shapes(prefix: str) -> dict[str, list[int]]:
 
 
 def Read(prefix: str, names: Collection[str] | None = None) -> Values:
-  """Returns a checkpoint's variables, or those among `names`, after checking their checksums."""
+  """Returns a checkpoint's variables, frozen ones too, or those among `names`, all checked."""
   return Loaded({k: x for k, x in Open(prefix).items() if names is None or k in names})
 
 

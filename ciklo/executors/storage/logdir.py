@@ -21,6 +21,8 @@ from ciklo.executors.storage import opening
 log = logging.getLogger('ciklo')
 
 FORMAT_VERSION = 1
+# That of a run whose checkpoints leave out frozen weights. Others stay open to earlier releases.
+FROZEN_FORMAT_VERSION = 2
 # For `ShortDiff`: the params that say what a checkpoint's weights mean.
 MODEL_KEYS = r'task\.(?!train\.(?!ema_|lora\.)|eval\.)'
 _DIFF_LINES = 20
@@ -55,10 +57,10 @@ class LogDir:
       version = (files.ReadIfPresent(self._format) or str(FORMAT_VERSION)).strip()
     except tf.errors.OpError as error:
       raise errors.UserError(f'cannot use the log directory {path}: {error.message}') from None
-    if version != str(FORMAT_VERSION):
+    if version not in (str(FORMAT_VERSION), str(FROZEN_FORMAT_VERSION)):
       raise errors.UserError(
-        f'{path} has format version {errors.Excerpt(version)}, and this Ciklo reads version '
-        f'{FORMAT_VERSION}. Nothing was changed; upgrade Ciklo to use it.'
+        f'{path} has format version {errors.Excerpt(version)}, and this Ciklo reads up to version '
+        f'{FROZEN_FORMAT_VERSION}. Nothing was changed; upgrade Ciklo to use it.'
       )
     self.opening = opening.Opening(self.path)
 
@@ -84,6 +86,10 @@ class LogDir:
   def FollowPretrained(self, experiment: experiment_lib.Experiment) -> None:
     """Fills in the sizes of pretrained models: those that the run has kept, once it has trained."""
     experiment.FollowRun(self.path, trained=bool(checkpoints.Folder(self.train).Steps()))
+
+  def AllowFrozenWeights(self) -> None:
+    """States the format in which a checkpoint may leave them out."""
+    files.Publish(self._format, f'{FROZEN_FORMAT_VERSION}\n')
 
   def StoredParams(self) -> str | None:
     """Returns the text of the params that training last ran with."""

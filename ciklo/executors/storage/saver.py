@@ -23,9 +23,10 @@ class Saver:
     state: protocol.Snapshots,
     monitor: monitor_lib.Monitor,
     before_writing: Callable[[], None],
+    after_writing: Callable[[], None] = lambda: None,
   ) -> None:
     self._folder, self._state, self._monitor = folder, state, monitor
-    self._before_writing = before_writing
+    self._before_writing, self._after_writing = before_writing, after_writing
     self._thread: threading.Thread | None = None
     self._error: BaseException | None = None
     self.last_step: int | None = None
@@ -64,5 +65,6 @@ class Saver:
     try:
       self._before_writing()
       finish()
+      self._after_writing()
     except BaseException as error:
       self._error = error

@@ -258,6 +258,8 @@ def _Commit(context: step_context.StepContext) -> dict[Any, tf.Tensor]:
   writes, increments = context.Recorded(Effect.WRITE), context.Recorded(Effect.INCREMENT)
   for ref in writes:
     spec = variables.SpecOf(ref.deref())
+    if spec.frozen:
+      raise errors.UserError(f'a step cannot set {spec.name}, which is frozen.')
     if spec.kind in (variables.Kind.SUMMED, variables.Kind.HOST):
       raise errors.UserError(
         f'a step cannot set {spec.name}, which is of the kind {spec.kind.name}.'

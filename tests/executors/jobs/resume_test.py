@@ -246,7 +246,7 @@ def test_bad_numbers_in_a_row_keep_the_last_good_checkpoint(cli):
 
 
 def test_a_newer_format_is_refused_untouched(cli, half):
-  (half / 'control/format_version.txt').write_text('2\n')
+  (half / 'control/format_version.txt').write_text('3\n')
   before = Files(half)
   for job in ('executor', 'decoder_dev'):
     runs.AssertOneMessage(cli.Train(NOISY, f'--job={job}', status=2), 'format version')

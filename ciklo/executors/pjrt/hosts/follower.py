@@ -99,7 +99,7 @@ class _Follower:
   def _Nan(self, _: Any, names: Sequence[str]) -> None:
     self._party.Tell(link_lib.Message('done', {'names': self._machine.shards.WithNan(names)}))
 
-  def _Store(self, _: Any, names: Sequence[str], stem: str) -> None:
+  def _Store(self, _: Any, names: Sequence[str], stem: str, now: bool) -> None:
     def Answer(**fields: Any) -> None:
       self._party.Tell(link_lib.Message(f'{party_lib.STORED} {stem}', fields))
 
@@ -113,7 +113,7 @@ class _Follower:
         )
 
     with Reporting(), self._monitor.In(Phase.SAVE):
-      finish = self._machine.shards.Store(stem, names)
+      finish = self._machine.shards.Store(stem, names, now)
       write = Reporting()(lambda: Answer(parts=finish()))
       threading.Thread(target=write, name='saver', daemon=True).start()
 

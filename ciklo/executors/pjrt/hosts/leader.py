@@ -95,9 +95,9 @@ class LeadingShards(shards.Shards):
     found = super().WithNan(names)
     return found + [name for link in asked for name in self._Answer(link).fields['names']]
 
-  def Store(self, stem: str, names: Sequence[str]) -> bundle_writing.Finish:
+  def Store(self, stem: str, names: Sequence[str], now: bool = False) -> bundle_writing.Finish:
     sliced = [name for name in names if bundles.CanSlice(self.arrays[name].dtype)]
-    asked, finish = self._Ask('store', sliced, stem=stem), super().Store(stem, names)
+    asked, finish = self._Ask('store', sliced, stem=stem, now=now), super().Store(stem, names, now)
 
     def Finish() -> list[str]:
       parts = finish()
