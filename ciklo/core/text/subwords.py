@@ -43,6 +43,12 @@ class SentencePieceTokenizer(tokenizer.BaseTokenizer):
   def Decode(self, ids: Iterable[int]) -> str:
     return self._processor.decode([int(i) for i in ids if i < len(self._processor)])
 
+  def TokenBytes(self) -> list[bytes]:
+    model, result = self._processor, super().TokenBytes()
+    for i in filter(model.is_byte, range(len(model))):
+      result[i] = bytes.fromhex(model.id_to_piece(i)[3:5])
+    return result
+
   def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
     return sentencepiece_ops.Graph(self._processor).Encode(texts)
 

@@ -23,11 +23,13 @@ class BaseTokenizer(base_layer.BaseLayer):
 
   Attributes:
     vocabulary: the content of its file, once prepared.
+    companions: the content of those of its `COMPANIONS` that it has.
     kept_in: the folder of the log directory that holds it, if any.
     is_new: whether this tokenizer has put it there.
   """
 
   FILE = ''  # The vocabulary's name in the log directory, if there is one.
+  COMPANIONS: Sequence[str] = ()  # The names of other files that may be kept beside it.
   KEEPS_LINE_ENDS = False  # Whether a line feed survives encoding.
   _ENDS_WHEN_CUT = False  # Whether a text that is too long loses a token rather than its end.
 
@@ -53,6 +55,7 @@ class BaseTokenizer(base_layer.BaseLayer):
       for name in ('unk', 'sos', 'eos')
     )
     self.vocabulary, self.kept_in, self.is_new = b'', '', False
+    self.companions: dict[str, bytes] = {}
 
   def Encode(self, texts: Sequence[str]) -> list[Any]:
     """Returns the ids of each text, without start or end."""
@@ -71,6 +74,29 @@ class BaseTokenizer(base_layer.BaseLayer):
     rows = tf.RaggedTensor.from_tensor(ids, lengths)
     silent = tf.equal(rows.values, self.sos_id) | tf.equal(rows.values, self.eos_id)
     return self._Spell(string_ops.Keep(rows, ~silent))
+
+  def WhyNotInGraph(self) -> str | None:
+    """Returns None if it encodes and decodes in a graph as on the host, and else the reason."""
+    try:
+      with tf.Graph().as_default():
+        _, labels, _ = self.StringsToIds(tf.constant(['']), 2)
+        self.DecodeInGraph(labels, tf.constant([0]))
+    except (errors.UserError, NotImplementedError) as error:
+      return str(error)
+    return None
+
+  def TokenBytes(self) -> list[bytes]:
+    """Returns the bytes that each id below `vocab_size` adds to a text that has begun."""
+    ids = range(self.vocab_size)
+    word = next((i for i in ids if i != self.unk_id and self.Decode([i]).isalnum()), self.eos_id)
+    start, twice = self.Decode([word]), self.Decode([word, word])
+
+    def Added(i: int) -> str:
+      if own := self.Decode([word, i]).removeprefix(start):
+        return own
+      return ' ' * (self.Decode([word, i, word]) != twice)  # A space is left out at the end.
+
+    return [Added(i).encode() for i in ids]
 
   def StringsToIds(
     self, strs: Any, max_length: int, external_append_eos: bool | None = None, languages: Any = None
@@ -129,6 +155,8 @@ class BaseTokenizer(base_layer.BaseLayer):
     stored = logdir and files.ReadIfPresent(settings)
     if stored:
       self.vocabulary = files.ReadBytes(path, _MAX_BYTES)
+      kept = [name for name in self.COMPANIONS if tf.io.gfile.exists(f'{folder}/{name}')]
+      self.companions = {name: files.ReadBytes(f'{folder}/{name}', _MAX_BYTES) for name in kept}
       # The file that was given may be gone by now, or on another machine.
       replaced = given and tf.io.gfile.exists(given) and self._Read(given) != self.vocabulary
       if stored.strip() != own or replaced:
@@ -138,6 +166,7 @@ class BaseTokenizer(base_layer.BaseLayer):
         )
     else:
       self.vocabulary = self._Read(given) if given else self._Learn(texts())
+      self.companions = self._ReadCompanions()
     origin = given if given and not stored else path
     if (size := self._Load(self.vocabulary, origin)) > self.vocab_size:
       self.check.Fail('vocab_size', f'at least the {size:,} entries of {origin}')
@@ -145,6 +174,11 @@ class BaseTokenizer(base_layer.BaseLayer):
     if self.is_new:
       # Jobs that do this at the same time write the same bytes.
       files.Publish(path, self.vocabulary)
+      for name in self.COMPANIONS:
+        if name in self.companions:
+          files.Publish(f'{folder}/{name}', self.companions[name])
+        else:
+          files.Remove(f'{folder}/{name}')
       files.Publish(settings, own + '\n')
 
   def _Settings(self) -> dict[str, Any]:
@@ -171,6 +205,10 @@ class BaseTokenizer(base_layer.BaseLayer):
   def _Learn(self, texts: Iterable[str]) -> bytes:
     """Returns a vocabulary file, which depends on `texts` and the params alone."""
     raise NotImplementedError(f'{type(self).__name__} cannot learn a vocabulary.')
+
+  def _ReadCompanions(self) -> dict[str, bytes]:
+    """Returns the `companions` of a new vocabulary."""
+    return {}
 
   def _Load(self, data: bytes, path: str) -> int:
     """Takes a vocabulary file, and returns its number of entries."""
