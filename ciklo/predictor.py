@@ -15,6 +15,7 @@ from ciklo import model_registry
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.text import notices
+from ciklo.executors.export import hub_writer
 from ciklo.executors.export import subgraphs
 from ciklo.executors.export import writer
 from ciklo.executors.storage import checkpoints
@@ -22,23 +23,27 @@ from ciklo.executors.storage import checkpoints
 log = logging.getLogger('ciklo')
 
 ExportOptions = writer.Options
+SafetensorsOptions = hub_writer.Options
 
 
 def Export(
   logdir: str,
   out: str,
   step: int | str | None = None,
-  options: ExportOptions | None = None,
+  options: ExportOptions | SafetensorsOptions | None = None,
   model: str = '',
   overrides: str = '',
 ) -> dict[str, Any]:
   """Writes a SavedModel of a run's newest checkpoint, of a `step`, or of 'best'.
 
   `model` and `overrides` are as for `model_registry.GetExperimentOfRun`. Returns the manifest.
+  With `SafetensorsOptions` it writes a folder for `transformers`, and returns what that holds.
   """
   logdir, out = (os.path.expanduser(path).rstrip('/') for path in (logdir, out))
   prefix = checkpoints.OfRun(logdir, step)
   experiment = model_registry.GetExperimentOfRun(logdir, model, overrides)
+  if isinstance(options, SafetensorsOptions):
+    return hub_writer.Export(experiment, logdir, prefix, out, options)
   return writer.Export(experiment, logdir, prefix, out, options or ExportOptions())
 
 
@@ -62,6 +67,8 @@ class Predictor:
   ) -> None:
     path = os.path.expanduser(path)
     if not tf.io.gfile.exists(f'{path}/saved_model.pb'):
+      if any(name.endswith('.safetensors') for name in files.List(path)):
+        raise errors.UserError(f'{path} holds safetensors; a SavedModel or a run is needed.')
       with tempfile.TemporaryDirectory() as folder:
         Export(path, folder, step, None, model, overrides)
         self._loaded = _Load(folder)

@@ -18,6 +18,14 @@ def Add(add_tool: Any) -> None:
   export.add_argument('--logdir', required=True, metavar='DIR', help='the run')
   export.add_argument('--out', required=True, help='a new folder')
   export.add_argument(
+    '--format',
+    choices=['saved_model', 'safetensors'],
+    default='saved_model',
+    help='for TensorFlow, by default, or for `transformers`',
+  )
+  export.add_argument('--adapters', action='store_true', help='write them alone, for `peft`')
+  export.add_argument('--layer', default='', metavar='NAME', help='write one pretrained layer')
+  export.add_argument(
     '--ema',
     action=argparse.BooleanOptionalAction,
     help='take the moving averages; by default if any',
@@ -70,15 +78,26 @@ def _Positive(text: str) -> int:
 
 
 def _Export(args: argparse.Namespace) -> None:
-  """Writes a run's model as a SavedModel."""
+  """Writes a run's model as a SavedModel, or as safetensors for `transformers`."""
   from ciklo import predictor
 
-  options = predictor.ExportOptions(args.ema, args.freeze, args.guarantee_const, args.bfloat16)
+  options: Any
+  if args.format == 'safetensors':
+    options = predictor.SafetensorsOptions(args.ema, bool(args.bfloat16), args.adapters, args.layer)
+    other, flags = 'saved_model', ['freeze', 'guarantee_const']
+  else:
+    options = predictor.ExportOptions(args.ema, args.freeze, args.guarantee_const, args.bfloat16)
+    other, flags = 'safetensors', ['adapters', 'layer']
+  for flag in filter(vars(args).get, flags):
+    raise errors.UserError(f'--{flag} is for --format={other}.')
   overrides = '\n'.join(args.model_params_override)
   about = predictor.Export(args.logdir, args.out, args.step, options, args.model, overrides)
   averaged = ', with its moving averages' * about['ema']
   print(f'Wrote {args.out}: {about["model"]} at step {about["step"]:,}{averaged}.')
-  for name, sides in about['signatures'].items():
+  if args.format == 'safetensors':
+    merged = ', adapters merged' * (about['adapters'] and not args.adapters)
+    print(f'  {about["dtype"]}{merged}: {", ".join(about["files"])}')
+  for name, sides in about.get('signatures', {}).items():
     print(f'  {name}: {", ".join(sides["inputs"])} -> {", ".join(sides["outputs"])}')
 
 

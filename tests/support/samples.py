@@ -12,7 +12,7 @@ from ciklo.tasks.mesh import surfaces
 from ciklo.tasks.mesh import topology
 from tests.support import vectors
 
-[BERT] = vectors.Load('bert')
+[BERT], [GPT2] = vectors.Load('bert'), vectors.Load('gpt2')
 _SHORT = 'input.source_max_length : 14; input.target_max_length : 8; input.batch_size : 8'
 TINY_SUMMARIZERS = {
   'Transformer': f'{_SHORT}; task.model.model_dim : 16; task.model.hidden_dim : 16; '
@@ -106,3 +106,19 @@ def BytePairConfig():
     'decoder': level,
     'model': {'type': 'BPE', 'vocab': {x: i for i, x in enumerate(entries)}, 'merges': pairs},
   }
+
+
+def WriteGpt2(folder, dtype=np.float32):
+  """Writes a tiny random GPT-2 and a text, and returns the overrides for it, without its sizes."""
+  safetensors = pytest.importorskip('safetensors.numpy', reason='needs the extra `hub`')
+  tokenizers = pytest.importorskip('tokenizers', reason='needs the extra `hub`')
+  folder.mkdir(exist_ok=True)
+  (folder / 'config.json').write_text(json.dumps(GPT2['config']))
+  weights = {name: np.array(x, dtype) for name, x in GPT2['weights'].items()}
+  safetensors.save_file(weights, folder / 'model.safetensors')
+  ids = {letter: i for i, letter in enumerate('abcdefghijk')}
+  tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, []))
+  tokenizer.decoder = tokenizers.decoders.Fuse()
+  tokenizer.save(str(folder / 'tokenizer.json'))
+  (folder / 'input.txt').write_text('abcdefg' * 200)
+  return f"task.pretrained : '{folder}'; input.sequence_length : 8; task.search.max_length : 12"

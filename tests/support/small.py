@@ -1,15 +1,12 @@
 """Every registered experiment at a small size, with data that is made up."""
 
-import json
 
-import numpy as np
 import pytest
 
 from ciklo import model_registry
 from tests.support import images
 from tests.support import samples
 from tests.support import texts
-from tests.support import vectors
 
 _LM = f'{texts.TINY_LM}; task.search.max_length : 12; input.prompt_length : 3'
 _LARGE = (
@@ -57,18 +54,7 @@ def _Labelled(folder):
 
 
 def _Gpt2(folder):
-  safetensors = pytest.importorskip('safetensors.numpy', reason='needs the extra `hub`')
-  tokenizers = pytest.importorskip('tokenizers', reason='needs the extra `hub`')
-  [case], letters = vectors.Load('gpt2'), 'abcdefghijk'
-  (folder / 'config.json').write_text(json.dumps(case['config']))
-  weights = {name: np.array(x, np.float32) for name, x in case['weights'].items()}
-  safetensors.save_file(weights, folder / 'model.safetensors')
-  tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(letters)}, []))
-  tokenizer.decoder = tokenizers.decoders.Fuse()
-  tokenizer.save(str(folder / 'tokenizer.json'))
-  (folder / 'input.txt').write_text('abcdefg' * 200)
-  own = f"task.pretrained : '{folder}'; input.sequence_length : 8; task.search.max_length : 12; "
-  own += 'input.prompt_length : 3; '
+  own = f'{samples.WriteGpt2(folder)}; input.prompt_length : 3; '
   smaller = 'task.body.model_dim : 12; task.body.hidden_dim : 1; task.body.num_layers : 1'
   task = model_registry.GetExperiment('lm.gpt2.DistilGpt2', own + smaller).Task('Dev').Instantiate()
   with pytest.raises(Exception, match='needs the overrides') as caught:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ciklo.core.base import errors
+from ciklo.core.base import files
 from ciklo.core.base import mesh as mesh_lib
 from ciklo.core.config import hyperparams
 from ciklo.core.config import literals
@@ -128,6 +129,8 @@ class Experiment:
     """Is `FollowPretrained` for a run. One that has `trained` goes by what it has kept."""
     layers = pretrained.Layers(self.task)
     kept = pretrained.Kept(logdir) if layers else {}
+    if layers and trained and not (kept or files.ReadIfPresent(f'{logdir}/control/params.txt')):
+      return self.FollowPretrained(required=False)  # Checkpoints alone, as a `Driver` saves them.
     for path, layer in layers.items():
       self._SetOrigin(path, layer, pretrained.Choose(path, layer, kept.get(path), trained))
     return self.FollowPretrained()

@@ -1,11 +1,13 @@
 """A pretrained model's safetensors, and the variables that they go to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+import contextlib
 import itertools
 import json
 import math
 import operator
 import re
+import tempfile
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from ciklo.core.state import variables
 from ciklo.core.text import hub_files
 
 WEIGHTS, INDEX = 'model.safetensors', 'model.safetensors.index.json'
-_MAX_WEIGHT_BYTES = 16 << 30
+_CHUNK_BYTES = 1 << 24
 
 
 def ReadWeights(model: str) -> dict[str, np.ndarray]:
@@ -39,16 +41,13 @@ def ReadWeights(model: str) -> dict[str, np.ndarray]:
 
 
 def _ReadArrays(path: str) -> dict[str, np.ndarray]:
-  """A local file is mapped, so that only what is used is read."""
+  """The file is mapped, so that only what is used is read, and no size is too large."""
   safetensors, half = hub_files.Import('safetensors'), tf.bfloat16.as_numpy_dtype
   dtypes = {'F64': np.float64, 'F32': np.float32, 'F16': np.float16, 'BF16': half}
   try:
-    if files.IsLocal(path):
-      safetensors.safe_open(path, 'numpy')  # It checks the header against the file.
-      data = np.asarray(np.memmap(path, np.uint8, 'c'))
-    else:
-      safetensors.deserialize(content := files.ReadBytes(path, _MAX_WEIGHT_BYTES))
-      data = np.frombuffer(content, np.uint8)
+    with _OnDisk(path) as local:
+      safetensors.safe_open(local, 'numpy')  # It checks the header against the file.
+      data = np.asarray(np.memmap(local, np.uint8, 'r'))
   except (safetensors.SafetensorError, OSError) as error:
     raise errors.UserError(f'{path} is no whole safetensors file: {error}.') from None
   start = 8 + int.from_bytes(data[:8].tobytes(), 'little')
@@ -57,6 +56,19 @@ def _ReadArrays(path: str) -> dict[str, np.ndarray]:
     for name, x in json.loads(data[8:start].tobytes()).items()
     if name != '__metadata__' and x['dtype'] in dtypes
   }
+
+
+@contextlib.contextmanager
+def _OnDisk(path: str) -> Iterator[str]:
+  """Yields a local path. A remote file's copy takes room for as long as it is mapped."""
+  if files.IsLocal(path):
+    yield path
+    return
+  with files.Open(path) as (_, file), tempfile.TemporaryDirectory() as folder:
+    with files.Publishing(f'{folder}/{WEIGHTS}') as write:
+      while chunk := file.read(_CHUNK_BYTES):
+        write(chunk)
+    yield f'{folder}/{WEIGHTS}'
 
 
 class Dealer:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 import functools
 import itertools
+import json
 import re
 from typing import Any, NamedTuple
 
@@ -251,6 +252,14 @@ class BertTokenizer(SpanTokenizer):
     )
     surfaces = tf.strings.substr(owners + ' ', starts - first_of_text, ends - starts, 'UTF8_CHAR')
     return Tokens(ids, ids.with_values(surfaces), ids.with_values(tf.equal(starts, before)))
+
+  def Files(self) -> dict[str, bytes]:
+    """Returns the files from which `transformers` loads this tokenizer, by name."""
+    config = {'tokenizer_class': 'BertTokenizer', **self._folding._asdict()}
+    return {
+      self.FILE: ''.join(f'{entry}\n' for entry in self._entries).encode(),
+      hub.TOKENIZER_CONFIG: json.dumps(config, indent=2).encode(),
+    }
 
   def _Learn(self, texts: Iterable[str]) -> bytes:
     model = self.params.pretrained

@@ -16,10 +16,10 @@ from ciklo.core.base import files
 from ciklo.core.state import variables
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.text import tokenizer
-from ciklo.core.training import averaging
 from ciklo.executors.base import failed_writes
 from ciklo.executors.export import folders
 from ciklo.executors.export import subgraphs
+from ciklo.executors.export import weights
 from ciklo.executors.session import sessions
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import provenance
@@ -87,14 +87,8 @@ def _SignatureName(subgraph: str) -> str:
 
 
 def _Values(model: Mapping[str, tf.Variable], prefix: str, ema: bool) -> checkpoints.Values:
-  stored = checkpoints.Loaded(checkpoints.OpenFor(prefix, model))
-  averages = {name: stored[key] for name in model if (key := name + averaging.SUFFIX) in stored}
-  if ema and not averages:
-    raise errors.UserError(f'{prefix} holds no moving averages; they need train.ema_decay.')
-  values = checkpoints.Fit(stored | (averages if ema else {}), model, prefix, whole=False)
-  for name, value in values.items():
-    if model[name].dtype.is_floating and not np.isfinite(value).all():
-      raise errors.UserError(f'{name} in {prefix} holds a NaN or an infinity.')
+  stored = weights.Open(model, prefix, ema)
+  values = {name: weights.Read(x, name, prefix) for name, x in stored.items()}
   return {
     name: values.get(name, np.zeros(v.shape, v.dtype.as_numpy_dtype)) for name, v in model.items()
   }

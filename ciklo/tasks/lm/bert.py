@@ -47,6 +47,8 @@ class Bert(base_layer.BaseLayer):
   """The encoder. Its sizes are params, which are filled in from the model's `config.json`."""
 
   WEIGHTS_PREFIX = 'bert.'
+  # What an export's `config.json` says, whatever the first one did.
+  HUB_CONFIG: Mapping[str, Any] = {'model_type': 'bert', 'architectures': ['BertModel']}
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

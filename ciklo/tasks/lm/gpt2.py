@@ -34,6 +34,8 @@ class Gpt2(language_model.LanguageModel):
   """The sizes are params, which are filled in from the model's `config.json`."""
 
   WEIGHTS_PREFIX = 'transformer.'
+  # What an export's `config.json` says, whatever the first one did.
+  HUB_CONFIG: Mapping[str, Any] = {'model_type': 'gpt2', 'architectures': ['GPT2LMHeadModel']}
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

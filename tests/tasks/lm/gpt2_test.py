@@ -11,9 +11,9 @@ from ciklo.core import cluster_factory
 from ciklo.core import errors
 from ciklo.core.nested_map import NestedMap
 from tests.support import runs
+from tests.support import samples
 from tests.support import vectors
 
-tokenizers = pytest.importorskip('tokenizers', reason='needs the extra `hub`')
 safetensors = pytest.importorskip('safetensors.numpy', reason='needs the extra `hub`')
 [CASE], KEY, LETTERS = vectors.Load('gpt2'), 'lm.gpt2.DistilGpt2', 'abcdefghijk'
 
@@ -25,13 +25,7 @@ def Text(ids):
 @pytest.fixture
 def overrides(tmp_path):
   """Writes the model, and returns the overrides that its error message asks for."""
-  (tmp_path / 'config.json').write_text(json.dumps(CASE['config']))
-  weights = {name: np.array(x, np.float32) for name, x in CASE['weights'].items()}
-  safetensors.save_file(weights, tmp_path / 'model.safetensors')
-  tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(LETTERS)}, []))
-  tokenizer.decoder = tokenizers.decoders.Fuse()
-  tokenizer.save(str(tmp_path / 'tokenizer.json'))
-  own = f"task.pretrained : '{tmp_path}'; input.sequence_length : 8; task.search.max_length : 12; "
+  own = f'{samples.WriteGpt2(tmp_path)}; '
   smaller = 'task.body.model_dim : 12; task.body.hidden_dim : 1; task.body.num_layers : 1'
   with pytest.raises(errors.UserError, match='needs the overrides') as caught:
     Task(own + smaller).PretrainedValues()
