@@ -25,7 +25,8 @@ _CASES = {
 }
 
 
-def _Write(folder: pathlib.Path, megabytes: int) -> None:
+def Write(folder: pathlib.Path, megabytes: int) -> None:
+  """Writes made-up parallel text."""
   rng = np.random.RandomState(0)
   letters = list('abcdefghijklmnopqrstuvwxyz')
   words = np.array(
@@ -59,7 +60,7 @@ def Main() -> None:
   parser.add_argument('megabytes', nargs='*', type=int, default=[1, 100, 1000])
   for megabytes in parser.parse_args().megabytes:
     with tempfile.TemporaryDirectory() as name:
-      _Write(pathlib.Path(name), megabytes)
+      Write(pathlib.Path(name), megabytes)
       for key, overrides in _CASES.items():
         flags = [f'--model={key}', f'--data_dir={name}', f'--logdir={name}/{key}', '--job=trainer']
         flags.append(f'--model_params_override={overrides}; train.max_steps : ')

@@ -97,7 +97,15 @@ def _MakeParser() -> _Parser:
   )
   preflight.add_argument('--executor_train_steps_per_loop', type=int, metavar='N')
   preflight.add_argument('--json', action='store_true', help='print JSON, a line an experiment')
-  for tool in (params, analyze, preflight):
+  tokenize = AddTool(_Tokenize)
+  tokenize.add_argument('--model', required=True, metavar='KEY', help='the experiment')
+  tokenize.add_argument(
+    '--corpus_dir', default='', metavar='DIR', help='by default input.corpus_dir'
+  )
+  tokenize.add_argument(
+    '--dataset', action='append', default=[], metavar='NAME', help="by default the schedule's"
+  )
+  for tool in (params, analyze, preflight, tokenize):
     tool.add_argument('--model_params_override', action='append', default=[], metavar='TEXT')
     tool.add_argument('--model_params_file_override', default='', metavar='FILE')
     tool.add_argument('--data_dir', default='', metavar='DIR')
@@ -150,6 +158,14 @@ def _Analyze(args: argparse.Namespace) -> None:
   from ciklo.tools import inspection
 
   print(inspection.Describe(_Experiment(args.model, args), 'model'))
+
+
+def _Tokenize(args: argparse.Namespace) -> None:
+  """Tokenises an experiment's text ahead of its runs, into a folder that they can share."""
+  from ciklo.tools import tokenizing
+
+  for line in tokenizing.Run(_Experiment(args.model, args), args.corpus_dir, args.dataset):
+    print(line, flush=True)
 
 
 def _Diff(args: argparse.Namespace) -> None:

@@ -14,6 +14,7 @@ import uuid
 import tensorflow as tf
 
 from ciklo.core.base import errors
+from ciklo.core.base import progress
 
 TEMPORARY_MARK = '.tmp-'
 
@@ -34,6 +35,7 @@ class _Reader(io.RawIOBase):
 
   def __init__(self, path: str, read: Callable[[int], bytes], start: bytes = b'') -> None:
     self._path, self._read, self._start = path, read, start
+    self._position = 0
 
   def readable(self) -> bool:
     return True
@@ -43,6 +45,8 @@ class _Reader(io.RawIOBase):
       data = self._start or self._read(min(len(buffer), _CHUNK_BYTES))
     data, self._start = data[: len(buffer)], data[len(buffer) :]
     buffer[: len(data)] = data
+    self._position += len(data)
+    progress.Reached(self._path, position=self._position)
     return len(data)
 
 

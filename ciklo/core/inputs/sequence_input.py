@@ -154,48 +154,37 @@ class SequenceInput(text_input.TextInput):
     """Returns what else the corpus depends on."""
     return [self._limits, self.packed, self.training]
 
-  def _Build(self, append: corpus.Append) -> dict[str, Any]:
-    facts: dict[str, Any] = {'examples': 0, 'too_long': 0, 'longest': 0}
-    totals = {'rows': 0, 'tokens_ends': 0, 'text_ends': 0}
+  def _Build(self, append: corpus.Writer) -> dict[str, Any]:
+    return self._BuildByGroups(append, self._BuildGroup, ['rows', 'tokens_ends', 'text_ends'])
 
-    def AppendEnds(name: str, parts: Sequence[Any]) -> None:
-      append(name, totals[name] + np.cumsum(list(map(len, parts))))
-      totals[name] += sum(map(len, parts))
-
-    for name in totals:
-      append(name, [0])
-    for group in self._Groups():
-      group = [self._Checked(record) for record in group if not record.blank]
-      if not group:
-        continue
-      examples, lengths = self._Labels(group)
-      too_long = (lengths > self._limits).any(1)
-      if too_long.any():
-        facts.setdefault('first_too_long', group[too_long.argmax()].place)
-      if gap := next((record for record in group if not all(record.filled)), None):
-        facts.setdefault('first_gap', gap.place)
-      kept = np.flatnonzero(~too_long | (not self.training))
-      if self.packed:
-        rows = [kept[row] for row in packing.Pack(lengths[kept], self._limits, facts['examples'])]
-      else:
-        rows = list(kept[:, None])
-        texts = [self._Text(value).encode() for i in kept for value in group[i].values]
-        append('text', np.frombuffer(b''.join(texts), np.uint8))
-        AppendEnds('text_ends', texts)
-      if not self.training:
-        firsts = zip(group, examples, strict=True)
-        unknown = [self._CountUnknown(record.values[0], labels[0]) for record, labels in firsts]
-        self._AppendOrigins(append, group, lengths[:, 0] > self._limits[0], unknown)
-      tokens = [labels for row in rows for i in row for labels in examples[i]]
-      append('tokens', text_input.Joined(tokens))
-      AppendEnds('tokens_ends', tokens)
-      AppendEnds('rows', rows)
-      facts['examples'] += len(group)
-      facts['too_long'] += int(too_long.sum())
-      facts['longest'] = max(facts['longest'], int(lengths.max()))
-    if not facts['examples']:
-      raise self._Empty()
-    return facts
+  def _BuildGroup(
+    self, append: corpus.Append, group: list[records.Record], before: int
+  ) -> dict[str, Any]:
+    group = list(map(self._Checked, group))
+    examples, lengths = self._Labels(group)
+    too_long = (lengths > self._limits).any(1)
+    facts: dict[str, Any] = {'examples': len(group), 'too_long': int(too_long.sum())}
+    if too_long.any():
+      facts['first_too_long'] = group[too_long.argmax()].place
+    if gap := next((record for record in group if not all(record.filled)), None):
+      facts['first_gap'] = gap.place
+    kept = np.flatnonzero(~too_long | (not self.training))
+    if self.packed:
+      rows = [kept[row] for row in packing.Pack(lengths[kept], self._limits, before)]
+    else:
+      rows = list(kept[:, None])
+      texts = [self._Text(value).encode() for i in kept for value in group[i].values]
+      append('text', np.frombuffer(b''.join(texts), np.uint8))
+      append('text_ends', list(map(len, texts)))
+    if not self.training:
+      firsts = zip(group, examples, strict=True)
+      unknown = [self._CountUnknown(record.values[0], labels[0]) for record, labels in firsts]
+      self._AppendOrigins(append, group, lengths[:, 0] > self._limits[0], unknown)
+    tokens = [labels for row in rows for i in row for labels in examples[i]]
+    append('tokens', text_input.Joined(tokens))
+    append('tokens_ends', list(map(len, tokens)))
+    append('rows', list(map(len, rows)))
+    return facts | {'longest': int(lengths.max())}
 
   def _Labels(self, group: list[records.Record]) -> tuple[list[Any], np.ndarray]:
     """Returns each record's labels by column, cut to the limits, and their uncut lengths."""

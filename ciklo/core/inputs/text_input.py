@@ -1,22 +1,28 @@
 """The base of the inputs that read text: files, then a vocabulary, then a corpus on disk."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
 import functools
 import itertools
 import json
 import logging
-import sys
+import os
+import threading
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tqdm
 from typing_extensions import Self
 
 from ciklo.core.base import errors
+from ciklo.core.base import files as files_lib
+from ciklo.core.base import progress
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.data import fingerprint
+from ciklo.core.data import workers
 from ciklo.core.inputs import base_input_generator
+from ciklo.core.text import arrow
 from ciklo.core.text import corpus
 from ciklo.core.text import notices
 from ciklo.core.text import patterns
@@ -30,10 +36,14 @@ log = logging.getLogger('ciklo')
 _GROUP_RECORDS, _GROUP_SIZE = 20_000, 4 << 20
 # Changes whenever the same files and params would give another corpus.
 _CORPUS_VERSION = 2
-_ANNOUNCED_BYTES = 20 << 20
+# Other folders may have files of the same name, size and time, so a shared corpus samples them.
+_SAMPLED_FILES, _SAMPLED_BYTES = 8, 1 << 16
 # An evaluation's batch may have `origin`, which stays on the host and which `Origin` reads.
 ORIGIN_SPEC = tf.TensorSpec([], tf.string)
 _ORIGIN_NUMBERS = 4
+# Takes the place in the records from which to go on, or None. Yields parts, each with the place
+# after it.
+Parts = Callable[[Any], Iterator[tuple[Any, Any]]]
 
 
 class TextInput(base_input_generator.IndexedInputGenerator):
@@ -52,7 +62,16 @@ class TextInput(base_input_generator.IndexedInputGenerator):
       'file_pattern',
       '',
       "'[format:]glob[,glob]', or for parallel text a list with one for each column. The formats "
-      'are text, tsv, csv, jsonl and tfrecord.',
+      'are text, tsv, csv, jsonl, tfrecord, parquet and arrow.',
+    )
+    p.Define(
+      'mixture',
+      None,
+      'In place of file_pattern, a dict of patterns with their weights: their shares of the rows '
+      'in training. An evaluation reads all of each.',
+    )
+    p.Define(
+      'corpus_dir', '', "A folder of tokenised text that runs share, if not the log directory's."
     )
     p.Define('split', '', 'Takes the place of {split} in file_pattern.')
     p.Define(
@@ -71,7 +90,50 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     self.CreateChild('tokenizer', self.params.tokenizer)
     # The data are read later, and in another thread.
     self._logdir, self.training = self.cluster.logdir, not self.do_eval
-    self._token_facts: dict[str, Any] = {}  # Of the corpus that is being built.
+    self._made_in, self._own_thread = self.cluster, threading.local()
+
+  @property
+  def _token_facts(self) -> dict[str, Any]:
+    """Of what this thread is tokenising."""
+    return vars(self._own_thread).setdefault('facts', {})
+
+  @property
+  def weights(self) -> dict[str, float]:
+    """Those of `mixture`, by pattern, in the order of `sources`. Empty if there is none."""
+    given = self.params.mixture if 'mixture' in self.params else None
+    if given is None:
+      return {}
+    if not isinstance(given, dict) or not all(
+      k and isinstance(k, str) and type(x) in (int, float) and 0 < x < 1e30
+      for k, x in given.items()
+    ):
+      self.check.Fail('mixture', "patterns with weights above 0, as in {'a.txt': 3, 'b.txt': 1}")
+    return dict(sorted(given.items()))  # As the params' text has them.
+
+  @property
+  def sources(self) -> list['TextInput']:
+    """An input for each pattern of `mixture`, or else this one. Only these have examples."""
+    return self._mixed or [self]
+
+  @functools.cached_property
+  def _mixed(self) -> list['TextInput']:
+    def Source(pattern: str) -> TextInput:
+      p = self.params.Copy().Set(mixture=None, file_pattern=pattern)
+      # Sources of one size would otherwise be shuffled alike.
+      p.random_seed = fingerprint.Of(p.random_seed or 0, list(self.weights).index(pattern)) >> 32
+      return p.Set(train_input=p.train_input or self.params.Copy()).Instantiate()
+
+    with self._made_in:
+      return list(map(Source, self.weights))
+
+  def Corpora(self) -> list[corpus.Corpus]:
+    return super().Corpora() + [one for source in self._mixed for one in source.Corpora()]
+
+  def Fingerprint(self) -> int:
+    if not self._mixed:
+      return super().Fingerprint()
+    weights = [float(weight) for weight in self.weights.values()]
+    return fingerprint.Of(weights, *(source.Fingerprint() for source in self._mixed))
 
   @functools.cached_property
   def prepared_tokenizer(self) -> Any:
@@ -83,11 +145,13 @@ class TextInput(base_input_generator.IndexedInputGenerator):
   def files(self) -> records.Files:
     """The files that `file_pattern` matches."""
     p, count = self.params, len(self.COLUMNS)
-    other = self._TrainInput()
-    same = other._Patterns() == self._Patterns() and other.params.data_dir == p.data_dir
-    if same and other.params.split != p.split and not self._HoldsOut():
+    if self.weights:
+      raise errors.UserError(f'{self.path} is a mixture, so its files are those of its `sources`.')
+    matches = self._Matches()
+    if any(map(self._ReadsFilesOf, self._TrainInput().sources)):
       log.warning("the split '%s' reads the training files. Put {split} in file_pattern.", p.split)
-    matches = [patterns.Match(pattern, p.data_dir) for pattern in self._Patterns()]
+    if matches[0][0] in arrow.FORMATS and matches[1:] == matches[:-1]:
+      matches = matches[:1]  # One table stands for the files of all columns.
     (kind, *other_kinds), paths = zip(*matches, strict=True)
     if kind == 'text' and len(paths) < count:
       self.check.Fail(
@@ -110,8 +174,13 @@ class TextInput(base_input_generator.IndexedInputGenerator):
 
   def VocabularyTexts(self) -> Iterator[str]:
     """Yields the texts from which to learn a vocabulary."""
+    for source in self.sources:
+      with source._Showing('Reading {} for the vocabulary'):
+        yield from source._Texts()
+
+  def _Texts(self) -> Iterator[str]:
     empty = True
-    for record in self._Records('vocabulary'):
+    for record in self._Records():
       for value in self._Tokenised(record):
         if not isinstance(value, str):
           raise record.Error(
@@ -129,7 +198,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     Only what lies far past the first `max_tokens` is cut.
     """
     texts, cut = served.Shortened(texts, max_tokens)
-    if (kind := self._NamedFormat()) not in ('jsonl', 'tfrecord'):  # Those hold any string.
+    if (kind := self._NamedFormat()) in ('text', 'tsv', 'csv'):  # The others hold any string.
       texts = served.Tidied(texts, kind != 'csv' and not self.SPANS_LINES)
     return texts, cut
 
@@ -145,7 +214,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     return self.SPANS_LINES and plain and not self.tokenizer.KEEPS_LINE_ENDS
 
   def _NamedFormat(self) -> str:
-    return served.NamedFormat(str(np.ravel([self.params.file_pattern or ''])[0]))
+    return served.NamedFormat(str(np.ravel([self.sources[0].params.file_pattern or ''])[0]))
 
   def _TrainInput(self) -> 'TextInput':
     other = self.params.train_input
@@ -158,17 +227,27 @@ class TextInput(base_input_generator.IndexedInputGenerator):
       self.check.Fail('file_pattern', f'a pattern, or one for each of {list(self.COLUMNS)}')
     return [pattern.replace('{split}', p.split) for pattern in given]
 
+  def _Matches(self) -> list[tuple[str, list[str]]]:
+    p = self.params
+    split = 'train' if self._HoldsOut() else p.split or 'train'
+    return [patterns.Match(pattern, p.data_dir, split) for pattern in self._Patterns()]
+
+  def _ReadsFilesOf(self, other: 'TextInput') -> bool:
+    """Whether the two are different splits, and still the same text."""
+    own, theirs = ((x._Patterns(), x.params.data_dir) for x in (self, other))
+    if own == theirs and other.params.split != self.params.split and not self._HoldsOut():
+      with contextlib.suppress(errors.UserError):  # A folder may have only this split.
+        return self._Matches() == other._Matches()
+    return False
+
   def _Tokenised(self, record: records.Record) -> Sequence[records.Value]:
     """Returns those of a record's values that go through the tokenizer."""
     return record.values
 
-  def _Records(self, purpose: str) -> Iterator[records.Record]:
-    first = self.files.paths[0][0]
-    if sum(size for _, size, _ in self._Stamps()) < _ANNOUNCED_BYTES:
-      return self._OwnRecords()
-    log.info('Reading %s for the %s; a later start need not.', first, purpose)
-    bar = {'unit': ' records', 'unit_scale': True, 'disable': not sys.stderr.isatty()}
-    return iter(tqdm.tqdm(self._OwnRecords(), leave=False, **bar))
+  def _Showing(self, label: str) -> contextlib.AbstractContextManager[None]:
+    paths = [path for paths in self.files.paths for path in paths]
+    name = paths[0] + f' and {len(paths) - 1:,} more' * (len(paths) > 1)
+    return progress.Reading(label.format(name), {x: files_lib.Stamp(x)[0] for x in paths})
 
   def _HoldsOut(self) -> bool:
     wanted = self.check.Integer('held_out_rows', minimum=0)
@@ -181,7 +260,8 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     """
     return self.files.Read()
 
-  def _OwnRecords(self) -> Iterator[records.Record]:
+  def _Records(self) -> Iterator[records.Record]:
+    """Yields those of this split."""
     if not self._HoldsOut():
       return self._Read()
     paths, most = self.files.paths[0], int(self.params.held_out_rows)
@@ -194,9 +274,9 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     bounds = {'train': (2 * held, None), 'dev': (held, 2 * held), 'test': (0, held)}
     return itertools.islice(self._Read(), *bounds[self.check.Choice('split', bounds)])
 
-  def _Groups(self) -> Iterator[list[records.Record]]:
+  def _Groups(self, skipped: int = 0) -> Iterator[list[records.Record]]:
     group, size = [], 0
-    for record in self._Records('ids'):
+    for record in itertools.islice(self._Records(), skipped, None):
       group.append(record)
       size += sum(map(len, record.values))
       if len(group) == _GROUP_RECORDS or size >= _GROUP_SIZE:
@@ -204,6 +284,73 @@ class TextInput(base_input_generator.IndexedInputGenerator):
         group, size = [], 0
     if group:
       yield group
+
+  def _Worked(
+    self, append: corpus.Writer, parts: Parts, work: Callable[[Any], Any], threads: bool = False
+  ) -> Iterator[Any]:
+    """Yields `work` of each part, in order. It is done on all cores, as `workers.Map` says.
+
+    A build that was stopped goes on after the last part that it kept, so a builder holds whatever
+    it carries from one part to the next in `append.state`.
+    """
+
+    def Counted(item: tuple[Any, Any]) -> tuple[Any, dict[str, Any], Any]:
+      outer, self._own_thread.facts = self._token_facts, {}
+      try:
+        return work(item[0]), self._token_facts, item[1]
+      finally:
+        self._own_thread.facts = outer
+
+    state = append.state
+    self._own_thread.facts = state.setdefault('facts', {})
+    with contextlib.closing(workers.Map(Counted, parts(state.get('place')), threads)) as results:
+      for result, facts, state['place'] in results:
+        _Merge(state['facts'], facts)
+        yield result
+        append.Keep()
+
+  def _BuildByGroups(
+    self,
+    append: corpus.Writer,
+    build: Callable[[corpus.Append, list[records.Record], int], Mapping[str, Any]],
+    ends: Sequence[str] = (),
+  ) -> dict[str, Any]:
+    """Builds a corpus from groups of records that need not know of each other. Returns its facts.
+
+    Args:
+      append: that of the corpus.
+      build: takes an `append` for one group, its records, of which none is blank, and the number
+        of those before. It returns the group's facts. Of those named `first...` the first counts,
+        of `longest...` the largest, and others are summed.
+      ends: the arrays to which `build` appends lengths. They hold 0 and then the running sums.
+    """
+
+    def Groups(place: Any) -> Iterator[tuple[Any, Any]]:
+      read, kept = place or (0, 0)
+      for group in self._Groups(read):
+        filled = [record for record in group if not record.blank]
+        read, kept = read + len(group), kept + len(filled)
+        if filled:
+          yield (filled, kept - len(filled)), (read, kept)
+
+    def Work(part: tuple[list[records.Record], int]) -> list[tuple[str, np.ndarray]]:
+      arrays: list[tuple[str, np.ndarray]] = []
+      facts = build(lambda name, values: arrays.append((name, np.asarray(values))), *part)
+      _Merge(self._token_facts, facts)
+      return arrays
+
+    totals = append.state.setdefault('totals', {})
+    for name in (x for x in ends if x not in totals):
+      append(name, [totals.setdefault(name, 0)])
+    for arrays in self._Worked(append, Groups, Work):
+      for name, values in arrays:
+        if name in ends and len(values):
+          values = totals[name] + np.cumsum(values)
+          totals[name] = int(values[-1])
+        append(name, values)
+    if 'place' not in append.state:
+      raise self._Empty()
+    return append.state['facts']
 
   def _Encode(self, group: Sequence[records.Record], values: Sequence[records.Value]) -> list[Any]:
     """Returns the ids of one value of each record, without start or end."""
@@ -259,12 +406,19 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     rows = [self.params.split, self.params.held_out_rows] * self._HoldsOut()
     about = repr([parts, settings, own.params.ToText(), *rows]).encode()
 
-    def Build(append: corpus.Append) -> dict[str, Any]:
-      self._token_facts = {}
-      facts = build(append)
+    def Build(append: corpus.Writer) -> dict[str, Any]:
+      self._own_thread.facts = {}
+      with self._Showing('Tokenising {}'):
+        facts = build(append)
       return self._token_facts | facts
 
-    folder = corpus.FolderFor(self._logdir, about + own.vocabulary)
+    if not isinstance(shared := self.params.corpus_dir or '', str):
+      self.check.Fail('corpus_dir', 'the path of a folder')
+    if shared:
+      name = corpus.NameFor(about + own.vocabulary + self._Sample())
+      folder = f'{os.path.expanduser(shared).rstrip("/")}/{name}'
+    else:
+      folder = corpus.FolderFor(self._logdir, about + own.vocabulary)
     opened = corpus.Corpus(folder, {**dtypes, 'origins': np.int64}, Build)
     self._ReportUnknown(opened.facts)
     return opened
@@ -290,8 +444,24 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     folder = self.params.data_dir.rstrip('/')  # Left out, so that the data may be moved.
     return [(path.removeprefix(folder), stat.length, stat.mtime_nsec) for path, stat in stats]
 
+  def _Sample(self) -> bytes:
+    starts = []
+    for path in [path for paths in self.files.paths for path in paths[:_SAMPLED_FILES]]:
+      with files_lib.Open(path) as (_, file):
+        starts.append(file.read(_SAMPLED_BYTES))
+    return b''.join(starts)
+
   def _Empty(self) -> errors.UserError:
     return errors.UserError(f'{self.files.paths[0][0]} holds no text.')
+
+
+def _Merge(facts: dict[str, Any], more: Mapping[str, Any]) -> None:
+  for name, value in more.items():
+    if name.startswith('first'):
+      facts.setdefault(name, value)
+    else:
+      both = facts.get(name, 0), value
+      facts[name] = max(both) if name.startswith('longest') else sum(both)
 
 
 def Origin(decode_out: Mapping[str, Any], row: int) -> dict[str, Any]:

@@ -16,10 +16,13 @@ import tensorflow as tf
 
 from ciklo.core.base import files
 from ciklo.core.data import fingerprint
+from ciklo.core.text import corpus_writer
 
 FOLDER, FACTS = 'corpus', 'facts.json'
 # Adds values to the end of the named array.
 Append = Callable[[str, Any], None]
+Writer = corpus_writer.Writer
+_COSTLY_BYTES = 10 << 20
 
 
 class Corpus:
@@ -32,7 +35,7 @@ class Corpus:
   """
 
   def __init__(
-    self, folder: str, dtypes: Mapping[str, Any], build: Callable[[Append], dict[str, Any]]
+    self, folder: str, dtypes: Mapping[str, Any], build: Callable[[Writer], dict[str, Any]]
   ) -> None:
     """Opens `folder` after building what it lacks. '' stands for a temporary one."""
     self._dtypes = {name: np.dtype(dtype).newbyteorder('<') for name, dtype in dtypes.items()}
@@ -63,28 +66,36 @@ class Corpus:
     except (ValueError, KeyError, TypeError, tf.errors.NotFoundError):
       return None
 
-  def _Build(self, folder: str, build: Callable[[Append], dict[str, Any]]) -> dict[str, Any]:
-    sizes, digests = dict.fromkeys(self._dtypes, 0), {x: hashlib.sha256() for x in self._dtypes}
-    with contextlib.ExitStack() as stack:
-      write = {name: stack.enter_context(files.Publishing(f'{folder}/{name}')) for name in sizes}
-
-      def Add(name: str, values: Any) -> None:
-        data = np.asarray(values, self._dtypes[name]).tobytes()
-        sizes[name] += len(data)
-        digests[name].update(data)
-        write[name](data)
-
-      facts = build(Add) | {'bytes': sizes}
-    filled = sorted(name for name in sizes if sizes[name])
-    facts['fingerprint'] = fingerprint.Of(*(digests[name].digest() for name in filled))
-    files.Publish(f'{folder}/{FACTS}', json.dumps(facts) + '\n')
-    files.ClearTemporaries(folder, superseded_only=True)
+  def _Build(self, folder: str, build: Callable[[Writer], dict[str, Any]]) -> dict[str, Any]:
+    with corpus_writer.Lock(folder) as alone:
+      if facts := self._Stored(folder):  # The job that held the lock has built it.
+        return facts
+      writer = Writer(folder, self._dtypes)
+      if alone:
+        files.Remove(f'{folder}/{FACTS}')
+      with writer.InPlace() if alone else writer.Whole():
+        facts = build(writer) | {'bytes': writer.sizes}
+      filled = sorted(name for name, size in writer.sizes.items() if size)
+      facts['fingerprint'] = fingerprint.Of(*(writer.digests[name].digest() for name in filled))
+      files.Publish(f'{folder}/{FACTS}', json.dumps(facts) + '\n')
+      files.Remove(f'{folder}/{corpus_writer.KEPT}')
+      files.ClearTemporaries(folder, superseded_only=not alone)
     return facts
 
 
 def FolderFor(logdir: str, about: bytes) -> str:
   """Returns the folder of the corpus that depends on `about` alone, or '' without a `logdir`."""
-  return logdir and f'{logdir}/{FOLDER}/{hashlib.blake2b(about, digest_size=8).hexdigest()}'
+  return logdir and f'{logdir}/{FOLDER}/{NameFor(about)}'
+
+
+def NameFor(about: bytes) -> str:
+  """Returns the name of that folder."""
+  return hashlib.blake2b(about, digest_size=8).hexdigest()
+
+
+def IsCostly(folder: str) -> bool:
+  """Whether a folder holds too much work to be undone with a start that has failed."""
+  return sum(files.Stamp(f'{folder}/{name}')[0] for name in files.List(folder)) >= _COSTLY_BYTES
 
 
 def IsObsolete(folder: str) -> bool:

@@ -7,12 +7,14 @@ import re
 import secrets
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import hyperparams
+from ciklo.core.text import bulk
 from ciklo.core.text import byte_pair_ops
 from ciklo.core.text import hub_files
 from ciklo.core.text import hub_settings
@@ -89,9 +91,13 @@ class HubTokenizer(tokenizer.BaseTokenizer):
 
   def EncodeAsText(self, texts: Sequence[str]) -> list[list[int]]:
     """Is `Encode`, but what looks like a special token stays text."""
+    own, options = self._AsText()
+    return _Ids(own, texts, **options)
+
+  def _AsText(self) -> tuple[Any, dict[str, Any]]:
     if hasattr(self._own, 'encode_special_tokens'):  # Before version 1.0 it is a setting.
-      return _Ids(self._splitting, texts)
-    return _Ids(self._own, texts, encode_special_tokens=True)
+      return self._splitting, {}
+    return self._own, {'encode_special_tokens': True}
 
   def Quote(self, text: str) -> str:
     """Returns a text in which `EncodeQuoted` finds no special token."""
@@ -110,6 +116,16 @@ class HubTokenizer(tokenizer.BaseTokenizer):
         text = self.special_pattern.sub(lambda x: _Alias(self.special_ids[x[0]]), text)
         result[i] = [back.get(x, x) for x in _Ids(renamed, [self.Unquote(text)])[0]]
     return result
+
+  def EncodeFlat(self, texts: list[str], end: str = '') -> tuple[np.ndarray, np.ndarray]:
+    """Is `Encode` of each text with `end` added, as one array of ids and the count of each."""
+    return self._bulk(texts, end)
+
+  @functools.cached_property
+  def _bulk(self) -> bulk.Encoder:
+    own, options = self._AsText() if self.params.split_special_tokens else (self._own, {})
+    encode = functools.partial(_Encodings, own, **options)
+    return bulk.Encoder(encode, self.special_ids.items())
 
   def Decode(self, ids: Iterable[int]) -> str:
     silent = self.sos_id, self.eos_id
@@ -224,5 +240,9 @@ def _Library(config: dict[str, Any]) -> Any:
 
 
 def _Ids(library: Any, texts: Sequence[str], **options: Any) -> list[list[int]]:
+  return [x.ids for x in _Encodings(library, texts, **options)]
+
+
+def _Encodings(library: Any, texts: Sequence[str], **options: Any) -> list[Any]:
   encode = getattr(library, 'encode_batch_fast', library.encode_batch)  # That skips the offsets.
-  return [x.ids for x in encode(list(texts), add_special_tokens=False, **options)]
+  return encode(list(texts), add_special_tokens=False, **options)

@@ -51,6 +51,12 @@ def Read(path: str, keep_marks: bool = False, lenient: bool = False) -> Iterator
   If `lenient`, NUL stays, and what cannot be decoded becomes `UNREADABLE`. A binary file is
   refused all the same. The lines of a pipe come as they arrive.
   """
+  for block in Blocks(path, keep_marks, lenient):
+    yield from block
+
+
+def Blocks(path: str, keep_marks: bool = False, lenient: bool = False) -> Iterator[list[str]]:
+  """Is `Read`, for many lines at a time."""
   done, pending, size, end = 0, list[str](), 0, ''
   mark = '' if keep_marks else '\ufeff'
 
@@ -70,7 +76,8 @@ def Read(path: str, keep_marks: bool = False, lenient: bool = False) -> Iterator
       if whole:
         whole[0], pending, size = ''.join([*pending, whole[0]]), [], 0
         done += len(whole)
-        yield from (Tidy(line) if '\r' in line or '\ufeff' in line else line for line in whole)
+        untidy = any('\r' in x or '\ufeff' in x for x in (text, whole[0]))
+        yield list(map(Tidy, whole)) if untidy else whole
       pending.append(rest)
       if (size := size + len(rest)) > MAX_LINE_CHARACTERS:
         raise errors.UserError(
@@ -83,7 +90,7 @@ def Read(path: str, keep_marks: bool = False, lenient: bool = False) -> Iterator
   except GZIP_ERRORS as error:
     raise errors.UserError(f'{path}:{done + 1}: the gzip data is damaged ({error}).') from None
   if last := Tidy(''.join(pending)):
-    yield last
+    yield [last]
 
 
 def _Decoded(path: str, on_error: str) -> Iterator[str]:

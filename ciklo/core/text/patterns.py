@@ -3,7 +3,9 @@
 import collections
 from collections.abc import Iterator
 import fnmatch
+import functools
 import itertools
+import logging
 import os
 import re
 
@@ -11,21 +13,28 @@ import tensorflow as tf
 
 from ciklo.core.base import errors
 from ciklo.core.base import files
+from ciklo.core.text import arrow
+from ciklo.core.text import saved
 
-FORMATS = ('text', 'tsv', 'csv', 'jsonl', 'tfrecord')
+log = logging.getLogger('ciklo')
+
+FORMATS = ('text', 'tsv', 'csv', 'jsonl', 'tfrecord', *arrow.FORMATS)
 _SUFFIXES = {**{name: name for name in FORMATS}, 'ndjson': 'jsonl', 'tfrecords': 'tfrecord'}
 
 
-def Match(pattern: str, folder: str) -> tuple[str, list[str]]:
+def Match(pattern: str, folder: str, split: str = 'train') -> tuple[str, list[str]]:
   """Returns the format and the paths of `[format:]glob[,glob...]`, relative to `folder`.
 
   Without a prefix, the suffix tells the format, and is otherwise taken for text. `name@3` stands
   for three shards, and a glob that matches nothing is also tried with `.gz`. Hidden files need
   a glob that starts with a dot. Pipes are refused, since data files are read more than once.
+  A folder stands for its Parquet or Arrow files, of `split` if it has several. So does a name that
+  is missing, for those that `saved.Find` has in its place.
   """
   prefix = re.match(rf'({"|".join(FORMATS)}):', pattern)
   whole = pattern[prefix.end() if prefix else 0 :]
-  paths = [path for glob in _Globs(whole, folder) for path in _Paths(glob.strip(), folder)]
+  wanted = split if not prefix or prefix[1] in arrow.FORMATS else ''
+  paths = [x for glob in _Globs(whole, folder) for x in _Paths(glob.strip(), folder, wanted)]
   if prefix:
     return prefix[1], paths
   found = {_Format(path): path for path in paths}
@@ -67,7 +76,8 @@ def _Place(glob: str, folder: str) -> tuple[str, str]:
   return os.path.expanduser(folder).rstrip('/') + '/' if inside else '', glob
 
 
-def _Paths(given: str, folder: str) -> list[str]:
+def _Paths(given: str, folder: str, split: str) -> list[str]:
+  """Without a `split`, only the files that are named will do."""
   start, glob = _Place(ShardedFilePatternToGlob(given), folder)
   for name in (glob, f'{glob}.gz'):
     if paths := [path for path in _Expand(start, name) if not files.IsFolder(path)]:
@@ -76,9 +86,26 @@ def _Paths(given: str, folder: str) -> list[str]:
   if not folder and not os.path.isabs(glob) and '://' not in glob:
     raise errors.UserError(f'--data_dir is needed: the folder with {glob}.')
   parent, name = os.path.split(start + glob)
+  if split and files.IsFolder(start + glob):
+    inner = os.path.join(start + glob, '')
+    if paths := saved.Find(inner, split) or saved.Find(inner, ''):
+      return list(map(_Checked, paths))
+    raise errors.UserError(
+      f"{start}{glob} is a folder without Parquet or Arrow files of the split '{split}'. Name its "
+      'files, as with a glob.'
+    )
+  stem = os.path.splitext(name)[0]
+  if split and stem and (paths := saved.Find(os.path.join(parent, ''), stem)):
+    _Announce(start + glob, paths[0], len(paths))
+    return list(map(_Checked, paths))
   names = files.Names(parent)
   hint = errors.Suggest(name, names) if names else f' {parent} is no folder with files in it.'
   raise errors.UserError(f'there is no file {start}{glob}.{hint}')
+
+
+@functools.cache  # Several inputs look for the same files.
+def _Announce(missing: str, first: str, count: int) -> None:
+  log.info('In place of %s: %s%s.', missing, first, f' and {count - 1:,} more' * (count > 1))
 
 
 def _RefuseMissingShards(given: str, paths: list[str]) -> None:

@@ -17,7 +17,8 @@ _CHARACTERS_PER_TOKEN, _LEAST_CHARACTERS = 32, 2048
 
 def NamedFormat(pattern: str) -> str:
   """Returns the format that a pattern's prefix or suffix names, without a look at any file."""
-  kinds, pattern = '(text|tsv|csv|jsonl|ndjson|tfrecord)', pattern.lower().removesuffix('.gz')
+  kinds = '(text|tsv|csv|jsonl|ndjson|tfrecord|parquet|arrow)'
+  pattern = pattern.lower().removesuffix('.gz')
   found = re.match(f'{kinds}:', pattern) or re.search(rf'\.{kinds}s?([-@*][^./]*)?$', pattern)
   return found[1].replace('ndjson', 'jsonl') if found else 'text'
 

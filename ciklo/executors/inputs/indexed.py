@@ -48,7 +48,7 @@ class IndexedSource(source.Source):
   @contextlib.contextmanager
   def Open(self, position: int | None) -> Iterator[source.Read]:
     size, cursor = self.Size(), position or 0
-    order = np.arange if position is None else self.TrainingOrder()
+    order = self._PassOrder() if position is None else self.TrainingOrder()
 
     def Read(count: int) -> tuple[NestedMap, int]:
       nonlocal cursor
@@ -83,8 +83,14 @@ class IndexedSource(source.Source):
   def Read(self, indices: np.ndarray) -> NestedMap:
     """Returns some examples as replica batches."""
     with self._reading:
-      examples = self.generator.ReadExamples(indices)
+      examples = self._Examples(indices)
     return self.Batch(examples, len(indices))
+
+  def _PassOrder(self) -> shuffling.Slicer:
+    return np.arange
+
+  def _Examples(self, indices: np.ndarray) -> NestedMap:
+    return self.generator.ReadExamples(indices)
 
   def Batch(self, examples: NestedMap, rows: int) -> NestedMap:
     """Checks arrays [rows, ...] against the spec, and cuts them into replica batches."""

@@ -43,6 +43,9 @@ class JoinedSource(source_lib.Source):
   def Size(self) -> float | None:
     return self.inner.Size()
 
+  def Shares(self, position: int) -> list[source_lib.Share]:
+    return self.inner.Shares(position)
+
   @contextlib.contextmanager
   def Open(self, position: int | None) -> Iterator[source_lib.Read]:
     def Join(x: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 import contextlib
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,20 @@ from ciklo.core.inputs import base_input_generator
 # Returns that many replica batches as arrays [batches, ...], and the number of real rows in them.
 # Fewer, or none, come at the end of the data. Rows after the real ones hold anything.
 Read = Callable[[int], tuple[NestedMap, int]]
+
+
+class Share(NamedTuple):
+  """One source of a mixture: its share of the examples, its size, and how many have been taken."""
+
+  name: str
+  weight: float
+  size: int
+  taken: int
+
+  @property
+  def epochs(self) -> float:
+    """How often it has been gone through."""
+    return self.taken / self.size
 
 
 class Source:
@@ -57,6 +72,10 @@ class Source:
   def Open(self, position: int | None) -> Iterator[Read]:
     """Starts the training stream after `position` examples, or for None one pass in order."""
     raise NotImplementedError
+
+  def Shares(self, position: int) -> list[Share]:
+    """Returns the sources of a mixture, as they stand after so many examples of training."""
+    return []
 
   def BytesPerBatch(self) -> int:
     """Returns the size of the numbers in one replica's batch."""

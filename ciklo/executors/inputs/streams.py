@@ -13,11 +13,13 @@ from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.inputs import base_input_generator
+from ciklo.core.inputs import text_input
 from ciklo.core.model import base_layer
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.inputs import adapter
 from ciklo.executors.inputs import indexed
 from ciklo.executors.inputs import joined
+from ciklo.executors.inputs import mixed
 from ciklo.executors.inputs import source as source_lib
 from ciklo.executors.tracing import batches
 
@@ -39,7 +41,9 @@ def MakeSource(name: str, params: Any) -> source_lib.Source:
         raise errors.UserError(
           f'a job would not call {params.cls.__name__}.{name}. Do its work in ReadExamples.'
         )
-    return indexed.IndexedSource(name, params.Instantiate())
+    generator = params.Instantiate()
+    mixes = isinstance(generator, text_input.TextInput) and generator.weights
+    return (mixed.MixedSource if mixes else indexed.IndexedSource)(name, generator)
   return adapter.AdapterSource(name, params)
 
 

@@ -14,6 +14,7 @@ import traceback
 from typing import Any
 
 from ciklo.core.base import errors
+from ciklo.core.base import progress
 from ciklo.executors.base import monitor as monitor_lib
 
 Job = Callable[[monitor_lib.Monitor], None]
@@ -128,6 +129,7 @@ class Supervisor:
 
 def _RaiseIfStalled(job: _Running, seconds: float, now: float) -> None:
   phase, since = job.monitor.current
+  since = max(since, progress.LastBeat())
   since += sum(length for end, length in job.paused if end > since)
   if phase in (Phase.START, Phase.COMPILE):
     seconds = max(seconds, _START_SECONDS)

@@ -64,7 +64,8 @@ class Opening:
         return
       for name in self._New(corpus.FOLDER):
         folder = f'{self._path}/{corpus.FOLDER}/{name}'
-        if (names := files.List(folder)) == [] or corpus.FACTS in names:  # Not another job's build.
+        names = files.List(folder)  # One without facts may be another job's build.
+        if not names or (corpus.FACTS in names and not corpus.IsCostly(folder)):
           caches.Delete(folder)
       if not self._HasCheckpoints():
         for folder in (tokenizer.FOLDER, 'control'):

@@ -203,36 +203,30 @@ class ConversationInput(text_input.TextInput):
     self._Report(opened)
     return opened
 
-  def _Build(self, append: corpus.Append) -> dict[str, Any]:
+  def _Build(self, append: corpus.Writer) -> dict[str, Any]:
+    return self._BuildByGroups(append, self._BuildGroup, ['rows', 'tokens_ends', 'text_ends'])
+
+  def _BuildGroup(
+    self, append: corpus.Append, group: list[records.Record], before: int
+  ) -> dict[str, Any]:
     facts = collections.defaultdict[str, Any](int)
-    totals = {'rows': 0, 'tokens_ends': 0, 'text_ends': 0}
-
-    def AppendEnds(name: str, parts: Sequence[Any]) -> None:
-      append(name, totals[name] + np.cumsum(list(map(len, parts))))
-      totals[name] += sum(map(len, parts))
-
-    for name in totals:
-      append(name, [0])
-    for group in self._Groups():
-      with self._Form() as form:
-        examples = [self._Example(form, record, facts) for record in group]
-      rows = [x.sequences for x in examples if x.sequences]
-      if self.packed and rows:
-        lengths = np.array([[len(x) - 1] for [x] in rows])
-        packs = packing.Pack(lengths, [self._length], facts['examples'])
-        rows = [[rows[i][0] for i in pack] for pack in packs]
-      if not self.training:
-        texts = [x[name].encode() for x in examples for name in _TEXTS]
-        append('text', np.frombuffer(b''.join(texts), np.uint8))
-        AppendEnds('text_ends', texts)
-        self._AppendOrigins(append, group, [x.cut for x in examples])
-      sequences = list(itertools.chain(*rows))
-      append('tokens', text_input.Joined(sequences))
-      AppendEnds('tokens_ends', sequences)
-      AppendEnds('rows', rows)
-    if not facts['examples']:
-      raise self._Empty()
-    return dict(facts)
+    with self._Form() as form:
+      examples = [self._Example(form, record, facts) for record in group]
+    rows = [x.sequences for x in examples if x.sequences]
+    if self.packed and rows:
+      lengths = np.array([[len(x) - 1] for [x] in rows])
+      packs = packing.Pack(lengths, [self._length], before + len(group))
+      rows = [[rows[i][0] for i in pack] for pack in packs]
+    if not self.training:
+      texts = [x[name].encode() for x in examples for name in _TEXTS]
+      append('text', np.frombuffer(b''.join(texts), np.uint8))
+      append('text_ends', list(map(len, texts)))
+      self._AppendOrigins(append, group, [x.cut for x in examples])
+    sequences = list(itertools.chain(*rows))
+    append('tokens', text_input.Joined(sequences))
+    append('tokens_ends', list(map(len, sequences)))
+    append('rows', list(map(len, rows)))
+    return facts
 
   def _Example(self, form: Any, record: records.Record, facts: dict[str, Any]) -> NestedMap:
     """Returns a record's `sequences`, none if it is left out, and its texts. Adds to `facts`."""

@@ -9,8 +9,9 @@ starts: 1 where nothing earlier may be seen: a document begins, or the row does 
 `prompt_length` [batch] is the number of labels that the decoder is given.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,13 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.inputs import sequence_input
 from ciklo.core.inputs import text_input
+from ciklo.core.model import base_layer
 from ciklo.core.text import corpus
+from ciklo.core.text import hub
 from ciklo.core.text import records
+
+# Blocks of records are tokenised together up to this many characters.
+_PART_SIZE = 1 << 19
 
 
 def Spec(length: int) -> NestedMap:
@@ -72,6 +78,8 @@ class StreamInput(text_input.TextInput):
     self.check.Choice('documents', [None, 'file', 'paragraph', 'record'])
     if p.continuous and p.shuffle:
       self.check.Fail('shuffle', 'False for continuous rows')
+    if p.continuous and self.weights:
+      self.check.Fail('mixture', 'None for continuous rows')
     low, high = self.check.Numbers('portion', 2)
     if not 0 <= low < high <= 1:
       self.check.Fail('portion', 'two rising numbers from 0 to 1')
@@ -125,37 +133,71 @@ class StreamInput(text_input.TextInput):
     dtypes = {'tokens': corpus.IdType(2 * self.tokenizer.vocab_size)}
     return self._OpenCorpus(dtypes, self.params.documents, self._Build)
 
-  def _Build(self, append: corpus.Append) -> dict[str, Any]:
-    tokenizer, plain = self.prepared_tokenizer, self.files.format == 'text'
-    unit = self.params.documents or ('file' if plain else 'record')
-    keeps_lines, end = tokenizer.KEEPS_LINE_ENDS, [tokenizer.eos_id]
-    append('tokens', [0])
-    path, within, found = None, False, False
-    for group in self._Groups():
-      values = [record.values[0] for record in group]
-      whole = [x + '\n' if keeps_lines and plain else x for x in values]  # type: ignore[operator]
-      parts, firsts, size = [], [], 0
-      for record, ids in zip(group, self._Encode(group, whole), strict=True):
-        blank = record.blank
-        found = found or not blank
-        if within and (record.path != path or unit == 'record' or (blank and unit == 'paragraph')):
-          within = False
-          if keeps_lines and unit != 'file':
-            parts.append(end)
-            size += 1
-        path = record.path
-        if not blank or (within and keeps_lines):
-          firsts += [] if within else [size]
-          parts += [ids] if keeps_lines else [ids, end]
-          within, size = True, size + len(ids) + (not keeps_lines)
-      marked = 2 * text_input.Joined(parts)
-      marked[firsts] += 1
+  def _Build(self, append: corpus.Writer) -> dict[str, Any]:
+    own, state = self.prepared_tokenizer, append.state
+    unit = self.params.documents or ('file' if self.files.format == 'text' else 'record')
+    if not state:
+      append('tokens', [0])
+      state.update(path=None, within=False, found=False)
+    for path, ids, lengths, filled in self._Worked(append, self._Parts, self._Ids, self._flat):
+      # Whether a document is open ahead of each record, and after the last.
+      within = np.concatenate([[state['within'] and path == state['path']], filled])
+      within = np.logical_or.accumulate(within) if unit == 'file' else within & (unit != 'record')
+      firsts = filled & ~within[:-1]
+      kept = within[1:] if unit == 'file' and own.KEEPS_LINE_ENDS else filled
+      if not kept.all():
+        ids, lengths, firsts = ids[np.repeat(kept, lengths)], lengths[kept], firsts[kept]
+      starts = np.cumsum(lengths) - lengths
+      if not own.KEEPS_LINE_ENDS or unit == 'record':
+        ends = starts + lengths
+        starts += np.arange(len(starts))
+      elif unit == 'paragraph':  # It is known to have ended when the next begins.
+        closing = firsts & ((np.cumsum(firsts) > 1) | state['found'])
+        ends = starts[closing]
+        starts += np.cumsum(closing)
+      else:
+        ends = starts[:0]
+      marked = 2 * (np.insert(ids, ends, own.eos_id) if len(ends) else ids)
+      marked[starts[firsts & (starts < len(marked))]] += 1
       append('tokens', marked)
-    if not found:
+      state.update(path=path, within=bool(within[-1]), found=state['found'] or bool(filled.any()))
+    if not state['found']:
       raise self._Empty()
-    if within and keeps_lines and unit != 'file':
-      append('tokens', [2 * tokenizer.eos_id])
+    if own.KEEPS_LINE_ENDS and unit == 'paragraph':
+      append('tokens', [2 * own.eos_id])
     return {}
+
+  def _Parts(self, place: Any) -> Iterator[tuple[records.Block, Any]]:
+    """A place is a file's number and a line, or the number of records that a subclass has made."""
+    if self._HoldsOut() or base_layer.Overrides(type(self), text_input.TextInput, '_Read'):
+      done = place or 0
+      for block in records.InBlocks(itertools.islice(self._Records(), done, None)):
+        yield block, (done := done + len(block.values))
+      return
+    for file, block in self.files.Blocks(_PART_SIZE, *(place or ())):
+      yield block, (file, block.lines[-1])
+
+  @property
+  def _flat(self) -> bool:
+    """Whether the tokenizer gives one array for many texts, and works on all cores by itself."""
+    cls = type(self.tokenizer)
+    base = hub.HubTokenizer
+    return issubclass(cls, base) and not base_layer.Overrides(cls, base, 'Encode')
+
+  def _Ids(self, block: records.Block) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """Returns a number for the block's file, its ids, each record's count and if it is filled."""
+    own, values = self.prepared_tokenizer, block.values
+    end = '\n' * (own.KEEPS_LINE_ENDS and self.files.format == 'text')
+    file = self.files.paths[0].index(block.path)
+    if self._flat and set(map(type, values)) == {str}:
+      ids, counts = own.EncodeFlat(values, end)
+      if self._unknown_spelling is None or own.unk_id not in ids:
+        self._token_facts['tokens'] = len(ids)
+        return file, ids, counts, np.fromiter(map(bool, map(str.strip, values)), bool, len(values))
+    group = block.Records()
+    encoded = self._Encode(group, [x + end for x in values] if end else values)
+    lengths, filled = list(map(len, encoded)), [not record.blank for record in group]
+    return file, text_input.Joined(encoded), np.array(lengths), np.array(filled)
 
 
 class PromptInput(sequence_input.SequenceInput):
@@ -163,7 +205,7 @@ class PromptInput(sequence_input.SequenceInput):
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params()
+    p = super().Params().Delete('mixture')  # An override for the text is none for the prompts.
     p.Define('sequence_length', 64, 'Tokens in a row. A prompt has fewer.')
     p.Define('prepend_sos', True, 'Whether the start id comes ahead of a prompt.')
     return p

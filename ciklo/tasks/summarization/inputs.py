@@ -14,6 +14,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.inputs import text_input
 from ciklo.core.text import corpus
+from ciklo.core.text import records
 from ciklo.core.text import spans
 
 log = logging.getLogger('ciklo')
@@ -176,27 +177,26 @@ class CopyInput(text_input.TextInput):
       )
     return opened
 
-  def _Build(self, limits: tuple[int, int], append: corpus.Append) -> dict[str, Any]:
-    facts = collections.defaultdict[str, Any](int)
-    append('ends', [end := 0])
-    for group in self._Groups():
-      group, texts, noticed = [x for x in group if not x.blank], [], []
-      for record in group:
-        values = [x for x in record.values if isinstance(x, str)]
-        if len(values) < 2:
-          raise record.Error('a model that copies needs texts, not ids.')
-        noticed.append(self._Count(values, record.place, limits, facts))
-        if not all(record.filled):
-          facts.setdefault('first_gap', record.place)
-        texts += [x.encode() for x in values]
-      append('text', np.frombuffer(b''.join(texts), np.uint8))
-      append('ends', end + np.cumsum(list(map(len, texts))))
-      end += sum(map(len, texts))
-      if group and not self.training:
-        self._AppendOrigins(append, group, *np.transpose(noticed))
-    if not end:
-      raise self._Empty()
-    return dict(facts)
+  def _Build(self, limits: tuple[int, int], append: corpus.Writer) -> dict[str, Any]:
+    return self._BuildByGroups(append, functools.partial(self._BuildGroup, limits), ['ends'])
+
+  def _BuildGroup(
+    self, limits: tuple[int, int], append: corpus.Append, group: list[records.Record], _: int
+  ) -> dict[str, Any]:
+    facts, texts, noticed = collections.defaultdict[str, Any](int), [], []
+    for record in group:
+      values = [x for x in record.values if isinstance(x, str)]
+      if len(values) < 2:
+        raise record.Error('a model that copies needs texts, not ids.')
+      noticed.append(self._Count(values, record.place, limits, facts))
+      if not all(record.filled):
+        facts.setdefault('first_gap', record.place)
+      texts += [x.encode() for x in values]
+    append('text', np.frombuffer(b''.join(texts), np.uint8))
+    append('ends', list(map(len, texts)))
+    if not self.training:
+      self._AppendOrigins(append, group, *np.transpose(noticed))
+    return facts
 
   def _Count(
     self, texts: list[str], place: str, limits: tuple[int, int], facts: dict[str, Any]
