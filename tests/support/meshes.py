@@ -35,6 +35,7 @@ MODELS = {
 RULES = {
   'adam': optimizer.Adam.Params().Set(epsilon=1e-4),
   'adafactor': optimizer.Adafactor.Params().Set(min_dim_size_to_factor=8, clipping_threshold=1.0),
+  'muon': optimizer.Muon.Params().Set(epsilon=1e-4),
 }
 
 

@@ -98,7 +98,7 @@ class Base(base_layer.BaseLayer):
         rate, *shared = (tf.cast(x, w.dtype) for x in [lr, *scalars])
         w, stacked = self._Decayed(rate, weight, w), variables.SpecOf(weight).stacked
         grad = grad if self.SPARSE and not stacked else tf.convert_to_tensor(grad)
-        new += (self._StepByLayer if stacked else self._Step)(rate, w, grad, slots, shared)
+        new += self._StepOf(weight, rate, w, grad, slots, shared)
       return new
 
     return WriteIf(due, self._scalars + [v for group in groups for v in group], Compute)
@@ -134,10 +134,12 @@ class Base(base_layer.BaseLayer):
     """Returns the next weight, followed by the next slots."""
     raise NotImplementedError(f'{type(self).__name__} does not define _Step.')
 
-  def _StepByLayer(
-    self, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors
+  def _StepOf(
+    self, weight: tf.Variable, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors
   ) -> Tensors:
-    """Is `_Step` for each layer of a stacked weight, as a rule may take the norm of one."""
+    """Is `_Step`; of a stacked weight for each layer, as a rule may take the norm of one."""
+    if not variables.SpecOf(weight).stacked:
+      return self._Step(lr, w, g, slots, scalars)
     new = tf.vectorized_map(
       lambda one: list(self._Step(lr, one[0], one[1], one[2], scalars)), (w, g, slots), warn=False
     )

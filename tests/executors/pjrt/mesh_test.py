@@ -1,6 +1,7 @@
 """Any mesh gives one device's results, and its program holds and exchanges only what it has to."""
 
 import functools
+import itertools
 import logging
 import math
 import re
@@ -49,7 +50,10 @@ def Program(outcome, model, mesh, overrides=''):
 @pytest.mark.parametrize(
   'model, mesh, rule',
   runs.Slow(
-    [(x, mesh, rule) for x in ('lm', 'mt', 'conv') for mesh in MESHES for rule in meshes.RULES],
+    [
+      *itertools.product(['lm', 'mt', 'conv'], MESHES, ['adam', 'adafactor']),
+      ('lm', MESHES[3], 'muon'),
+    ],
     [('lm', MESHES[1], 'adam'), ('lm', MESHES[2], 'adam'), ('conv', MESHES[3], 'adafactor')],
   ),
 )
@@ -114,8 +118,9 @@ def test_stacks_pipelines_and_other_rules_give_the_plain_result(outcome, model, 
 
 
 @pytest.mark.slow
-def test_adafactor_takes_the_norms_of_a_pipelines_layers_one_by_one(outcome):
-  Alike(outcome, 'lm', 'fsdp=4,stage=2', STACKED, 'adafactor')
+@pytest.mark.parametrize('rule', ['adafactor', 'muon'])
+def test_a_rule_takes_the_norms_of_a_pipelines_layers_one_by_one(outcome, rule):
+  Alike(outcome, 'lm', 'fsdp=4,stage=2', STACKED, rule)
 
 
 def test_a_stage_keeps_its_layers_and_sends_activations_on(outcome):
