@@ -32,6 +32,14 @@ def Eager(name, folder, overrides=''):
   return task, NestedMap(rows.Transform(tf.constant), weight=tf.ones(3))
 
 
+@pytest.mark.parametrize('stemming, wanted', [(False, 0), (True, 100)])
+def test_a_field_has_the_decoder_compare_stems(tmp_path, stemming, wanted):
+  task, _ = Eager('PointerGenerator', tmp_path, f'; task.rouge_stemming : {stemming}')
+  metric = task.CreateDecoderMetrics()['rouge_l']
+  metric.Update('cats jumped', 'cat jumping')
+  assert metric.value == wanted
+
+
 def test_unknown_words_are_copied_and_scored_from_the_search(cli):
   pairs = samples.WriteSummaries(cli.folder)
   samples.WriteBert(cli.folder)
