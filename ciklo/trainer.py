@@ -10,8 +10,10 @@ Exit status: 0 finished, 2 a mistake in flags, params or data, 75 stopped by a s
 from __future__ import annotations
 
 from collections.abc import Sequence
+import contextlib
 import dataclasses
 import functools
+import math
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -27,6 +29,7 @@ from ciklo.executors.engine import choice
 from ciklo.executors.jobs import profiling
 from ciklo.executors.jobs import roles
 from ciklo.executors.jobs import supervisor
+from ciklo.executors.jobs import tracking
 from ciklo.executors.session.devices import cluster_spec
 
 if TYPE_CHECKING:
@@ -80,6 +83,8 @@ flags.DEFINE_integer(
 flags.DEFINE_enum('loop_form', None, ['xla', 'xla_step', 'graph'], 'By default chosen by rule.')
 flags.DEFINE_enum('feed', None, ['staged', 'infeed'], 'By default staged for one replica.')
 flags.DEFINE_string('profile', None, "Steps to trace for TensorBoard's profiler, as FIRST:LAST.")
+flags.DEFINE_float('peak_tflops', None, "One device's peak, in place of the known or timed one.")
+flags.DEFINE_string('tracker', None, 'A class, as MODULE.CLASS, that is given all scalars.')
 flags.DEFINE_float(
   'stall_timeout_seconds', 600, 'A job fails after this long without progress.', 0.1
 )
@@ -200,12 +205,17 @@ def _RunRoles(watcher: supervisor.Supervisor) -> None:
   profile = None if FLAGS.profile is None else profiling.Parse(FLAGS.profile)
   if profile and not request.trains:
     raise errors.UserError('--profile traces training steps, and no role of this process trains.')
+  if FLAGS.peak_tflops is not None and not (request.trains and 0 < FLAGS.peak_tflops < math.inf):
+    raise errors.UserError('--peak_tflops needs a finite number above 0, and a role that trains.')
+  if FLAGS.tracker is not None and request.serves:
+    raise errors.UserError('a worker has no scalars; give --tracker to the trainer.')
   request.Check()
   if request.serves:
     return watcher.Run({'worker': _Worker(request)}, FLAGS.stall_timeout_seconds)
   if not FLAGS.logdir:
     raise errors.UserError('--logdir is needed: the folder for checkpoints, scores and figures.')
   experiment = _Experiment()
+  from ciklo.core.config import literals
   from ciklo.executors.jobs import context as context_lib
   from ciklo.executors.jobs import following
   from ciklo.executors.jobs import launch
@@ -222,10 +232,16 @@ def _RunRoles(watcher: supervisor.Supervisor) -> None:
     place.OpenDevice,
     FLAGS.trainer_timeout_seconds,
     profile,
+    FLAGS.peak_tflops,
   )
-  jobs = launch.Jobs(context)
   terms = {'--model': experiment.key, '--job': FLAGS.job, 'the params': experiment.params.ToText()}
-  with place.Joined(terms):
+  with contextlib.ExitStack() as stack:
+    if FLAGS.tracker is not None:
+      params = {x.key: x.text for x in literals.Entries(terms['the params'], 'the params')}
+      relay = tracking.Relay(tracking.Find(FLAGS.tracker), directory.path, params)
+      context = dataclasses.replace(context, track=stack.enter_context(relay).Log)
+    jobs = launch.Jobs(context)
+    stack.enter_context(place.Joined(terms))
     watcher.Run(jobs if place.leads else following.Jobs(context), FLAGS.stall_timeout_seconds)
 
 

@@ -1,12 +1,14 @@
 """The manual's commands run, and its lists are those of the code."""
 
-import importlib
+import importlib.util
 import pkgutil
 import re
 import runpy
 import shlex
 import subprocess
 import sys
+
+import pytest
 
 from ciklo import model_registry
 from ciklo import trainer
@@ -54,6 +56,21 @@ def test_a_new_task_goes_all_the_way_to_its_answers(cli, monkeypatch, capsys):
     (cli.folder / 'block.py').write_text(block)
     runpy.run_path('block.py')
     assert '[1' in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec('mlflow'), reason='needs mlflow-skinny')
+def test_the_tracker_keeps_a_resumed_run_as_one_in_mlflow(cli):
+  [block] = Blocks('docs/inspecting.md', 'python')
+  (cli.folder / 'to_mlflow.py').write_text(block)
+  for steps in (10, 20):
+    cli.Train(f'train.max_steps : {steps}', '--tracker=to_mlflow.Tracker', '--loop_form=graph')
+  [path] = cli.folder.glob('mlruns/*/*/metrics/eval_dev/loss')
+  found = {int(step): float(x) for _, x, step in map(str.split, path.read_text().splitlines())}
+  scores = runs.Scores(cli.logdir / 'eval_dev')
+  assert found == pytest.approx({step: scores[step]['loss'] for step in (10, 20)})
+  assert (path.parents[1] / 'train/tokens').exists()
+  assert (path.parents[2] / 'params/task.width').read_text() == '8'
 
 
 def test_a_task_file_of_lingvos_is_ported_trained_and_exported(cli):

@@ -124,6 +124,9 @@ class Engine(Snapshots, Protocol):
   def Describe(self) -> str:
     """Names the devices, and how they are fed."""
 
+  def Chip(self) -> str:
+    """Returns the devices' model: 'CPU' for the hosts' own, and '' if it cannot be told."""
+
   def Mode(self, do_eval: bool) -> contextlib.AbstractContextManager[Any]:
     """Returns a scope that tells layers and inputs about this job."""
 

@@ -1,7 +1,7 @@
 """What the jobs of one process are given."""
 
 import collections
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 
 from ciklo.core.task import experiment as experiment_lib
@@ -28,6 +28,8 @@ class Context:
     open_device: gives a role its device. Opening one may wait for other machines.
     trainer_timeout: the seconds that a side job waits for a trainer that has gone silent.
     profile: the training steps to trace, if any.
+    peak_tflops: that of one device, if the user has given it.
+    track: takes the folder, the step and the scalars of each line of a `metrics.jsonl`.
   """
 
   experiment: experiment_lib.Experiment
@@ -37,6 +39,8 @@ class Context:
   open_device: Callable[[roles_lib.Role, monitor_lib.Monitor], engines.Device]
   trainer_timeout: float
   profile: profiling.Steps | None = None
+  peak_tflops: float | None = None
+  track: Callable[[str, int, Mapping[str, float]], None] = lambda job, step, scalars: None
 
   @property
   def trains(self) -> bool:

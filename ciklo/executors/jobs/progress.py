@@ -1,6 +1,6 @@
 """What a job tells the person who is watching."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import contextlib
 import logging
 import sys
@@ -10,11 +10,14 @@ import tqdm
 
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import protocol
+from ciklo.executors.jobs import throughput
 from ciklo.executors.programs import results
+from ciklo.executors.programs import training
 
 log = logging.getLogger('ciklo')
 
 _LINE_SECONDS = 10.0
+_BAR_SECONDS = 1.0  # The bar's rates are over at least this time.
 # The input is too slow if it is waited for this share of so many seconds of training.
 _INPUT_SHARE = 0.1
 _INPUT_SECONDS = 20.0
@@ -67,7 +70,10 @@ class InputWatch:
 class Progress:
   """A bar on a terminal. Elsewhere a plain line now and again."""
 
-  def __init__(self, step: int, max_steps: int, loss_name: str) -> None:
+  def __init__(
+    self, step: int, max_steps: int, loss_name: str, meter: throughput.Meter | None = None
+  ) -> None:
+    self._meter, self._tokens, self._rates = meter, throughput.Tokens(), ''
     self._max_steps, self._loss_name = max_steps, loss_name
     self._bar = None
     if sys.stderr.isatty() and step < max_steps:
@@ -78,12 +84,18 @@ class Progress:
     # The first rate comes after a fifth of the usual wait.
     self._last_said = {'train': time.monotonic() - 0.8 * _LINE_SECONDS}
 
-  def Trained(self, step: int, means: results.Means) -> None:
-    """Takes the metrics of the call that ended at `step`."""
+  def Trained(
+    self, step: int, means: results.Means, loops: Sequence[training.Trained] = ()
+  ) -> None:
+    """Takes the metrics of the call that ended at `step`, and its loops."""
+    self._tokens.Add(loops)
     self._means = means if self._bar else self._means + means
     loss = self._means.Values().get(self._loss_name, float('nan'))
     if self._bar:
-      self._bar.set_postfix_str(f'loss {loss:.4g}', refresh=False)
+      if (seconds := time.monotonic() - self._since[1]) >= _BAR_SECONDS or not self._rates:
+        self._rates = self._Rates((step - self._since[0]) / seconds)
+        self._since = step, time.monotonic()
+      self._bar.set_postfix_str(f'loss {loss:.4g}{self._rates}', refresh=False)
       self._bar.update(step - self._bar.n)
     elif not self._begun and step < self._max_steps:
       log.info(f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}')
@@ -92,6 +104,7 @@ class Progress:
       left = tqdm.tqdm.format_interval((self._max_steps - step) / rate)
       log.info(
         f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}, {rate:,.1f} steps/s, {left} left'
+        + self._Rates(rate)
       )
       self._since, self._means = (step, time.monotonic()), results.Means()
     self._begun = True
@@ -105,6 +118,11 @@ class Progress:
     """Ends the bar."""
     if self._bar:
       self._bar.close()
+
+  def _Rates(self, steps_per_second: float) -> str:
+    if self._meter is None:
+      return ''
+    return throughput.Describe(self._meter.Rates(steps_per_second, self._tokens.TakeMean()))
 
   def _Due(self, topic: str) -> bool:
     now = time.monotonic()

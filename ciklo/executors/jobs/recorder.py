@@ -15,6 +15,7 @@ from ciklo.executors.programs import scoring
 from ciklo.executors.storage import best
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import events
+from ciklo.executors.storage import metrics
 from ciklo.executors.storage import outdated
 from ciklo.executors.storage import scores
 
@@ -37,7 +38,7 @@ class Recorder:
     self._logdir, self._best_scores = context.logdir.path, scores.ScoreFolder(context.logdir.best)
     self._files: list[str] = []
     self._last_step = math.inf
-    self._events = events.EventWriter(self.folder.path)
+    self._events, self._track = events.EventWriter(self.folder.path), context.track
     train = context.experiment.task.train
     self._history = train.early_stop.metric_history
     self.keeps_best = train.keep_best_checkpoint and self._history.jobname == program.name
@@ -89,7 +90,10 @@ class Recorder:
       self._best.Offer(step, found.values, state, origin)
     if files.IsLocal(self.folder.path):  # There it takes no time, and a kill then loses no point.
       self.Flush()
+    scalars = metrics.Scalars(found.values, found.summaries)
+    metrics.Mirror(self.folder, {step: scalars})
     self.folder.Write(step, found.values, origin)
+    self._track(self.program.name, step, scalars)
     return found.values
 
   def RestoreCurves(self, before: float = math.inf) -> None:
@@ -127,3 +131,5 @@ class Recorder:
 
   def _Drop(self, folder: str, steps: list[int], reason: str) -> None:
     outdated.Move(self._logdir, folder, steps, reason)
+    if steps and folder == self.program.name:
+      metrics.Mirror(self.folder, {})

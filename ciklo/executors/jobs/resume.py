@@ -7,6 +7,7 @@ from ciklo.executors import driver as driver_lib
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import frozen
 from ciklo.executors.storage import logdir as logdir_lib
+from ciklo.executors.storage import metrics
 from ciklo.executors.storage import outdated
 from ciklo.executors.storage import provenance
 from ciklo.executors.storage import scores
@@ -55,5 +56,9 @@ def DropLaterResults(logdir: logdir_lib.LogDir, step: int | None) -> None:
     else f'is of other params or data than training goes on with from step {step:,}'
   )
   for name in [*logdir.ScoreFolders(), 'best']:
-    steps = scores.ScoreFolder(logdir.Folder(name)).Steps()
-    outdated.Move(logdir.path, name, [x for x in steps if step is None or x > step], reason)
+    folder = scores.ScoreFolder(logdir.Folder(name))
+    outdated.Move(
+      logdir.path, name, [x for x in folder.Steps() if step is None or x > step], reason
+    )
+    if name != 'best':
+      metrics.Mirror(folder, {})

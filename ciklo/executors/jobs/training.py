@@ -19,6 +19,7 @@ from ciklo.executors.jobs import recorder
 from ciklo.executors.jobs import resume
 from ciklo.executors.jobs import roles
 from ciklo.executors.jobs import settings
+from ciklo.executors.jobs import throughput
 from ciklo.executors.jobs import verdict
 from ciklo.executors.programs import base
 from ciklo.executors.programs import occupancy
@@ -100,6 +101,9 @@ class _Training:
       self._ReviewScoring()
     self._Compile()
     self._Begin(context, folder, other_data)
+    self._track, self._meter = context.track, None
+    if self._step < self._max_steps:
+      self._meter = throughput.Meter(driver.engine, self._trainer, context.peak_tflops)
     self._verdict = verdict.Verdict(driver, self._step)
     self._earlier_seconds, self._next_note = collections.Counter(self._logdir.Seconds()), 0.0
 
@@ -115,7 +119,7 @@ class _Training:
       self._frozen.Adopt(folder.Prefix(resumed))
     folder.ClearLeftovers()
     self._Tidy()
-    for name in (self._logdir.control, f'{self._logdir.train}/figures'):
+    for name in (self._logdir.control, self._logdir.train, f'{self._logdir.train}/figures'):
       files.ClearTemporaries(name)
     # A run that only repeats its steps since the checkpoint would come to the same results.
     own = context.experiment.params.ToText()
@@ -136,8 +140,10 @@ class _Training:
   def Run(self) -> None:
     loss_name = self._trainer.task.learners[0].loss_name
     with contextlib.ExitStack() as stack:
-      self._curves = curves.Curves(self._driver, self._logdir.train, self._step)
-      self._progress = progress.Progress(self._step, self._max_steps, loss_name)
+      self._curves = curves.Curves(
+        self._driver, self._logdir.train, self._step, self._meter, self._track
+      )
+      self._progress = progress.Progress(self._step, self._max_steps, loss_name, self._meter)
       stack.callback(self._profiler.Close)
       stack.callback(self._curves.Close)
       stack.callback(self._progress.Close)
@@ -201,7 +207,7 @@ class _Training:
     self._profiler.After(self._step)
     self._curves.Add(loops)
     self._verdict.Add(loops)
-    self._progress.Trained(self._step, sum((x.means for x in loops[1:]), loops[0].means))
+    self._progress.Trained(self._step, sum((x.means for x in loops[1:]), loops[0].means), loops)
     for loop in loops:
       if loop.decoded and self._trainer.decoder:
         self._Record(self._recorders[self._trainer.decoder.name], loop.step, loop)

@@ -78,6 +78,9 @@ class Engine:
   def Describe(self) -> str:
     return self._devices.Describe()
 
+  def Chip(self) -> str:
+    return 'CPU' if self._devices.kind == 'CPU' else self._devices.all[0].device_kind
+
   @contextlib.contextmanager
   def Mode(self, do_eval: bool) -> Iterator[cluster_factory.Cluster]:
     with dataclasses.replace(self._cluster, do_eval=do_eval) as cluster, self.target.Scope():

@@ -59,6 +59,7 @@ class Trained:
     last_batch: its last step's batch.
     decoded: in a fused program, the decode loop that followed it.
     skipped: how many of its steps had bad numbers.
+    tokens: those in its batches, if the input counts them.
   """
 
   step: int
@@ -67,6 +68,7 @@ class Trained:
   last_batch: batches.Batches
   decoded: scoring.Loop | None = None
   skipped: int = 0
+  tokens: int | None = None
 
 
 class TrainProgram(base.Program):
@@ -269,7 +271,10 @@ class TrainProgram(base.Program):
       else:
         means = self._Process(stack, result, start + last)
       own = start + last, last - first, means, stack[last - 1 : last]
-      trained.append(Trained(*own, skipped=int(sums[-1])))
+      tokens = self.source.generator.CountTokens(stack[first:last].arrays)
+      if tokens is not None:  # The other hosts' rows are taken to be as full as this one's.
+        tokens = int(tokens) * (self._engine.hosts if stack.own_rows else 1)
+      trained.append(Trained(*own, skipped=int(sums[-1]), tokens=tokens))
     return trained
 
   def _ReportBadSteps(self, start: int, end: int, count: int) -> None:

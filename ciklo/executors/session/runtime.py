@@ -61,6 +61,15 @@ class Runtime:
   def Describe(self) -> str:
     return f'{self.device.Describe()}, {self.feed.value} feed'
 
+  def Chip(self) -> str:
+    if self.device.target or self.device.kind == 'TPU':  # They belong to another process.
+      return ''
+    if self.device.kind == 'CPU':
+      return 'CPU'
+    gpus = tf.config.list_physical_devices('GPU')[: self.num_replicas]
+    names = {tf.config.experimental.get_device_details(x).get('device_name', '') for x in gpus}
+    return names.pop() if len(names) == 1 else ''
+
   @contextlib.contextmanager
   def Mode(self, do_eval: bool) -> Iterator[cluster_factory.Cluster]:
     with dataclasses.replace(self._cluster, do_eval=do_eval) as cluster, self.target.Scope():

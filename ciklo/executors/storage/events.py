@@ -14,6 +14,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.summaries import summary_utils
 from ciklo.executors.base import graph_ops
+from ciklo.executors.storage import metrics
 
 _Event: TypeAlias = tf.compat.v1.Event
 # How long events are gathered for one flush. An object store takes the whole file anew each time,
@@ -31,14 +32,14 @@ class EventWriter:
 
   Whenever the steps do not go on from the file's last, it tells TensorBoard to drop the points
   that an earlier run wrote from there on, so that a resumed run shows as one curve. The error of a
-  failed write is raised by a later call.
+  failed write is raised by a later call. `with_lines` keeps the folder's `metrics.jsonl` alike.
   """
 
-  def __init__(self, folder: str) -> None:
-    self._folder, self._file = folder, _File(folder)
+  def __init__(self, folder: str, with_lines: bool = False) -> None:
+    self._folder, self._file, self._with_lines = folder, _File(folder), with_lines
     self._last_step: int | None = None
     self._changed = threading.Condition()
-    self._waiting: list[_Event] = []
+    self._waiting: list[tuple[_Event, dict[str, float] | None]] = []
     self._given = self._stored = self._wanted = 0  # Counts of events.
     self._thread: threading.Thread | None = None
     self._error: Exception | None = None
@@ -47,7 +48,7 @@ class EventWriter:
     """Drops the points at and after `step`."""
     log = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
     self._last_step = step - 1
-    self._Give(_Event(step=step, session_log=log))
+    self._Give(_Event(step=step, session_log=log), None)
 
   def Write(
     self, step: int, scalars: Mapping[str, float], summaries: Iterable[summary_utils.Summary] = ()
@@ -60,7 +61,7 @@ class EventWriter:
       merged.value.add(tag=name, simple_value=value)
     merged.value.extend(x for one in summaries for x in one.value if x.tag not in scalars)
     self._last_step = step
-    self._Give(_Event(step=step, summary=merged))
+    self._Give(_Event(step=step, summary=merged), metrics.Scalars(scalars, [merged]))
 
   def Flush(self) -> None:
     """Returns when all that was given so far is stored. Any thread may call it."""
@@ -78,12 +79,12 @@ class EventWriter:
     finally:
       self._file.Close()
 
-  def _Give(self, event: _Event) -> None:
+  def _Give(self, event: _Event, scalars: dict[str, float] | None) -> None:
     if self._error:
       raise self._error
     event.wall_time = time.time()
     with self._changed:
-      self._waiting.append(event)
+      self._waiting.append((event, scalars))
       self._given += 1
       if self._thread is None:
         self._thread = threading.Thread(target=self._Drain, name='events', daemon=True)
@@ -99,12 +100,24 @@ class EventWriter:
           self._thread = None
           return
       try:
-        self._file.Append(events)
+        self._file.Append([event for event, _ in events])
+        if self._with_lines:
+          self._WriteLines(events)
       except Exception as error:
         self._error = error
       with self._changed:
         self._stored += len(events)
         self._changed.notify_all()
+
+  def _WriteLines(self, events: list[tuple[_Event, dict[str, float] | None]]) -> None:
+    lines: list[tuple[int, bytes]] = []
+    for event, scalars in events:
+      if scalars is None:
+        metrics.Cut(self._folder, event.step)
+        lines = [pair for pair in lines if pair[0] < event.step]
+      else:
+        lines.append((event.step, metrics.Line(event.step, scalars, event.wall_time)))
+    metrics.Append(self._folder, (line for _, line in lines))
 
 
 class _File:

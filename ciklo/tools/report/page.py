@@ -4,13 +4,22 @@ import base64
 from collections.abc import Iterable, Sequence
 import html
 import json
+import statistics
 from typing import Any
 
+from ciklo.executors.jobs import throughput
 from ciklo.tools.report import charts
 from ciklo.tools.report import reading
 
 Runs = Sequence[reading.Run]
 _LONGEST_TEXT, _MOST_STEPS, _MOST_CHARTS = 1000, 30, 60
+_RATES = {
+  'global_step/sec': ('steps/s', ',.2f'),
+  'examples/sec': ('examples/s', ',.1f'),
+  throughput.TOKENS: ('tokens/s', ',.0f'),
+  throughput.FLOPS: ('FLOP/s', '.3g'),
+  throughput.SHARE: ('share of the peak', '.1%'),
+}
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -43,6 +52,7 @@ def Render(runs: Runs) -> str:
     'Curves': _Curves(runs),
     'Figures': _Figures(runs),
     'Decoded examples': _Examples(runs),
+    'Speed': _Speed(runs),
     'Time': _Time(runs),
     'Params that differ': _Params(runs),
   }
@@ -101,6 +111,16 @@ def _Examples(runs: Runs) -> str:
         rows = ([record.get(name, '') for name in names] for record in records)
         parts.append(f'<h3>{title}</h3>' + _Table(names, rows))
   return ''.join(parts)
+
+
+def _Speed(runs: Runs) -> str:
+  def Median(run: reading.Run, name: str) -> str:
+    curve = run.curves.get(('train', name))
+    return format(statistics.median(curve.values()), _RATES[name][1]) if curve else ''
+
+  names = [name for name in _RATES if any(('train', name) in run.curves for run in runs)]
+  rows = [[_Name(runs, run), *(Median(run, name) for name in names)] for run in runs]
+  return _Table(['run, at the median', *(_RATES[x][0] for x in names)], rows) if names else ''
 
 
 def _Time(runs: Runs) -> str:

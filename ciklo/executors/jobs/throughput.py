@@ -1,0 +1,116 @@
+"""How fast training goes, in tokens and as a share of the devices' peak."""
+
+from collections.abc import Iterable, Mapping
+import functools
+import logging
+import re
+import timeit
+
+import numpy as np
+
+from ciklo.executors.engine import protocol
+from ciklo.executors.programs import training
+from ciklo.executors.tracing import flops
+
+log = logging.getLogger('ciklo')
+
+TOKENS, FLOPS, SHARE = 'tokens/sec', 'flops/sec', 'share_of_peak'
+# The makers' TFLOP/s for dense products in 16 bits. The first pattern that is in a name counts.
+_PEAKS = {
+  'TPU v4$': 275,
+  'TPU v5( lite|e)': 197,
+  'TPU v5p?$': 459,
+  'TPU v6( lite|e)': 918,
+  'A100': 312,
+  'H100 PCIe': 756,
+  'H[12]00 NVL': 835,
+  'H[12]00': 989,
+  'B200': 2250,
+  'L4': 121,
+  'L40S': 362,
+}
+_MATRIX_SIZE = 1024
+
+
+def PeakOf(chip: str) -> float | None:
+  """Returns the FLOP/s of a device of this name, if they are known. MIG is a part of a GPU."""
+  found = (1e12 * peak for name, peak in _PEAKS.items() if re.search(rf'\b{name}\b', chip))
+  return None if 'MIG' in chip else next(found, None)
+
+
+@functools.cache
+def _CpuPeak() -> float:
+  """Times a product that is large enough for all cores. It takes some hundredths of a second."""
+  x = np.ones([_MATRIX_SIZE] * 2, np.float32)
+  y = np.empty_like(x)
+  return 2 * _MATRIX_SIZE**3 / min(timeit.repeat(lambda: np.matmul(x, x, y), number=1, repeat=4))
+
+
+class Meter:
+  """Knows the work in a training step, and the most that all devices together can do."""
+
+  def __init__(
+    self, engine: protocol.Engine, trainer: training.TrainProgram, peak_tflops: float | None
+  ) -> None:
+    self._work = self._peak = 0.0
+    try:
+      self._work = (flops.Count(trainer.step.function) or 0) * engine.num_replicas
+    except Exception as error:  # A user's graph may hold anything, and trains all the same.
+      log.warning(
+        f"no share of the peak is shown, as a step's ops cannot be counted: {error!r:.200}"
+      )
+      return
+    if not self._work:
+      log.info('No share of the peak is shown: a step has no fixed number of matrix products.')
+      return
+    chip, count = engine.Chip(), engine.num_replicas * engine.target.mesh.size
+    count = engine.hosts if chip == 'CPU' else count  # A host's CPU devices share its cores.
+    if peak_tflops:
+      peak, source = 1e12 * peak_tflops, 'from --peak_tflops'
+    elif chip == 'CPU':
+      peak, source = _CpuPeak(), 'as timed on a float32 product'
+    else:
+      peak, source = PeakOf(chip) or 0, f'that of {count} {chip} in 16 bits'
+    self._peak = peak * count
+    log.info(
+      f'A step has {self._work:.3g} FLOPs. '
+      + (
+        f'The peak is {self._peak:.3g} FLOP/s, {source}.'
+        if peak
+        else f'The peak of {chip or "these devices"} is unknown; --peak_tflops gives it.'
+      )
+    )
+
+  def Rates(self, steps_per_second: float, tokens_per_step: float | None) -> dict[str, float]:
+    """Returns those of TOKENS, FLOPS and SHARE that are known."""
+    rates = {} if tokens_per_step is None else {TOKENS: steps_per_second * tokens_per_step}
+    if self._work:
+      rates[FLOPS] = steps_per_second * self._work
+    if self._peak:
+      rates[SHARE] = rates[FLOPS] / self._peak
+    return rates
+
+
+class Tokens:
+  """Adds up the tokens of some steps."""
+
+  def __init__(self) -> None:
+    self._tokens = self._steps = 0
+
+  def Add(self, loops: Iterable[training.Trained]) -> None:
+    """Takes the results of one device call."""
+    for loop in loops:
+      if loop.tokens is not None:
+        self._tokens, self._steps = self._tokens + loop.tokens, self._steps + loop.steps
+
+  def TakeMean(self) -> float | None:
+    """Returns those of a step since the last call, or None if the input counts none."""
+    mean = self._tokens / self._steps if self._steps else None
+    self._tokens = self._steps = 0
+    return mean
+
+
+def Describe(rates: Mapping[str, float]) -> str:
+  """Returns what follows the loss in a line of progress."""
+  tokens = f', {rates[TOKENS]:,.0f} tokens/s' if TOKENS in rates else ''
+  return tokens + (f', {rates[SHARE]:.1%} of peak' if SHARE in rates else '')
