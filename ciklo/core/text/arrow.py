@@ -12,7 +12,7 @@ from ciklo.core.base import files
 from ciklo.core.base import progress
 
 FORMATS = ('parquet', 'arrow')
-_BATCH_ROWS, _BUFFER_BYTES = 512, 1 << 20
+_BATCH_ROWS, _BATCH_BYTES = 1024, 1 << 20
 _ENCODED = b'ARROW:extension:name'
 # Takes the names of a file's columns, and returns those to read.
 Choose = Callable[[Sequence[str]], Sequence[str]]
@@ -39,8 +39,9 @@ def Read(
       batches = _Parquet(file, choose) if kind == 'parquet' else _Arrow(file, choose, size)
       for whole, share in batches:
         progress.Reached(path, share)
-        for start in range(max(after - done, 0), len(whole), _BATCH_ROWS):
-          batch = whole.slice(start, _BATCH_ROWS)
+        count = _RowsAtOnce(len(whole), whole.nbytes)
+        for start in range(max(after - done, 0), len(whole), count):
+          batch = whole.slice(start, count)
           rows = range(done + start + 1, done + start + len(batch) + 1)
           columns = zip(batch.schema, batch.columns, strict=True)
           yield rows, {x.name: _Values(path, rows, x, column) for x, column in columns}
@@ -51,13 +52,19 @@ def Read(
     ) from None
 
 
+def _RowsAtOnce(rows: int, size: int) -> int:
+  return min(2 * _BATCH_BYTES * rows // max(size, 1) + 1, _BATCH_ROWS)
+
+
 def _Parquet(file: Any, choose: Choose) -> Iterator[tuple[Any, float]]:
   from pyarrow import parquet
 
-  table, done = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False), 0
+  table, done = parquet.ParquetFile(file, buffer_size=_BATCH_BYTES, pre_buffer=False), 0
   names = choose(table.schema_arrow.names)
   for group in range(table.num_row_groups):  # A reader of several holds on to what it has read.
-    for batch in table.iter_batches(_BATCH_ROWS, [group], names, use_threads=False):
+    facts = table.metadata.row_group(group)
+    count = _RowsAtOnce(facts.num_rows, facts.total_byte_size)
+    for batch in table.iter_batches(count, [group], names, use_threads=False):
       done += len(batch)
       yield batch, done / table.metadata.num_rows
 

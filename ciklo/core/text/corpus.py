@@ -95,7 +95,10 @@ def NameFor(about: bytes) -> str:
 
 def IsCostly(folder: str) -> bool:
   """Whether a folder holds too much work to be undone with a start that has failed."""
-  return sum(files.Stamp(f'{folder}/{name}')[0] for name in files.List(folder)) >= _COSTLY_BYTES
+  with contextlib.suppress(ValueError, KeyError):
+    sizes = json.loads(files.ReadIfPresent(f'{folder}/{FACTS}') or '')['bytes']
+    return sum(sizes.values()) >= _COSTLY_BYTES
+  return False
 
 
 def IsObsolete(folder: str) -> bool:

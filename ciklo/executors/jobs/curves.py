@@ -7,6 +7,7 @@ from ciklo.core.state import variables
 from ciklo.core.training import bad_steps
 from ciklo.executors import driver as driver_lib
 from ciklo.executors.base import monitor as monitor_lib
+from ciklo.executors.jobs import mixture
 from ciklo.executors.jobs import throughput
 from ciklo.executors.programs import results
 from ciklo.executors.programs import training
@@ -63,6 +64,7 @@ class Curves:
         current = loop.step == last  # Otherwise a later loop has changed the state.
         summaries = trainer.Summaries(loop.last_batch) if costly and current else []
         scalars |= (counts if current else {}) | means.Values()
+        scalars |= mixture.Scalars(trainer, last - loop.step)
         self._writer.Write(loop.step, scalars, summaries)
         if self._track:
           self._track('train', loop.step, metrics.Scalars(scalars, summaries))

@@ -12,6 +12,7 @@ from ciklo.executors import driver as driver_lib
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.jobs import context as context_lib
 from ciklo.executors.jobs import curves
+from ciklo.executors.jobs import mixture
 from ciklo.executors.jobs import plateau
 from ciklo.executors.jobs import profiling
 from ciklo.executors.jobs import progress
@@ -97,6 +98,7 @@ class _Training:
     other_data = self._trainer.Bind(folder.Prefix(self._step))
     settings.Review(driver, self._step)
     if self._step < self._max_steps:
+      mixture.Log(self._trainer)
       self._plateau.Review(self._eval_interval if self._plateau.jobs <= scorers.keys() else None)
       self._ReviewScoring()
     self._Compile()
@@ -317,5 +319,6 @@ class _Training:
       lines.append(f'{self._logdir.best} stays empty until a job has scored {job}')
     lines += events.FigurePointer(self._logdir.train)
     lines += [line for one in self._recorders.values() for line in one.Pointers()]
+    mixture.Log(self._trainer)
     log.info('%s', self._monitor.Report())
     print('\n'.join(lines), flush=True)

@@ -30,6 +30,7 @@ from ciklo.executors.base import monitor
 from ciklo.executors.engine import protocol
 from ciklo.executors.inputs import prefetch
 from ciklo.executors.inputs import shares
+from ciklo.executors.inputs import source as source_lib
 from ciklo.executors.inputs import streams
 from ciklo.executors.programs import base
 from ciklo.executors.programs import results
@@ -184,6 +185,12 @@ class TrainProgram(base.Program):
       )
     self._engine.Write({name: np.int64(value) for name, value in own.items()})
     return changed
+
+  def Shares(self, steps_ago: int = 0) -> list[source_lib.Share]:
+    """Returns the sources of a mixture, with what training has taken from each. Else nothing."""
+    if not self.source.Shares(0):
+      return []
+    return self.source.Shares(self._Position() - steps_ago * self.examples_per_step)
 
   def Rewind(self) -> None:
     """Drops the batches that were read ahead, as is needed when the state is replaced."""

@@ -27,6 +27,7 @@ from ciklo.core.text import hub
 from ciklo.core.text import lines
 from ciklo.executors.base import monitor
 from ciklo.executors.jobs import supervisor
+from ciklo.executors.storage import opening
 from ciklo.tasks.lm import conversations
 from ciklo.tasks.lm import inputs
 from ciklo.tasks.summarization import inputs as copy_inputs
@@ -174,7 +175,7 @@ def test_documents_do_not_depend_on_the_blocks(tmp_path, small, contents, unit, 
   encode, end = source.prepared_tokenizer.Encode, [source.tokenizer.eos_id]
   for document in documents:
     if keeps:
-      ids = sum(encode([x + '\n' for x in document]), []) + end * (unit != 'file')
+      ids = [*itertools.chain(*encode([x + '\n' for x in document]))] + end * (unit != 'file')
     else:
       ids = [i for own in encode(document) if own for i in own + end]
     expected += [2 * x + (i == 0) for i, x in enumerate(ids)]
@@ -194,7 +195,8 @@ def test_ids_in_one_array_are_those_of_each_text(tmp_path, as_text, parts):
   def Check(given, end):
     ids, counts = own.EncodeFlat(given, end)
     expected = own.Encode([x + end for x in given])
-    assert ids.tolist() == sum(expected, []) and counts.tolist() == list(map(len, expected))
+    assert ids.tolist() == [*itertools.chain(*expected)]
+    assert counts.tolist() == list(map(len, expected))
 
   Check()
 
@@ -241,6 +243,15 @@ def test_tokenising_shows_its_progress_and_holds_off_the_stall_deadline(
   assert re.search(r'Tokenising \S*a\.src and 1 more: [1-9]\d%, \S+B/s, \S+ left', caplog.text)
   with pytest.raises(errors.CikloError, match='has stalled'):
     supervisor._RaiseIfStalled(job, 600, time.monotonic() + 10_000)
+
+
+@pytest.mark.parametrize('least, count', [(1, 1), (1 << 20, 0)])
+def test_a_start_that_fails_keeps_only_a_costly_corpus(tmp_path, monkeypatch, least, count):
+  monkeypatch.setattr(corpus, '_COSTLY_BYTES', least)
+  start = opening.Opening(str(tmp_path / 'run'))
+  Open(Case('words', tmp_path), tmp_path / 'run')
+  start.Undo()
+  assert len(list(tmp_path.glob('run/corpus/*/tokens'))) == count
 
 
 def Tokenize(cli, folder, *flags):
