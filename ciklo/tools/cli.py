@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 _SLICE = 'v5e:2x2'
+_MOST_EXAMPLES = 10_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -105,7 +106,11 @@ def _MakeParser() -> _Parser:
   tokenize.add_argument(
     '--dataset', action='append', default=[], metavar='NAME', help="by default the schedule's"
   )
-  for tool in (params, analyze, preflight, tokenize):
+  examples = AddTool(_Examples)
+  examples.add_argument('--model', required=True, metavar='KEY', help='the experiment')
+  examples.add_argument('--dataset', default='', metavar='NAME', help='by default the training set')
+  examples.add_argument('--count', type=int, default=3, metavar='N', help='rows, by default 3')
+  for tool in (params, analyze, preflight, tokenize, examples):
     tool.add_argument('--model_params_override', action='append', default=[], metavar='TEXT')
     tool.add_argument('--model_params_file_override', default='', metavar='FILE')
     tool.add_argument('--data_dir', default='', metavar='DIR')
@@ -166,6 +171,16 @@ def _Tokenize(args: argparse.Namespace) -> None:
 
   for line in tokenizing.Run(_Experiment(args.model, args), args.corpus_dir, args.dataset):
     print(line, flush=True)
+
+
+def _Examples(args: argparse.Namespace) -> None:
+  """Prints a few rows of text as the model gets them, and marks the tokens that count."""
+  from ciklo.tools import examples
+
+  if not 0 < args.count <= _MOST_EXAMPLES:
+    raise errors.UserError(f'--count has to be from 1 to {_MOST_EXAMPLES:,}, not {args.count}.')
+  for line in examples.Run(_Experiment(args.model, args), args.dataset, args.count):
+    sys.stdout.buffer.write(f'{line}\n'.encode())
 
 
 def _Diff(args: argparse.Namespace) -> None:
