@@ -15,6 +15,7 @@ CHATML = (
   '{% endfor %}'
   "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
+KINDS = ['smollm2', 'digits', 'llama3', 'qwen2', 'llama2', 'llama2_legacy', 'mistral']
 BYTES = {'type': 'ByteLevel', 'add_prefix_space': False, 'trim_offsets': True, 'use_regex': True}
 
 
@@ -27,8 +28,7 @@ def TokenizerJson(**parts):
     for end in range(2, len(word) + 1):
       entries.append(word[:end])
       merges.append([word[: end - 1], word[end - 1]])
-  flags = dict.fromkeys(['single_word', 'lstrip', 'rstrip', 'normalized'], False)
-  added = [{'id': i, 'content': x, 'special': True, **flags} for i, x in enumerate(SPECIAL)]
+  added = [_Added(i, x) for i, x in enumerate(SPECIAL)]
   model = {'type': 'BPE', 'vocab': {x: i for i, x in enumerate(entries)}, 'merges': merges}
   usual = {'normalizer': None, 'pre_tokenizer': BYTES, 'post_processor': None, 'decoder': BYTES}
   return {'version': '1.0', 'added_tokens': added, 'model': model, **usual, **parts}
@@ -82,3 +82,82 @@ def WriteSplits(folder, make=Chats, count=64):
   """Writes train.jsonl with `count` rows, and dev.jsonl and test.jsonl with 8 each."""
   for seed, (split, size) in enumerate({'train': count, 'dev': 8, 'test': 8}.items()):
     WriteRows(folder / f'{split}.jsonl', make(size, seed))
+
+
+def _Pieces():
+  """Returns the parts of a tokenizer that was converted from SentencePiece, as Llama 2's was."""
+  entries = ['<unk>', '<s>', '</s>', *(f'<0x{b:02X}>' for b in range(256)), *'▁acdot']
+  merges = [['▁', 'c'], ['▁c', 'a'], ['▁ca', 't'], ['d', 'o'], ['▁', '▁']]
+  entries += map(''.join, merges)
+  model = {'type': 'BPE', 'vocab': {x: i for i, x in enumerate(entries)}, 'merges': merges}
+  spaces = {'type': 'Replace', 'pattern': {'String': ' '}, 'content': '▁'}
+  steps = [{'type': 'Replace', 'pattern': {'String': '▁'}, 'content': ' '}]
+  steps += [{'type': 'ByteFallback'}, {'type': 'Fuse'}]
+  steps += [{'type': 'Strip', 'content': ' ', 'start': 1, 'stop': 0}]
+  normalizers = [{'type': 'Prepend', 'prepend': '▁'}, spaces]
+  return {
+    'added_tokens': [_Added(i, x) for i, x in enumerate(entries[:3])],
+    'model': model | {'byte_fallback': True, 'fuse_unk': True, 'unk_token': '<unk>'},
+    'normalizer': {'type': 'Sequence', 'normalizers': normalizers},
+    'pre_tokenizer': None,
+    'post_processor': _Starting('<s>'),
+    'decoder': {'type': 'Sequence', 'decoders': steps},
+  }
+
+
+def _Added(number, content, special=True):
+  flags = dict.fromkeys(['single_word', 'lstrip', 'rstrip', 'normalized'], False)
+  return {'id': number, 'content': content, 'special': special, **flags}
+
+
+def _Starting(token):
+  single = [{'SpecialToken': {'id': token, 'type_id': 0}}, {'Sequence': {'id': 'A', 'type_id': 0}}]
+  pair = [*single, {'Sequence': {'id': 'B', 'type_id': 0}}]
+  named = {token: {'id': token, 'ids': [1], 'tokens': [token]}}
+  return {'type': 'TemplateProcessing', 'single': single, 'pair': pair, 'special_tokens': named}
+
+
+def _Steps(first, use_regex):
+  return {'type': 'Sequence', 'pretokenizers': [first, BYTES | {'use_regex': use_regex}]}
+
+
+def _Words(number):
+  pattern = (
+    rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{number}"
+    r'| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+'
+  )
+  split = {'type': 'Split', 'pattern': {'Regex': pattern}, 'behavior': 'Isolated', 'invert': False}
+  return _Steps(split, False)
+
+
+def WriteKind(folder, kind):
+  """Is `WriteTokenizer` for one of `KINDS`, each laid out as the model of that name."""
+  model_type, template, config, parts = 'llama', CHATML, {}, {}
+  usual = TokenizerJson()
+  size = len(usual['model']['vocab'])
+  if kind == 'smollm2':
+    config = {'tokenizer_class': 'GPT2Tokenizer', 'add_prefix_space': False}
+  if kind in ('smollm2', 'digits'):
+    parts = {'pre_tokenizer': _Steps({'type': 'Digits', 'individual_digits': True}, True)}
+  if kind == 'llama3':
+    model = usual['model'] | {'ignore_merges': True}
+    model['vocab'] = model['vocab'] | {'Ġcat': size}
+    template = '{{ bos_token }}' + CHATML.replace('message.content', 'message.content | trim')
+    parts = {'model': model, 'pre_tokenizer': _Words(r'\p{N}{1,3}')}
+    parts['post_processor'] = _Starting(SPECIAL[1])
+  if kind == 'qwen2':
+    model_type, tag = kind, _Added(size, '<think>', special=False)
+    config = {'tokenizer_class': 'Qwen2Tokenizer', 'added_tokens_decoder': {size: tag}}
+    config['added_tokens_decoder'] |= dict(enumerate(usual['added_tokens']))
+    parts = {'normalizer': {'type': 'NFC'}, 'pre_tokenizer': _Words(r'\p{N}')}
+  if kind in ('llama2', 'llama2_legacy', 'mistral'):
+    config = {'tokenizer_class': 'LlamaTokenizer', 'bos_token': '<s>', 'eos_token': '</s>'}
+    config |= {'add_bos_token': True, 'legacy': kind != 'llama2'}
+    model_type, parts = 'mistral' if kind == 'mistral' else 'llama', _Pieces()
+    template = (
+      "{% for x in messages %}{% if x.role == 'user' %}{{ bos_token }}[{{ x.content.strip() }}]"
+      '{% else %} {{ x.content }}{{ eos_token }}{% endif %}{% endfor %}'
+    )
+  values = WriteTokenizer(folder, template, config, **parts)
+  (folder / 'config.json').write_text(json.dumps({'model_type': model_type}))
+  return values

@@ -404,7 +404,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     found, own = self.files, self.prepared_tokenizer
     parts = _CORPUS_VERSION, type(self).__name__, self._Stamps(), found.format, found.columns
     rows = [self.params.split, self.params.held_out_rows] * self._HoldsOut()
-    about = repr([parts, settings, own.params.ToText(), *rows]).encode()
+    about = repr([parts, settings, own.params.ToText(), *rows, *own.companions.items()]).encode()
 
     def Build(append: corpus.Writer) -> dict[str, Any]:
       self._own_thread.facts = {}

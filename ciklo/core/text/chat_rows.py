@@ -38,7 +38,7 @@ class Conversation(NamedTuple):
     """What the user said last."""
     return next((x.get('content', '') for x in self.messages[::-1] if x['role'] == 'user'), '')
 
-  def Framed(self, system: str, user_format: str) -> 'Conversation':
+  def Framed(self, system: str, user_format: str = PLACE) -> 'Conversation':
     """Puts each text of the user into a format, and a system message first unless there is one."""
     messages = [
       x | {'content': user_format.replace(PLACE, x['content'])} if x['role'] == 'user' else x

@@ -88,12 +88,9 @@ class Plain(contextlib.AbstractContextManager['Plain']):
     """Returns the ids that end an answer."""
     return [self._end]
 
-  def Frame(self, conversation: chat_rows.Conversation) -> Frame:
-    """Returns what surrounds the text of a `Probe`."""
-    head, _, tail = conversation.messages[-1]['content'].partition(Probe().prompt)
-    if _MARK in tail:
-      raise errors.UserError("the prompt has the user's text more than once.")
-    return Frame(self._tokenizer.start_ids, head, tail, [], (False, False))
+  def Frame(self, system: str) -> Frame:
+    """Returns what surrounds a user's text. There is no `system` message here."""
+    return Frame(self._tokenizer.start_ids, '', '', [], (False, False))
 
 
 class Template(contextlib.AbstractContextManager['Template']):
@@ -142,26 +139,29 @@ class Template(contextlib.AbstractContextManager['Template']):
 
   def EndIds(self) -> list[int]:
     """Returns the special token that ends an answer, if there is one."""
-    probe = Probe()._replace(messages=[{'role': 'user', 'content': 'a'}, {'role': 'assistant'}])
+    probe = chat_rows.Chat({'prompt': 'a'})
     found = self._tokenizer.special_pattern.search(self._Closing(probe, 1))
     return [self._tokenizer.special_ids[found[0]]] if found else []
 
-  def Frame(self, conversation: chat_rows.Conversation) -> Frame:
-    """Returns what surrounds the text of a `Probe`."""
-    own, quoted = self._tokenizer, self._Quoted(conversation)
-    bare = [x | {'content': x['content'].replace(Probe().prompt, _MARK)} for x in quoted.messages]
-    head, *tails = self._Render(quoted, bare, True).split(_MARK)
-    spaced, tail = self._Render(quoted, quoted.messages, True), ''.join(tails)
+  def Frame(self, system: str) -> Frame:
+    """Returns what surrounds a user's text."""
+
+    def Prompt(text: str) -> str:
+      probe = self._Quoted(chat_rows.Chat({'prompt': text}).Framed(system))
+      return self._Render(probe, probe.messages, True)
+
+    own, spaced = self._tokenizer, Prompt(f'{_SPACES}{_MARK}{_SPACES}')
+    head, _, tail = Prompt(_MARK).partition(_MARK)
     forms = {
       f'{head}{_SPACES * (not a)}{_MARK}{_SPACES * (not b)}{tail}': (a, b)
       for a in (False, True)
       for b in (False, True)
     }
-    if len(tails) != 1 or spaced not in forms:
+    if _MARK in tail or spaced not in forms:
       raise errors.UserError(f"{self._origin} does more to a user's text than to trim it.")
     start = max((x.end() for x in own.special_pattern.finditer(head)), default=0)
     end = next((x.start() for x in own.special_pattern.finditer(tail)), len(tail))
-    first, last = own.EncodeQuoted([head[:start], tail[end:]])
+    first, last = own.EncodeQuoted(head[:start]), own.EncodeQuoted(tail[end:])
     return Frame(first, own.Unquote(head[start:]), own.Unquote(tail[:end]), last, forms[spaced])
 
   def _Search(self, own: chat_rows.Conversation, turn: int, whole: str) -> list[int]:
@@ -181,7 +181,7 @@ class Template(contextlib.AbstractContextManager['Template']):
   def _Places(self, text: str, edges: list[int]) -> tuple[list[int], list[int], list[bool]]:
     """Returns the ids, how many lie ahead of each edge, and whether a token begins at it."""
     own = self._tokenizer
-    [ids] = own.EncodeQuoted([text])
+    ids = own.EncodeQuoted(text)
     # Tokens do not reach past a special one, so only the text since the last is encoded again.
     marks = [0, *(x.start() for x in own.special_pattern.finditer(text))]
     firsts = [0, *(i for i, x in enumerate(ids) if x in self._special_ids)]
@@ -190,7 +190,7 @@ class Template(contextlib.AbstractContextManager['Template']):
     places, exact = [], []
     for edge in edges:
       at = bisect.bisect_right(marks, edge) - 1
-      [part] = own.EncodeQuoted([text[marks[at] : edge]])
+      part = ids[firsts[at] :] if edge == len(text) else own.EncodeQuoted(text[marks[at] : edge])
       shared = _Shared(part, ids[firsts[at] : firsts[at] + len(part)])
       places.append(firsts[at] + shared)
       exact.append(shared == len(part))
@@ -216,11 +216,6 @@ class Template(contextlib.AbstractContextManager['Template']):
       problem, line = error.args
       where = f'{self._origin}, line {line}' if line else self._origin
       raise errors.UserError(f'{where}: {problem.rstrip(".")}.') from None
-
-
-def Probe() -> chat_rows.Conversation:
-  """Returns a prompt whose text a `Frame` can find again."""
-  return chat_rows.Chat({'prompt': f'{_SPACES}{_MARK}{_SPACES}'})
 
 
 def _Marked() -> chat_rows.Message:

@@ -107,15 +107,13 @@ class HubTokenizer(tokenizer.BaseTokenizer):
     """Undoes `Quote`."""
     return re.sub(rf'{_NONCE}(\d{{9}})', lambda x: self.special_tokens[int(x[1])], text)
 
-  def EncodeQuoted(self, texts: Sequence[str]) -> list[list[int]]:
-    """Is `Encode` for texts made of special tokens and of parts that went through `Quote`."""
-    result = _Ids(self._own, ['' if _NONCE in text else text for text in texts])
-    for i, text in enumerate(texts):
-      if _NONCE in text:
-        renamed, back = self._renamed
-        text = self.special_pattern.sub(lambda x: _Alias(self.special_ids[x[0]]), text)
-        result[i] = [back.get(x, x) for x in _Ids(renamed, [self.Unquote(text)])[0]]
-    return result
+  def EncodeQuoted(self, text: str) -> list[int]:
+    """Returns the ids of a text made of special tokens and of parts that went through `Quote`."""
+    if _NONCE not in text:
+      return _Ids(self._own, [text])[0]
+    renamed, back = self._renamed
+    text = self.special_pattern.sub(lambda x: _Alias(self.special_ids[x[0]]), text)
+    return [back.get(i, i) for i in _Ids(renamed, [self.Unquote(text)])[0]]
 
   def EncodeFlat(self, texts: list[str], end: str = '') -> tuple[np.ndarray, np.ndarray]:
     """Is `Encode` of each text with `end` added, as one array of ids and the count of each."""
@@ -132,6 +130,7 @@ class HubTokenizer(tokenizer.BaseTokenizer):
     return self._own.decode([int(i) for i in ids if 0 <= i < self._limit and i not in silent])
 
   def TokenBytes(self) -> list[bytes]:
+    self._PrepareFromFile()
     config = self._Config()
     decoders = hub_settings.Kinds(config.get('decoder'))
     if 'ByteLevel' in decoders:
@@ -144,6 +143,7 @@ class HubTokenizer(tokenizer.BaseTokenizer):
     return [spelt.get(i, b'') for i in range(self.vocab_size)]
 
   def WhyNotInGraph(self) -> str | None:
+    self._PrepareFromFile()
     return byte_pair_ops.WhyNot(self._Config())
 
   def EncodeInGraph(self, texts: tf.Tensor, as_text: bool = False) -> tf.RaggedTensor:
@@ -244,5 +244,7 @@ def _Ids(library: Any, texts: Sequence[str], **options: Any) -> list[list[int]]:
 
 
 def _Encodings(library: Any, texts: Sequence[str], **options: Any) -> list[Any]:
+  if len(texts) == 1:  # A batch would wake the library's threads.
+    return [library.encode(texts[0], add_special_tokens=False, **options)]
   encode = getattr(library, 'encode_batch_fast', library.encode_batch)  # That skips the offsets.
   return encode(list(texts), add_special_tokens=False, **options)

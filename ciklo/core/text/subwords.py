@@ -44,7 +44,7 @@ class SentencePieceTokenizer(tokenizer.BaseTokenizer):
     return self._processor.decode([int(i) for i in ids if i < len(self._processor)])
 
   def TokenBytes(self) -> list[bytes]:
-    model, result = self._processor, super().TokenBytes()
+    result, model = super().TokenBytes(), self._processor
     for i in filter(model.is_byte, range(len(model))):
       result[i] = bytes.fromhex(model.id_to_piece(i)[3:5])
     return result

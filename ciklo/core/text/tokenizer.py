@@ -87,6 +87,7 @@ class BaseTokenizer(base_layer.BaseLayer):
 
   def TokenBytes(self) -> list[bytes]:
     """Returns the bytes that each id below `vocab_size` adds to a text that has begun."""
+    self._PrepareFromFile()
     ids = range(self.vocab_size)
     word = next((i for i in ids if i != self.unk_id and self.Decode([i]).isalnum()), self.eos_id)
     start, twice = self.Decode([word]), self.Decode([word, word])

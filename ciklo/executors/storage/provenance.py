@@ -8,6 +8,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.data import fingerprint
 from ciklo.core.model import base_layer
+from ciklo.core.text import hub_settings
 from ciklo.core.text import tokenizer
 from ciklo.executors.inputs import source as source_lib
 from ciklo.executors.storage import checkpoints
@@ -54,16 +55,15 @@ def OtherVocabulary(a: Mapping[str, Any], b: Mapping[str, Any]) -> str | None:
   return next((x for x in a if x != EXAMPLES and fingerprint.Differ(a[x], b.get(x))), None)
 
 
+def VocabularyFiles(folder: str) -> list[str]:
+  """Returns the paths in a run's `vocab/`, without those of settings."""
+  settings = (tokenizer.SETTINGS, *hub_settings.FILES)
+  return [f'{folder}/{name}' for name in files.List(folder) if name not in settings]
+
+
 def FoldersDiffer(a: str, b: str) -> bool:
   """Compares two runs' `vocab/`, for checkpoints without fingerprints. A missing one is unknown."""
-  first, second = (
-    [
-      files.ReadBytes(f'{x}/{name}', 1 << 30)
-      for name in files.List(x)
-      if name != tokenizer.SETTINGS
-    ]
-    for x in (a, b)
-  )
+  first, second = ([files.ReadBytes(path, 1 << 30) for path in VocabularyFiles(x)] for x in (a, b))
   return bool(first and second) and first != second
 
 

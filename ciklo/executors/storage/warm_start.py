@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
-from ciklo.core.base import files
 from ciklo.core.state import variables
 from ciklo.core.text import tokenizer
 from ciklo.core.training import averaging
@@ -113,7 +112,7 @@ def CompareVocabularies(rules: Any, logdir: str, own: Mapping[str, int] | None =
     if provenance.OtherVocabulary(own or {}, stored) or (
       not stored and provenance.FoldersDiffer(f'{logdir}/{_VOCAB}', theirs)
     ):
-      names = [f'{theirs}/{name}' for name in files.List(theirs) if name != tokenizer.SETTINGS]
+      names = provenance.VocabularyFiles(theirs)
       log.warning(
         'the warm start was trained with another vocabulary, so its embeddings do not fit. Give '
         "this run's tokenizer %s, and use a new --logdir.",

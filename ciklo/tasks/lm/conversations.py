@@ -104,6 +104,8 @@ class ConversationInput(text_input.TextInput):
   def PromptsInGraph(self, texts: tf.Tensor, length: int) -> tuple[tf.RaggedTensor, NestedMap]:
     """Returns up to `length` ids of the prompt for each of a user's texts [batch], and notices."""
     texts, cut = self.TextsInGraph(texts, length)
+    first, *others = self.params.user_format.split(chat_rows.PLACE)
+    texts = tf.strings.join([first, *(texts + x for x in others)])
     ids = self._frame.InGraph(self.prepared_tokenizer, texts)
     counts = tf.cast(ids.row_lengths(), tf.int32)
     return ids[:, :length], NestedMap(
@@ -175,7 +177,7 @@ class ConversationInput(text_input.TextInput):
   @functools.cached_property
   def _frame(self) -> chat_template.Frame:
     with self._Form() as form:
-      return form.Frame(chat_template.Probe().Framed(self.params.system, self.params.user_format))
+      return form.Frame(self.params.system)
 
   def _Read(self) -> Iterator[records.Record]:
     """Yields records whose one value is the JSON of a row."""
@@ -190,7 +192,9 @@ class ConversationInput(text_input.TextInput):
         chat_rows.CheckDepth(own)
       except errors.UserError as error:
         raise records.Record(path, line, ()).Error(str(error)) from None
-      yield records.Record(path, line, [json.dumps(own, default=str)])
+      # What JSON cannot hold, such as a table's dates, must not pass for a text.
+      text = json.dumps(own, default=lambda x: {'type': type(x).__name__})
+      yield records.Record(path, line, [text])
 
   @functools.cached_property
   def _corpus(self) -> corpus.Corpus:
@@ -198,7 +202,7 @@ class ConversationInput(text_input.TextInput):
     dtypes = {'tokens': corpus.IdType(4 * own.vocab_size), 'text': np.uint8}
     dtypes |= dict.fromkeys(['rows', 'tokens_ends', 'text_ends'], np.int64)
     settings = [self._length, p.too_long, p.system, p.user_format, p.plain, p.template_args]
-    settings += [p.columns, self.packed, self.training, own.companions]
+    settings += [p.columns, self.packed, self.training]
     opened = self._OpenCorpus(dtypes, settings, self._Build)
     self._Report(opened)
     return opened

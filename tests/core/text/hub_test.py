@@ -1,115 +1,112 @@
-import json
-import types
+"""The tokenizers of pretrained models, against what `transformers` gave for the same files."""
 
-import numpy as np
+import json
+import shutil
+
+import hypothesis
+from hypothesis import strategies as st
 import pytest
 import tensorflow as tf
 
-from ciklo.core import errors
 from ciklo.core import tokenizers
+from ciklo.core.base import errors
 from ciklo.core.text import hub
+from tests.support import chats
+from tests.support import vectors
 
-safetensors = pytest.importorskip('safetensors.numpy', reason='needs the extra `hub`')
-huggingface_hub = pytest.importorskip('huggingface_hub', reason='needs the extra `hub`')
-ARRAYS = {'a': np.float32([1, 2]), 'b': np.float16([[3]])}
-SHARDS = {name: f'model-{name}.safetensors' for name in ARRAYS}
-ENTRIES = ['[UNK]', '[CLS]', '[SEP]', '[MASK]', 'E', 'É', 'e', 'é', '犬', '猫', '##猫']
-
-
-def WriteShards(folder, shards=SHARDS):
-  for name, array in ARRAYS.items():
-    safetensors.save_file({name: array}, folder / SHARDS[name])
-  (folder / 'model.safetensors.index.json').write_text(json.dumps({'weight_map': shards}))
+CASES = {case['name']: case for case in vectors.Load('chats')}
+PARTS = [*"a1 \n\r\t.'犬é²\u00a0\u2028\x85\x1c", '  ', "'S", "'ll", '1234', ' cat', '<|im_end|>']
 
 
-@pytest.fixture(params=['folder', 'hub', 'mirror'])
-def model(request, tmp_path, monkeypatch):
-  """The name of a model whose files are those in `tmp_path`."""
-
-  def Download(_, name):
-    if (tmp_path / name).exists():
-      return str(tmp_path / name)
-    if request.param == 'hub':
-      raise huggingface_hub.utils.EntryNotFoundError(name)
-    (cause := OSError()).response = types.SimpleNamespace(status_code=404)
-    raise huggingface_hub.utils.LocalEntryNotFoundError(name) from cause
-
-  monkeypatch.setattr(huggingface_hub, 'hf_hub_download', Download)
-  return str(tmp_path) if request.param == 'folder' else 'some/model'
-
-
-def test_shards_are_read_and_a_missing_one_is_named(tmp_path, model):
-  WriteShards(tmp_path)
-  np.testing.assert_equal(hub.ReadWeights(model), ARRAYS)
-  (tmp_path / SHARDS['b']).unlink()
-  with pytest.raises(errors.UserError, match=r'model-b\.safetensors, which does not exist'):
-    hub.ReadWeights(model)
-
-
-@pytest.mark.parametrize('shard', ['../a.safetensors', '/a.safetensors', 'a.bin', ['a']])
-def test_a_shard_is_a_safetensors_file_in_the_folder(tmp_path, shard):
-  WriteShards(tmp_path, SHARDS | {'a': shard})
-  with pytest.raises(errors.UserError, match='no safetensors file beside it'):
-    hub.ReadWeights(str(tmp_path))
-
-
-def test_a_hub_out_of_reach_is_not_taken_for_an_absent_file(monkeypatch):
-  def Download(*_):
-    raise huggingface_hub.utils.LocalEntryNotFoundError('no connection')
-
-  monkeypatch.setattr(huggingface_hub, 'hf_hub_download', Download)
-  with pytest.raises(errors.UserError, match='cannot be downloaded: no connection'):
-    hub.Find('some/model', hub.TOKENIZER_CONFIG)
-
-
-def Bert(model, logdir=''):
-  p = tokenizers.BertTokenizer.Params().Set(pretrained=str(model), mask_id=3)
-  own = p.Set(target_unk_id=0, target_sos_id=1, target_eos_id=2).Instantiate()
+def Prepared(values, logdir='', **more):
+  own = hub.HubTokenizer.Params().Set(**values, **more).Instantiate()
   own.Prepare(str(logdir), list)
   return own
 
 
-@pytest.mark.parametrize(
-  'config, pieces',
-  [
-    ({}, 'É 犬 猫'),
-    ({'do_lower_case': True, 'strip_accents': None}, 'e 犬 猫'),
-    ({'do_lower_case': True, 'strip_accents': False}, 'é 犬 猫'),
-    ({'strip_accents': True, 'tokenize_chinese_chars': False}, 'E 犬 ##猫'),
-  ],
-)
-def test_a_run_keeps_the_folding_of_its_bert(tmp_path, model, config, pieces):
-  (tmp_path / 'vocab.txt').write_bytes('\n'.join(ENTRIES).encode())
-  (tmp_path / hub.TOKENIZER_CONFIG).write_text(json.dumps(config))
-  wanted, first = [list(map(ENTRIES.index, pieces.split()))], Bert(model, tmp_path / 'run')
-  (tmp_path / hub.TOKENIZER_CONFIG).unlink()
-  later = Bert(model, tmp_path / 'run')
-  assert first.Encode(['É 犬猫']) == later.Encode(['É 犬猫']) == wanted
-  assert later.Decode(wanted[0][1:]) == '犬猫'
-  if model == str(tmp_path) and len(config) > 1:
-    assert later.EncodeInGraph(tf.constant(['É 犬猫'])).to_list() == wanted
+@pytest.mark.parametrize('kind', chats.KINDS)
+def test_ids_and_texts_are_those_of_transformers(tmp_path, kind):
+  values, case = chats.WriteKind(tmp_path, kind), CASES[kind]
+  own = Prepared(values)
+  assert own.Encode(case['texts']) == case['ids']
+  assert Prepared(values, split_special_tokens=True).Encode(case['texts']) == case['split_ids']
+  assert [own.EncodeQuoted(own.Quote(x)) for x in case['texts']] == case['split_ids']
+  assert [own.Decode([*ids, chats.VOCAB_SIZE - 1]) for ids in case['ids']] == case['decoded']
+  assert (own.start_ids, own.adds_sos) == (case['start_ids'], bool(case['start_ids']))
+  spelt = own.TokenBytes()
+  assert len(spelt) == chats.VOCAB_SIZE and spelt[-1] == b''
+  for ids, text in zip(case['ids'], case['decoded'], strict=True):
+    assert b''.join(spelt[i] for i in ids).decode() in (text, f' {text}')
+
+
+def test_the_file_alone_can_decide_how_text_is_cut(tmp_path):
+  own = Prepared(chats.WriteKind(tmp_path, 'smollm2'), follows_class=False)
+  assert own.Encode(CASES['digits']['texts']) == CASES['digits']['ids'] != CASES['smollm2']['ids']
+
+
+@pytest.mark.parametrize(('kind', 'split'), [('digits', False), ('llama3', True)])
+def test_a_graph_gives_the_ids_of_the_library(tmp_path, kind, split):
+  own = Prepared(chats.WriteKind(tmp_path, kind), split_special_tokens=split)
+  assert own.WhyNotInGraph() is None
+  encode = tf.function(own.EncodeInGraph, [tf.TensorSpec([None], tf.string)], autograph=False)
+
+  @hypothesis.given(st.lists(st.lists(st.sampled_from(PARTS)).map(''.join), min_size=1))
+  @hypothesis.example(CASES[kind]['texts'])
+  def Check(texts):
+    assert encode(texts).to_list() == own.Encode(texts)
+
+  Check()
+
+
+@pytest.mark.parametrize(('kind', 'reason'), [('qwen2', 'by NFC'), ('mistral', 'on bytes')])
+def test_a_tokenizer_that_no_graph_can_follow_says_why(tmp_path, kind, reason):
+  own = Prepared(chats.WriteKind(tmp_path, kind))
+  assert reason in own.WhyNotInGraph()
+  with pytest.raises(errors.UserError, match=reason):
+    own.EncodeInGraph(tf.constant(['a']))
 
 
 @pytest.mark.parametrize(
   'config',
   [
-    {'do_basic_tokenize': False},
-    {'never_split': ['e.g.']},
-    {'tokenizer_class': 'BertJapaneseTokenizer'},
-    {'do_lower_case': 'false'},
-    {'added_tokens_decoder': {'11': {'content': 'covid', 'special': False}}},
+    {'add_prefix_space': True},
+    {'split_special_tokens': True},
+    {'auto_map': {'AutoTokenizer': ['own.Tokenizer', None]}},
+    {'tokenizer_class': 'CodeLlamaTokenizer'},
+    {'pad_token': '[PAD]'},
+    {'eos_token': 7},
+    {'added_tokens_decoder': {'5': {'content': '<|im_end|>'}}},
   ],
 )
-def test_other_ways_to_cut_are_refused_by_name(tmp_path, config):
-  (tmp_path / 'vocab.txt').write_bytes('\n'.join(ENTRIES).encode())
-  (tmp_path / hub.TOKENIZER_CONFIG).write_text(json.dumps(config))
+def test_a_setting_that_is_not_followed_is_refused_by_name(tmp_path, config):
+  values = chats.WriteTokenizer(tmp_path, config=config)
+  (tmp_path / 'config.json').write_text(json.dumps({'model_type': 'llama'}))
   with pytest.raises(errors.UserError, match=rf'tokenizer_config\.json has .*{next(iter(config))}'):
-    Bert(tmp_path)
+    Prepared(values)
 
 
-def test_word_pieces_have_the_ids_that_transformers_gives_them(tmp_path):
-  ids = {entry: i for i, entry in reversed(list(enumerate(ENTRIES)))}
-  (tmp_path / 'tokenizer.json').write_text(json.dumps({'model': {'vocab': ids}}))
-  assert Bert(tmp_path).Encode(['e é']) == [[6, 7]]
-  (tmp_path / 'vocab.txt').write_bytes('\n'.join([*ENTRIES, 'e']).encode())
-  assert Bert(tmp_path).Encode(['e é']) == [[11, 7]]
+def test_a_run_keeps_all_that_it_needs_of_the_model(tmp_path):
+  model, template = tmp_path / 'model', tmp_path / 'own.jinja'
+  values, case = chats.WriteKind(model, 'llama2'), CASES['llama2']
+  template.write_bytes('é\r\n'.encode('utf-16'))
+  wanted = {x.name: x.read_bytes() for x in model.iterdir() if x.name != 'config.json'}
+  Prepared(values, tmp_path / 'run', chat_template=str(template))
+  template.write_text('another')
+  with pytest.raises(errors.UserError, match='not the chat template that the run began with'):
+    Prepared(values, tmp_path / 'run', chat_template=str(template))
+  shutil.rmtree(model)
+  template.unlink()
+  own = Prepared(values, (tmp_path / 'run').rename(tmp_path / 'moved'), chat_template=str(template))
+  assert own.Encode(case['texts']) == case['ids']
+  assert own.Files() == wanted | {'chat_template.jinja': 'é\n'.encode()}
+
+
+@pytest.mark.parametrize(
+  'cls',
+  ['AsciiTokenizer', 'CharTokenizer', 'WordTokenizer', 'WpmTokenizer', 'SentencePieceTokenizer'],
+)
+def test_the_bytes_of_any_tokenizers_ids_add_up_to_their_text(cls):
+  own = getattr(tokenizers, cls).Params().Set(vocab_size=80).Instantiate()
+  own.Prepare('', lambda: ['the cat, the dog', 'a catalog of z', 'xz'])
+  spelt, [ids] = own.TokenBytes(), own.Encode(['the cat, xz dog z'])
+  assert b''.join(spelt[i] for i in [*ids, own.eos_id]).lstrip() == b'the cat, xz dog z'
