@@ -24,8 +24,9 @@ def test_an_experiment_has_its_stored_params(key):
   assert model_registry.GetExperiment(key).params.ToText() == stored
 
 
-def test_a_log_directory_of_format_1_is_scored_as_it_was_and_resumes(cli):
-  shutil.copytree(STORED / 'format_1', cli.logdir, copy_function=shutil.copyfile)
+@pytest.mark.parametrize('version', [1, 2])
+def test_a_log_directory_of_each_format_is_scored_as_it_was_and_resumes(cli, version):
+  shutil.copytree(STORED / f'format_{version}', cli.logdir, copy_function=shutil.copyfile)
   scores = runs.Scores(cli.logdir / 'eval_test')[200]
   shutil.rmtree(cli.logdir / 'eval_test')
   flag, options = (
