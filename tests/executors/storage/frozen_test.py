@@ -20,6 +20,7 @@ from ciklo.tools import checkpoint
 from tests.support import hosts
 from tests.support import jobs
 from tests.support import runs
+from tests.support import samples
 from tests.support import toys
 
 MODEL = 'task.embed : True; task.width : 64; task.keep_prob : 0.8; '
@@ -198,6 +199,16 @@ def test_large_weights_that_no_learner_has_count_unless_they_may_change(cls, wid
     assert running.trainer.frozen == [TABLE] * once
 
 
+def test_a_run_of_whole_checkpoints_goes_on_in_small_ones_on_an_object_store(tmp_path):
+  run, overrides = f'ram://{tmp_path.name}/run', 'task.embed : True; task.width : 600'
+  experiment = toys.Experiment(overrides, bprop_variable_exclusion='table', max_steps=1)
+  jobs.Run(run, experiment, 'trainer')
+  experiment.task.Set(cls=Unwatched).train.max_steps = 2
+  jobs.Run(run, experiment, 'trainer')
+  assert [TABLE in bundles.Open(checkpoints.OfRun(run, step)) for step in (1, 2)] == [True, False]
+  runs.AssertIdentical(Newest(run), toys.Trained(2, overrides, bprop_variable_exclusion='table'))
+
+
 @pytest.mark.slow
 def test_each_host_writes_its_slices_and_any_mesh_and_engine_goes_on_with_them(cli):
   hosts.Finish(hosts.Hosts(cli, LORA + 'train.max_steps : 10', '--mesh=fsdp=2'))
@@ -209,3 +220,20 @@ def test_each_host_writes_its_slices_and_any_mesh_and_engine_goes_on_with_them(c
   cli.Train(overrides, '--engine=session', '--job=trainer')
   assert Stamps(cli.logdir / 'frozen') == before
   runs.AssertClose(toys.Weights(Newest(cli.logdir)), toys.Trained(30, overrides), 1e-3)
+
+
+@pytest.mark.slow
+def test_a_moved_run_resumes_and_exports_without_its_pretrained_model(cli):
+  (model := cli.folder / 'model').mkdir()
+  overrides = f'{samples.WriteGpt2(model)}; train.lora.rank : 2; train.save_interval_steps : 2; '
+  shutil.move(model / 'input.txt', cli.folder)
+  command = overrides + 'train.max_steps : 4', '--job=trainer', '--loop_form=graph'
+  cli.Train(*command, model='lm.gpt2.DistilGpt2')
+  wanted, moved = Newest(cli.logdir), cli.logdir.rename(cli.folder / 'moved')
+  for path in moved.glob('train/ckpt-00000004*'):
+    path.unlink()
+  shutil.rmtree(model)
+  assert 'at step 2' in cli.Train(*command, model='lm.gpt2.DistilGpt2', logdir=moved)
+  runs.AssertIdentical(Newest(moved), wanted)
+  cli.Tool('export', '--logdir=moved', '--out=exported', '--format=safetensors')
+  assert list(cli.folder.glob('exported/*.safetensors'))
