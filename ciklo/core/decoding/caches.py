@@ -8,6 +8,7 @@ import tensorflow as tf
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import target
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.decoding import interface
 
 # Growing copies the cache, so it happens once in this many steps.
 _STEPS = 8
@@ -38,6 +39,14 @@ def Emptied(state: Any, max_length: int) -> Any:
     return tf.compat.v1.placeholder_with_default(x[:, :, :0], [*x.shape[:2], None, x.shape[3]])
 
   return _Map(lambda cache: cache.Transform(Empty), state) if MayGrow() else state
+
+
+def Growing(problem: interface.Problem, max_length: int) -> interface.Problem:
+  """Returns a problem whose caches of `max_length` grow as they fill, if shapes may change."""
+  return problem._replace(
+    step=lambda ids, time, state: problem.step(ids, time, WithRoom(state, time)),
+    state=Emptied(problem.state, max_length),
+  )
 
 
 def MayGrow() -> bool:

@@ -88,15 +88,10 @@ class Search(base_layer.BaseLayer):
     not need their lengths to be static.
     """
     self.check.Choice('stop_strings', [None, [], ()])  # They need `Generate`.
-    self.check.Integer('max_length')
-
-    def Growing(ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-      return step(ids, time, caches.WithRoom(state, time))
-
+    steps = self.check.Integer('max_length')
     problem = interface.Problem(step, state, start_ids, eos_id, prompts)
-    if has_caches:
-      problem = problem._replace(step=Growing, state=caches.Emptied(state, self.params.max_length))
-    return self.Generate(problem, self.params.max_length, count=count)[0]
+    problem = caches.Growing(problem, steps) if has_caches else problem
+    return self.Generate(problem, steps, count=count)[0]
 
   def Generate(
     self,
@@ -136,13 +131,10 @@ class Search(base_layer.BaseLayer):
       found = found._replace(
         ids=tf.where(room[..., None], found.ids, 0), lengths=tf.where(room, found.lengths, 0)
       )
-    last = tf.gather(found.ids, tf.maximum(found.lengths - 1, 0), batch_dims=2)
-    why, ended = interface.Ending, interface.IsAmong(last, problem.eos_id)
-    reasons = tf.where(ended, why.END.value, why.LENGTH.value)
+    endings = Endings(found, problem.eos_id)
     if p.stop_strings:
-      reasons = tf.where(stopping.Stopped(found), why.STOP.value, reasons)
-    empty = tf.where(room, why.FAILED.value, why.LENGTH.value)
-    return found, tf.where(found.lengths > 0, reasons, empty)
+      endings = tf.where(stopping.Stopped(found), interface.Ending.STOP.value, endings)
+    return found, tf.where(room, endings, interface.Ending.LENGTH.value)
 
   def _Run(self, problem: interface.Problem, steps: int, count: int) -> interface.Hypotheses:
     p = self.params
@@ -154,6 +146,13 @@ class Search(base_layer.BaseLayer):
     if p.method == 'greedy':
       return sampling.Greedy(problem, steps)
     return sampling.Sample(problem, steps, self.NextSeed(), p.temperature, p.top_k, p.top_p)
+
+
+def Endings(found: interface.Hypotheses, eos_id: int | Sequence[int]) -> tf.Tensor:
+  """Returns the `interface.Ending` [batch, hypotheses] of outputs that have no stop strings."""
+  last, why = tf.gather(found.ids, tf.maximum(found.lengths - 1, 0), batch_dims=2), interface.Ending
+  endings = tf.where(interface.IsAmong(last, eos_id), why.END.value, why.LENGTH.value)
+  return tf.where(found.lengths > 0, endings, why.FAILED.value)
 
 
 def _Count(ids: tf.Tensor) -> tf.Tensor:

@@ -33,8 +33,8 @@ _FLAGS = {
     'Raise task.search.max_length, which counts the prompt',
   ),
   'unfinished': (
-    'have an output that stopped at task.search.max_length, short of its end',
-    'Raise that, or train longer',
+    'have an output that stopped at the limit of task.search, short of its end',
+    'Raise its max_length or max_new_tokens, or train longer',
   ),
 }
 NAMES = (*_FLAGS, 'unknown_tokens', 'tokens')

@@ -40,3 +40,7 @@ class Body(base_layer.BaseLayer):
   ) -> tuple[tf.Tensor, Any]:
     """Maps [batch, model_dim] to the same, and returns the next state too."""
     raise NotImplementedError
+
+  def CanPrefill(self, max_length: int) -> bool:
+    """Whether the body has `Prefill`, and that is right for texts of this length."""
+    return False

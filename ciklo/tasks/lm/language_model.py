@@ -1,24 +1,29 @@
 """Tasks over a body and one table, which embeds the ids and gives the logits."""
 
+from collections.abc import Sequence
 import itertools
 import logging
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.decoding import interface
 from ciklo.core.decoding import search
 from ciklo.core.inputs import text_input
 from ciklo.core.layers import softmax
 from ciklo.core.scoring import basic
 from ciklo.core.task import base_model
+from ciklo.core.tensors import checks
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.text import notices
+from ciklo.tasks.lm import generation
 from ciklo.tasks.lm import transformer
 
 log = logging.getLogger('ciklo')
@@ -97,64 +102,45 @@ class LanguageModel(TokenTask):
     return {'perplexity': math.exp(min(means['log_pplx'], 700))} if 'log_pplx' in means else {}
 
   def Decode(self, input_batch: NestedMap) -> NestedMap:
-    theta = self.theta
-    batch, length = shapes.GetShape(input_batch.ids)
-
-    def Step(ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-      x = self.softmax.EmbLookup(theta.softmax, ids)
-      x, state = self.body.ExtendStep(theta.body, x, state, time)
-      return self.softmax.Logits(theta.softmax, x), state
-
+    length = shapes.GetShape(input_batch.ids)[1]
     # A prompt stops short of the end of its document.
     ends = tf.cast(tf.equal(input_batch.labels, self._StopId()), tf.float32)
     within = tf.cumsum(ends + input_batch.starts, 1) <= input_batch.starts[:, :1]
     given = within & (tf.range(length) < input_batch.prompt_length[:, None])
     taken = tf.reduce_sum(tf.cast(given, tf.int32), 1)
-    state = self.body.InitStates(theta.body, batch, self.search.params.max_length)
-    first, prompts = input_batch.ids[:, 0], tf.where(given, input_batch.labels, -1)
-    found = self.search.FProp(
-      theta.search,
-      Step,
-      state,
-      first,
-      self._StopId(),
-      prompts,
-      has_caches=isinstance(self.body, transformer.StackBody),
-    )
-    return NestedMap(
-      ids=tf.concat([first[:, None], found.ids[:, 0]], 1),
-      length=1 + found.lengths[:, 0],
-      prompt_length=1 + taken,
-      prompt_cut=taken < input_batch.prompt_length,
-    )
+    ids = tf.concat([input_batch.ids[:, :1], input_batch.labels], 1)
+    return NestedMap(self._Continue(ids, taken), prompt_cut=taken < input_batch.prompt_length)
 
   def Inference(self) -> base_model.Subgraphs:
-    """Takes a `prompt`, and gives the `text` that goes on from it."""
-    prompt, own = tf.compat.v1.placeholder(tf.string, [None]), self.input.prepared_tokenizer
-    length = self.search.params.max_length + 1
+    """Takes a `prompt`, and gives the `text` that goes on from it and the `finish_reason`."""
+    own = self.input.prepared_tokenizer
+    if reason := own.WhyNotInGraph():
+      return self._InferenceOnIds(reason)
+    prompt, length = tf.compat.v1.placeholder(tf.string, [None]), self._ServedLength()
     tokens, found = self.input.TokensInGraph(prompt, length)
     labels, counts = tokens.to_tensor(own.eos_id, shape=[None, length]), found.tokens
     ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=own.sos_id)
-    if not self.params.inference_prepends_sos:
+    if not self._PrependsSos():
       ids, labels, counts = labels, tf.roll(labels, -1, 1), counts - 1
     starts = tf.one_hot([0], length)
     out = self.Decode(NestedMap(ids=ids, labels=labels, starts=starts, prompt_length=counts))
     found.update(
-      cut=found.cut | (counts >= tf.minimum(out.prompt_length, length)),
-      no_room=out.prompt_length >= length,
+      cut=found.cut | (counts >= tf.minimum(out.prompt_length, out.ids.shape[1])),
+      no_room=out.prompt_length >= out.ids.shape[1],
     )
     outputs = {'text': self._TextInGraph(out.ids, out.length), notices.KEY: found}
-    return {'default': (outputs, {'prompt': prompt})}
+    return {'default': (outputs | self._Reasons(out), {'prompt': prompt})}
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {'samples': Samples()}
 
   def PostProcessDecodeOut(self, out: NestedMap, decoder_metrics: dict[str, Any]) -> list[Any]:
     results = []
-    if lost := sum(out.length == 1):  # A search otherwise gives one id at least.
-      log.warning(f'{lost:,} texts of a batch are empty, because the model gave NaN for them.')
+    self._WarnOfFailures(out)
     for i, (ids, given) in enumerate(zip(out.ids, out.prompt_length, strict=True)):
       texts = {'prompt': self._Text(ids[:given]), 'text': self._Text(ids[: out.length[i]])}
+      if 'ending' in out:
+        texts['finish_reason'] = generation.REASONS[out.ending[i]]
       origin = text_input.Origin(out, i)
       # A row of running text has no origin, and is not meant to be taken whole.
       cut = bool(origin) and (given > len(ids) or ('prompt_cut' in out and out.prompt_cut[i]))
@@ -165,6 +151,53 @@ class LanguageModel(TokenTask):
   def DecodeFinalize(self, decode_finalize_args: base_model.DecodeFinalizeArgs) -> None:
     for name in ('cut', 'no_room'):
       notices.ReportRows(decode_finalize_args.decode_out, name)
+
+  def _Continue(self, ids: tf.Tensor, counts: tf.Tensor) -> NestedMap:
+    """Is `generation.Continue`, with `prompt_length`."""
+    out = generation.Continue(self, self.theta, ids, counts, self._EndIds(), self._Longest())
+    return NestedMap(out, prompt_length=1 + counts)
+
+  def _InferenceOnIds(self, reason: str) -> base_model.Subgraphs:
+    """Takes `prompt_ids` [batch, time] with `prompt_length`, and gives the new `ids`."""
+    log.warning('the export takes and gives ids, not texts: %s.', reason.rstrip('.'))
+    ids = tf.compat.v1.placeholder(tf.int32, [None, None])
+    lengths, most = tf.compat.v1.placeholder(tf.int32, [None]), self._ServedLength()
+    fits = tf.reduce_all((lengths >= 1) & (lengths <= tf.shape(ids)[1]))
+    check = checks.Check(fits, 'prompt_length has to be from 1 to the width of prompt_ids.')
+    padded = tf.pad(checks.with_dependencies([check], ids), [[0, 0], [0, most]])
+    padded = tf.ensure_shape(padded[:, :most], [None, most])
+    out = self._Continue(padded, tf.minimum(lengths, most) - 1)
+    new, width = self._NewIds(out), out.ids.shape[1]
+    found = {'cut': lengths > min(most, width), 'no_room': out.prompt_length >= width}
+    outputs = {'ids': new.to_tensor(), 'length': tf.cast(new.row_lengths(), tf.int32)}
+    outputs |= {notices.KEY: found, **self._Reasons(out)}
+    return {'default': (outputs, {'prompt_ids': ids, 'prompt_length': lengths})}
+
+  def _NewIds(self, out: NestedMap) -> tf.RaggedTensor:
+    places = tf.range(out.ids.shape[1])
+    new = (out.prompt_length[:, None] <= places) & (places < out.length[:, None])
+    return tf.ragged.boolean_mask(out.ids, new)
+
+  def _Reasons(self, out: NestedMap) -> dict[str, tf.Tensor]:
+    return {'finish_reason': tf.gather(generation.REASONS, out.ending)} if 'ending' in out else {}
+
+  def _WarnOfFailures(self, out: NestedMap) -> None:
+    if lost := np.sum(out.get('ending') == interface.Ending.FAILED):
+      log.warning(f'{lost:,} texts of a batch are empty, because the model gave NaN for them.')
+
+  def _ServedLength(self) -> int:
+    """Returns the most ids in an export's prompt."""
+    return (self.search.params.max_length or self.input.params.sequence_length) + 1
+
+  def _PrependsSos(self) -> bool:
+    return self.params.inference_prepends_sos
+
+  def _Longest(self) -> int | None:
+    """Returns the length at which a text ends, whatever the search's limits."""
+    return None
+
+  def _EndIds(self) -> int | Sequence[int]:
+    return self._StopId()
 
   def _StopId(self) -> int:
     """Returns the id that ends a document, or -1 if that id only ends a line."""

@@ -1,4 +1,4 @@
-"""Transformer language models with absolute positions."""
+"""The Transformer as the body of a language model."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from ciklo.core.layers import embedding
 from ciklo.core.layers import stacks
 from ciklo.core.layers.attention import masks
 from ciklo.core.layers.attention import transformer
+from ciklo.core.tensors import shapes
 from ciklo.tasks.lm import body
 
 
@@ -55,12 +56,14 @@ class StackBody(body.Body):
 
 
 class Transformer(StackBody):
-  """A decoder with a learned vector for each position (Radford et al., 2019)."""
+  """A decoder, by default with a learned vector for each position (Radford et al., 2019)."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('max_positions', 0, 'The longest context; 0 is the length of a row.')
+    p.Define('learned_positions', True, 'Whether it has those. Rotary attention needs none.')
+    p.Define('full_attention_layers', None, 'Numbers of the layers that have no sliding window.')
     stacks.DefineFields(p)
     return p
 
@@ -71,10 +74,12 @@ class Transformer(StackBody):
     if self._context < length:
       self.check.Fail('max_positions', f'at least input.sequence_length, {length}')
     table = embedding.SimpleEmbeddingLayer.Params()
-    self.CreateChild('position', table.Set(vocab_size=self._context, embedding_dim=p.model_dim))
+    if self.check.Choice('learned_positions', [True, False]):
+      self.CreateChild('position', table.Set(vocab_size=self._context, embedding_dim=p.model_dim))
 
   def _StackFields(self) -> dict[str, Any]:
-    return stacks.FieldsOf(self.params)
+    p = self.params
+    return {**stacks.FieldsOf(p), 'full_attention_layers': p.full_attention_layers}
 
   @property
   def remembers(self) -> bool:
@@ -84,12 +89,9 @@ class Transformer(StackBody):
     documents = tf.cumsum(starts, 1)
     apart = masks.SegmentMask(documents, documents)
     earlier = (apart[:, 0] >= 0) & (masks.CausalPadding(starts.shape[1]) < 1)
-    x = inputs + self.position.EmbLookup(
-      theta.position, tf.reduce_sum(tf.cast(earlier, tf.int32), -1) - 1
-    )
-    return self.stack.FProp(theta.stack, self.dropout.FProp(theta.dropout, x), segment_mask=apart)[
-      0
-    ]
+    x = self._Placed(theta, inputs, tf.reduce_sum(tf.cast(earlier, tf.int32), -1) - 1)
+    x = self.dropout.FProp(theta.dropout, x)
+    return self.stack.FProp(theta.stack, x, segment_mask=apart)[0]
 
   def InitStates(self, theta: NestedMap, batch_size: int, max_length: int) -> Any:
     if max_length <= self._context:
@@ -105,6 +107,40 @@ class Transformer(StackBody):
       window = tf.concat([state.window[:, 1:], inputs[:, None]], 1)
       starts = tf.one_hot([tf.maximum(self._context - 1 - time, 0)], self._context)
       return self.FProp(theta, window, starts)[:, -1], NestedMap(window=window)
-    x = inputs + self.position.EmbLookup(theta.position, time)
-    x, state = self.stack.ExtendStep(theta.stack, x[:, None], None, None, state, time)
-    return x[:, 0], state
+    if 'skipped' not in state:
+      x = self._Placed(theta, inputs, time)
+      x, state = self.stack.ExtendStep(theta.stack, x[:, None], None, None, state, time)
+      return x[:, 0], state
+    x, room = self._Placed(theta, inputs, time - state.skipped), state.cache.Flatten()[0]
+    hidden = tf.range(shapes.GetShape(room)[-2]) < state.skipped[:, None, None]
+    x, cache = self.stack.ExtendStep(
+      theta.stack, x[:, None], None, None, state.cache, time, tf.cast(hidden, tf.float32)
+    )
+    return x[:, 0], NestedMap(state, cache=cache)
+
+  def CanPrefill(self, max_length: int) -> bool:
+    """Not if a step would see the others of its pass, or is written by a subclass."""
+    methods = 'InitStates', 'ExtendStep', 'ProjectSource'
+    found = (getattr(type(x), name, Transformer) for x in self.Walk() for name in methods)
+    mixes = any(getattr(x, 'mixes_positions', False) for x in self.Walk())
+    ours = all(x.__module__.startswith('ciklo.') for x in found)
+    return max_length <= self._context and ours and not mixes
+
+  def Prefill(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor, steps: int
+  ) -> NestedMap:
+    """Returns the state after [batch, time, model_dim], padded on the left, for `steps` more.
+
+    `ExtendStep` then counts the padding in its time. If that has no static size, the caches grow.
+    """
+    skipped = tf.reduce_sum(tf.cast(paddings, tf.int32), 1)
+    x = self._Placed(theta, inputs, tf.range(shapes.GetShape(inputs)[1]) - skipped[:, None])
+    room = 0 if inputs.shape[1] is None else steps
+    return NestedMap(cache=self.stack.Prefill(theta.stack, x, paddings, room), skipped=skipped)
+
+  def _Placed(self, theta: NestedMap, x: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    if not self.params.learned_positions:
+      return x
+    # Only padding, and the steps of a row that has ended, lie outside the table.
+    inside = tf.clip_by_value(positions, 0, self._context - 1)
+    return x + self.position.EmbLookup(theta.position, inside)
