@@ -5,11 +5,16 @@ These need the extra `hub`.
 
 from ciklo import model_registry
 from ciklo.core.config import hyperparams
+from ciklo.core.task import base_model_params
+from ciklo.core.task import program
 from ciklo.core.text import hub
 from ciklo.params import recipes
 from ciklo.params.lm import shakespeare
+from ciklo.tasks.lm import chat
+from ciklo.tasks.lm import conversations
 from ciklo.tasks.lm import llama
 from ciklo.tasks.lm import llama_config
+from ciklo.tasks.lm import preference
 
 # Both models of 135M weights. With these, no tool has to download one to know its sizes.
 _CONFIG = {
@@ -29,7 +34,10 @@ _CONFIG = {
 
 def _Tokenizer(start: int, end: int) -> hyperparams.Params:
   return hub.HubTokenizer.Params().Set(
-    vocab_size=_CONFIG['vocab_size'], target_sos_id=start, target_eos_id=end
+    vocab_size=_CONFIG['vocab_size'],
+    target_sos_id=start,
+    target_eos_id=end,
+    split_special_tokens=True,
   )
 
 
@@ -46,7 +54,7 @@ class SmolLm2(shakespeare.Transformer):
   SIZES_OF = 'HuggingFaceTB/SmolLM2-135M'
 
   def Prompts(self) -> hyperparams.Params:
-    return super().Prompts().Set(prepend_sos=False)
+    return super().Prompts().Set(prepend_sos=None)
 
   def Task(self) -> hyperparams.Params:
     p = _Task(llama.Llama.Params(), self.SIZES_OF, 1e-4, 100)
@@ -55,3 +63,51 @@ class SmolLm2(shakespeare.Transformer):
 
   def _Text(self) -> hyperparams.Params:
     return super()._Text().Set(tokenizer=_Tokenizer(0, 0), batch_size=1, sequence_length=512)
+
+
+@model_registry.RegisterSingleTaskModel
+class Chat(base_model_params.SingleTaskModelParams):
+  """Trains all weights on the assistant's tokens in `train.jsonl`; also reads dev and test."""
+
+  SIZES_OF = 'HuggingFaceTB/SmolLM2-135M-Instruct'
+
+  def Train(self) -> hyperparams.Params:
+    return self._Input().Set(split='train', tokenizer=_Tokenizer(1, 2))
+
+  def Dev(self) -> hyperparams.Params:
+    return self.Train().Set(split='dev', batch_size=4)
+
+  def Test(self) -> hyperparams.Params:
+    return self.Dev().Set(split='test')
+
+  def Task(self) -> hyperparams.Params:
+    return _Task(chat.Chat.Params(), self.SIZES_OF, 5e-5, 500)
+
+  def ProgramSchedule(self) -> hyperparams.Params:
+    return program.SimpleProgramScheduleForTask('Train', 500, ['Dev'], -1, -1)
+
+  def _Input(self) -> hyperparams.Params:
+    return conversations.ChatInput.Params().Set(batch_size=1)
+
+
+@model_registry.RegisterSingleTaskModel
+class ChatLora(Chat):
+  """The same with adapters of rank 16 on all projections, and the weights frozen."""
+
+  def Task(self) -> hyperparams.Params:
+    p = _Task(chat.Chat.Params(), self.SIZES_OF, 1e-3, 500)
+    p.train.lora.rank = 16
+    return p
+
+
+@model_registry.RegisterSingleTaskModel
+class Dpo(Chat):
+  """Trains such adapters to prefer each row's `chosen` answer to its `rejected` one."""
+
+  def Task(self) -> hyperparams.Params:
+    p = _Task(preference.Dpo.Params(), self.SIZES_OF, 5e-5, 500)
+    p.train.lora.rank = 16
+    return p
+
+  def _Input(self) -> hyperparams.Params:
+    return conversations.PreferenceInput.Params().Set(batch_size=2, sequence_length=256)

@@ -41,6 +41,11 @@ def Spec(length: int) -> NestedMap:
   )
 
 
+def PrependsSos(asked: bool | None, source: text_input.TextInput) -> bool:
+  """Returns whether a prompt follows the start id: as `asked`, or else as the tokenizer has it."""
+  return getattr(source.prepared_tokenizer, 'adds_sos', False) if asked is None else asked
+
+
 class StreamInput(text_input.TextInput):
   """All documents, one after the other, cut into rows. Each token is a label once in an epoch.
 
@@ -207,7 +212,11 @@ class PromptInput(sequence_input.SequenceInput):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Delete('mixture')  # An override for the text is none for the prompts.
     p.Define('sequence_length', 64, 'Tokens in a row. A prompt has fewer.')
-    p.Define('prepend_sos', True, 'Whether the start id comes ahead of a prompt.')
+    p.Define(
+      'prepend_sos',
+      True,
+      "Whether the start id comes ahead of a prompt. None: if a hub's tokenizer puts it there.",
+    )
     return p
 
   def _LengthFields(self) -> Sequence[str]:
@@ -241,7 +250,7 @@ class PromptInput(sequence_input.SequenceInput):
     ids, labels = text.ids, text.labels
     last = text.weights > np.pad(text.weights[:, 1:], [(0, 0), (0, 1)])
     weights = text.weights * ~(last & (labels == self.tokenizer.eos_id))
-    if not self.params.prepend_sos:
+    if not PrependsSos(self.params.prepend_sos, self):
       ids, labels, weights = (
         labels,
         *(np.pad(x[:, 1:], [(0, 0), (0, 1)]) for x in (labels, weights)),

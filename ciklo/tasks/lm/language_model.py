@@ -24,6 +24,7 @@ from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.text import notices
 from ciklo.tasks.lm import generation
+from ciklo.tasks.lm import inputs
 from ciklo.tasks.lm import transformer
 
 log = logging.getLogger('ciklo')
@@ -79,7 +80,9 @@ class LanguageModel(TokenTask):
     p.Define('search', search.Search.Params(), "The decoder's search.")
     p.search.Set(method='sample', max_length=128)
     p.Define(
-      'inference_prepends_sos', True, 'Whether an export puts the start id ahead of a prompt.'
+      'inference_prepends_sos',
+      True,
+      "Whether an export puts the start id ahead of a prompt. None: if a hub's tokenizer does.",
     )
     return p
 
@@ -120,7 +123,7 @@ class LanguageModel(TokenTask):
     tokens, found = self.input.TokensInGraph(prompt, length)
     labels, counts = tokens.to_tensor(own.eos_id, shape=[None, length]), found.tokens
     ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=own.sos_id)
-    if not self._PrependsSos():
+    if not inputs.PrependsSos(self.params.inference_prepends_sos, self.input):
       ids, labels, counts = labels, tf.roll(labels, -1, 1), counts - 1
     starts = tf.one_hot([0], length)
     out = self.Decode(NestedMap(ids=ids, labels=labels, starts=starts, prompt_length=counts))
@@ -188,9 +191,6 @@ class LanguageModel(TokenTask):
   def _ServedLength(self) -> int:
     """Returns the most ids in an export's prompt."""
     return (self.search.params.max_length or self.input.params.sequence_length) + 1
-
-  def _PrependsSos(self) -> bool:
-    return self.params.inference_prepends_sos
 
   def _Longest(self) -> int | None:
     """Returns the length at which a text ends, whatever the search's limits."""

@@ -32,6 +32,7 @@ class Llama(language_model.LanguageModel):
     dense.Set(activation='SILU', gated=True).fflayer_tpl.has_bias = False
     for block in (attention, dense):
       block.ln_tpl.Set(center=False, bias=False, direct_scale=True)
+    p.inference_prepends_sos = None
     p.search.Set(method='greedy', max_length=0, max_new_tokens=64)
     return p
 
