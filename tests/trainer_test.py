@@ -146,4 +146,5 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     while chunk := os.read(ours, 4096):  # Linux ends it with an error.
       shown += chunk.decode(errors='replace')
   assert process.returncode == 0
-  assert re.search(r'\d+/2000 \[\d\d:\d\d<\d\d:\d\d, +[\d.]+step/s, loss [\d.]+\]', shown), shown
+  bar = r'\d+/2000 \[\d\d:\d\d<\d\d:\d\d, +[\d.]+step/s, loss [\d.]+, [\d.]+% of peak\]'
+  assert re.search(bar, shown), shown

@@ -1,6 +1,7 @@
 """Kills a run at seeded random moments until it has been killed often enough."""
 
 import collections
+import json
 import random
 import signal
 import time
@@ -30,3 +31,9 @@ def AssertSameRun(a, b):
   last = runs.Steps(a / 'train')[-1]
   decoders = sorted(folder.name for folder in a.glob('decoder_*'))
   assert decoders and all(runs.Records(a / x, last) == runs.Records(b / x, last) for x in decoders)
+
+
+def Losses(folder):
+  """Returns the step and the loss of each line of a job's `metrics.jsonl`."""
+  rows = map(json.loads, (folder / 'metrics.jsonl').read_text().splitlines())
+  return [(row['step'], row['loss']) for row in rows]

@@ -92,7 +92,8 @@ class Progress:
     self._means = means if self._bar else self._means + means
     loss = self._means.Values().get(self._loss_name, float('nan'))
     if self._bar:
-      if (seconds := time.monotonic() - self._since[1]) >= _BAR_SECONDS or not self._rates:
+      seconds = time.monotonic() - self._since[1]
+      if seconds >= _BAR_SECONDS or step == self._max_steps:
         self._rates = self._Rates((step - self._since[0]) / seconds)
         self._since = step, time.monotonic()
       self._bar.set_postfix_str(f'loss {loss:.4g}{self._rates}', refresh=False)

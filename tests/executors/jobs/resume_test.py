@@ -123,6 +123,8 @@ def test_kills_at_random_moments_end_bit_identical_with_one_curve(cli):
   assert len(chaos.Run(cli, overrides + 'task.pause : 0.1', 6, seed=1, longest_wait=0.8)) == 2
   cli.Train(overrides)
   chaos.AssertSameRun(cli.logdir, cli.folder / 'calm')
+  assert [step for step, _ in chaos.Losses(cli.logdir / 'train')] == list(range(10, 601, 10))
+  assert chaos.Losses(cli.logdir / 'eval_dev') == chaos.Losses(cli.folder / 'calm/eval_dev')
   for folder in ('train', 'eval_dev'):
     steps = [point.step for point in runs.Events(cli.logdir / folder).Scalars('loss')]
     assert steps == list(range(10, 601, 10))
