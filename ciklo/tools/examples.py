@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 import itertools
+import operator
 import tempfile
 from typing import Any
 
@@ -38,7 +39,7 @@ def Run(experiment: experiment_lib.Experiment, dataset: str, count: int) -> Iter
     for i in range(min(count, real)):
       at = divmod(i, source.batch_size)
       yield f'\n{name}, row {i + 1}'
-      row = batches.Filter(lambda x: x.ndim > 1).Transform(lambda x, at=at: x[at])
+      row = batches.Filter(lambda x: x.ndim > 1).Transform(operator.itemgetter(at))
       yield from speller.Lines(row, '')
 
 
@@ -54,7 +55,7 @@ class _Speller:
 
   def Lines(self, row: NestedMap, path: str) -> Iterator[str]:
     """Yields the sequences in a row or a part of one; and where it has none, its texts."""
-    if has_ids := any(np.ndim(row.get(x)) == 1 for x in ('ids', 'labels')):
+    if has_ids := any(np.ndim(row.get(x, 0)) == 1 for x in ('ids', 'labels')):
       yield from self._Sequences(row, path.rstrip('.') or 'ids')
     for key, value in row.items():
       if isinstance(value, NestedMap):
@@ -63,7 +64,7 @@ class _Speller:
         yield f'  {path}{key}: {value.decode() if key == "origin" else _Escaped(value)}'
 
   def _Sequences(self, row: NestedMap, name: str) -> Iterator[str]:
-    labels = row.labels if np.ndim(row.get('labels')) == 1 else row.ids
+    labels = row.labels if np.ndim(row.get('labels', 0)) == 1 else row.ids
     # An encoder's text is only read. Other ids are the labels one place later, after a first one.
     is_read = labels is row.get('ids') or (name == 'src' and 'ids' in row)
     weights = row.get('weights', 1 - row.get('paddings', 0 * labels))

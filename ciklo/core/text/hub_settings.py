@@ -111,12 +111,12 @@ class Settings:
     if kind == 'LlamaTokenizer' and not on_bytes:
       spaced = self._config.get('add_prefix_space') is not False
       scheme = 'never' if not spaced else 'always' if self._config.get('legacy') else 'first'
-      first = {'type': 'Metaspace', 'replacement': '▁', 'prepend_scheme': scheme, 'split': False}
+      spaces = {'type': 'Metaspace', 'replacement': '▁', 'prepend_scheme': scheme, 'split': False}
       last: list[Any] = [{'type': 'Replace', 'pattern': {'String': '▁'}, 'content': ' '}]
       last += [{'type': 'ByteFallback'}, {'type': 'Fuse'}]
       last += [{'type': 'Strip', 'content': ' ', 'start': 1, 'stop': 0}] * spaced
       decoder = {'type': 'Sequence', 'decoders': last}
-      return {'model': plain, 'normalizer': None, 'pre_tokenizer': first, 'decoder': decoder}
+      return {'model': plain, 'normalizer': None, 'pre_tokenizer': spaces, 'decoder': decoder}
     if kind in (*_AS_IN_THE_FILE, 'LlamaTokenizer') or model.get('model_type') in ('gpt2', None):
       return {}
     raise errors.UserError(

@@ -168,7 +168,7 @@ class ConversationInput(text_input.TextInput):
     if p.plain:
       return chat_template.Plain(own, 'input.plain is set')
     if found := own.settings.Template():
-      return chat_template.Template(own, *found, p.template_args)
+      return chat_template.Template(own, found[0], found[1], p.template_args)
     why = f'{own.params.pretrained} has none. Name a file in input.tokenizer.chat_template'
     if p.system or p.template_args:
       raise errors.UserError(f'input.system and template_args need a chat template, and {why}.')
