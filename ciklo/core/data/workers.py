@@ -16,7 +16,8 @@ import warnings
 
 from ciklo.core.base import errors
 
-_T, _U = TypeVar('_T'), TypeVar('_U')
+_T = TypeVar('_T')
+_U = TypeVar('_U')
 # Work that is done within this time starts no process.
 _ALONE_SECONDS = 0.5
 # One reader cannot feed more than these.

@@ -1,13 +1,12 @@
 """The base of the inputs that read text: files, then a vocabulary, then a corpus on disk."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 import contextlib
 import functools
 import itertools
 import json
 import logging
 import os
-import threading
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,8 @@ from ciklo.core.base import progress
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.data import fingerprint
-from ciklo.core.data import workers
 from ciklo.core.inputs import base_input_generator
+from ciklo.core.inputs import building
 from ciklo.core.text import arrow
 from ciklo.core.text import corpus
 from ciklo.core.text import notices
@@ -41,9 +40,6 @@ _SAMPLED_FILES, _SAMPLED_BYTES = 8, 1 << 16
 # An evaluation's batch may have `origin`, which stays on the host and which `Origin` reads.
 ORIGIN_SPEC = tf.TensorSpec([], tf.string)
 _ORIGIN_NUMBERS = 4
-# Takes the place in the records from which to go on, or None. Yields parts, each with the place
-# after it.
-Parts = Callable[[Any], Iterator[tuple[Any, Any]]]
 
 
 class TextInput(base_input_generator.IndexedInputGenerator):
@@ -90,12 +86,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     self.CreateChild('tokenizer', self.params.tokenizer)
     # The data are read later, and in another thread.
     self._logdir, self.training = self.cluster.logdir, not self.do_eval
-    self._made_in, self._own_thread = self.cluster, threading.local()
-
-  @property
-  def _token_facts(self) -> dict[str, Any]:
-    """Of what this thread is tokenising."""
-    return vars(self._own_thread).setdefault('facts', {})
+    self._made_in = self.cluster
 
   @property
   def weights(self) -> dict[str, float]:
@@ -285,72 +276,13 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     if group:
       yield group
 
-  def _Worked(
-    self, append: corpus.Writer, parts: Parts, work: Callable[[Any], Any], threads: bool = False
-  ) -> Iterator[Any]:
-    """Yields `work` of each part, in order. It is done on all cores, as `workers.Map` says.
-
-    A build that was stopped goes on after the last part that it kept, so a builder holds whatever
-    it carries from one part to the next in `append.state`.
-    """
-
-    def Counted(item: tuple[Any, Any]) -> tuple[Any, dict[str, Any], Any]:
-      outer, self._own_thread.facts = self._token_facts, {}
-      try:
-        return work(item[0]), self._token_facts, item[1]
-      finally:
-        self._own_thread.facts = outer
-
-    state = append.state
-    self._own_thread.facts = state.setdefault('facts', {})
-    with contextlib.closing(workers.Map(Counted, parts(state.get('place')), threads)) as results:
-      for result, facts, state['place'] in results:
-        _Merge(state['facts'], facts)
-        yield result
-        append.Keep()
-
   def _BuildByGroups(
-    self,
-    append: corpus.Writer,
-    build: Callable[[corpus.Append, list[records.Record], int], Mapping[str, Any]],
-    ends: Sequence[str] = (),
+    self, append: corpus.Writer, build: building.BuildGroup, ends: Sequence[str] = ()
   ) -> dict[str, Any]:
-    """Builds a corpus from groups of records that need not know of each other. Returns its facts.
-
-    Args:
-      append: that of the corpus.
-      build: takes an `append` for one group, its records, of which none is blank, and the number
-        of those before. It returns the group's facts. Of those named `first...` the first counts,
-        of `longest...` the largest, and others are summed.
-      ends: the arrays to which `build` appends lengths. They hold 0 and then the running sums.
-    """
-
-    def Groups(place: Any) -> Iterator[tuple[Any, Any]]:
-      read, kept = place or (0, 0)
-      for group in self._Groups(read):
-        filled = [record for record in group if not record.blank]
-        read, kept = read + len(group), kept + len(filled)
-        if filled:
-          yield (filled, kept - len(filled)), (read, kept)
-
-    def Work(part: tuple[list[records.Record], int]) -> list[tuple[str, np.ndarray]]:
-      arrays: list[tuple[str, np.ndarray]] = []
-      facts = build(lambda name, values: arrays.append((name, np.asarray(values))), *part)
-      _Merge(self._token_facts, facts)
-      return arrays
-
-    totals = append.state.setdefault('totals', {})
-    for name in (x for x in ends if x not in totals):
-      append(name, [totals.setdefault(name, 0)])
-    for arrays in self._Worked(append, Groups, Work):
-      for name, values in arrays:
-        if name in ends and len(values):
-          values = totals[name] + np.cumsum(values)
-          totals[name] = int(values[-1])
-        append(name, values)
-    if 'place' not in append.state:
+    """Is a `build` for `_OpenCorpus` by way of `building.ByGroups`, which notes the facts."""
+    if not building.ByGroups(append, self._Groups, build, ends):
       raise self._Empty()
-    return append.state['facts']
+    return {}
 
   def _Encode(self, group: Sequence[records.Record], values: Sequence[records.Value]) -> list[Any]:
     """Returns the ids of one value of each record, without start or end."""
@@ -364,10 +296,9 @@ class TextInput(base_input_generator.IndexedInputGenerator):
           raise record.Error(f'the id {wrong[0]} is not below vocab_size, {own.vocab_size:,}.')
         ids = ids[ids[:1] == [own.sos_id] : len(ids) - (ids[-1:] == [own.eos_id])]
       if unknown := self._CountUnknown(value, ids):
-        self._token_facts['unknown_tokens'] = self._token_facts.get('unknown_tokens', 0) + unknown
-        self._token_facts.setdefault('first_unknown', record.place)
+        building.Note(unknown_tokens=unknown, first_unknown=record.place)
       result.append(ids)
-    self._token_facts['tokens'] = self._token_facts.get('tokens', 0) + sum(map(len, result))
+    building.Note(tokens=sum(map(len, result)))
     return result
 
   @functools.cached_property
@@ -407,10 +338,10 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     about = repr([parts, settings, own.params.ToText(), *rows, *own.companions.items()]).encode()
 
     def Build(append: corpus.Writer) -> dict[str, Any]:
-      self._own_thread.facts = {}
-      with self._Showing('Tokenising {}'):
+      noted = append.state.setdefault('facts', {})
+      with self._Showing('Tokenising {}'), building.Noting(noted):
         facts = build(append)
-      return self._token_facts | facts
+      return noted | facts
 
     if not isinstance(shared := self.params.corpus_dir or '', str):
       self.check.Fail('corpus_dir', 'the path of a folder')
@@ -453,15 +384,6 @@ class TextInput(base_input_generator.IndexedInputGenerator):
 
   def _Empty(self) -> errors.UserError:
     return errors.UserError(f'{self.files.paths[0][0]} holds no text.')
-
-
-def _Merge(facts: dict[str, Any], more: Mapping[str, Any]) -> None:
-  for name, value in more.items():
-    if name.startswith('first'):
-      facts.setdefault(name, value)
-    else:
-      both = facts.get(name, 0), value
-      facts[name] = max(both) if name.startswith('longest') else sum(both)
 
 
 def Origin(decode_out: Mapping[str, Any], row: int) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from typing_extensions import Self
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.inputs import building
 from ciklo.core.inputs import sequence_input
 from ciklo.core.inputs import text_input
 from ciklo.core.model import base_layer
@@ -141,10 +142,10 @@ class StreamInput(text_input.TextInput):
   def _Build(self, append: corpus.Writer) -> dict[str, Any]:
     own, state = self.prepared_tokenizer, append.state
     unit = self.params.documents or ('file' if self.files.format == 'text' else 'record')
-    if not state:
+    if 'found' not in state:
       append('tokens', [0])
       state.update(path=None, within=False, found=False)
-    for path, ids, lengths, filled in self._Worked(append, self._Parts, self._Ids, self._flat):
+    for path, ids, lengths, filled in building.Worked(append, self._Parts, self._Ids, self._flat):
       # Whether a document is open ahead of each record, and after the last.
       within = np.concatenate([[state['within'] and path == state['path']], filled])
       within = np.logical_or.accumulate(within) if unit == 'file' else within & (unit != 'record')
@@ -197,7 +198,7 @@ class StreamInput(text_input.TextInput):
     if self._flat and set(map(type, values)) == {str}:
       ids, counts = own.EncodeFlat(values, end)
       if self._unknown_spelling is None or own.unk_id not in ids:
-        self._token_facts['tokens'] = len(ids)
+        building.Note(tokens=len(ids))
         return file, ids, counts, np.fromiter(map(bool, map(str.strip, values)), bool, len(values))
     group = block.Records()
     encoded = self._Encode(group, [x + end for x in values] if end else values)

@@ -14,6 +14,7 @@ from ciklo.core import errors
 from ciklo.core.text import arrow
 from ciklo.core.text import patterns
 from ciklo.core.text import records
+from ciklo.tools import predict_inputs
 from tests.support import chats
 from tests.support import runs
 from tests.support import texts
@@ -108,6 +109,12 @@ def test_a_cut_file_is_refused(tmp_path, form, share):
   path.write_bytes((whole := path.read_bytes())[: int(share * len(whole))])
   with pytest.raises(errors.UserError, match=rf'a\.{form}:1: cannot be read as'):
     list(Files(path, 'text').Read())
+
+
+def test_predict_takes_a_column(tmp_path):
+  Write(path := tmp_path / 'a.parquet', {'text': ['a', 'b']})
+  items = predict_inputs.Items({'text': tf.TensorSpec([None], tf.string)}, str(path), None)
+  assert [(x.place['line'], x.read()) for x in items] == [(1, {'text': 'a'}), (2, {'text': 'b'})]
 
 
 def test_the_extra_is_named(tmp_path, monkeypatch):

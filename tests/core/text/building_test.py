@@ -1,7 +1,6 @@
 """A corpus is the same however it was built: on many cores, in several starts, or by two jobs."""
 
 import itertools
-import json
 import os
 import re
 import signal
@@ -31,6 +30,7 @@ from ciklo.executors.storage import opening
 from ciklo.tasks.lm import conversations
 from ciklo.tasks.lm import inputs
 from ciklo.tasks.summarization import inputs as copy_inputs
+from ciklo.tools import cli as cli_lib
 from tests.support import chats
 from tests.support import commands
 from tests.support import jobs
@@ -254,9 +254,9 @@ def test_a_start_that_fails_keeps_only_a_costly_corpus(tmp_path, monkeypatch, le
   assert len(list(tmp_path.glob('run/corpus/*/tokens'))) == count
 
 
-def Tokenize(cli, folder, *flags):
+def Tokenize(cli, folder, *flags, module='ciklo.tools.cli'):
   flags = f'--data_dir={cli.folder}', f'--corpus_dir={cli.folder / folder}', *flags
-  return cli.Launch('ciklo.tools.cli', 'tokenize', '--model=lm.shakespeare.Transformer', *flags)
+  return cli.Launch(module, 'tokenize', '--model=lm.shakespeare.Transformer', *flags)
 
 
 def test_runs_take_what_the_tool_has_prepared(cli):
@@ -272,13 +272,21 @@ def test_runs_take_what_the_tool_has_prepared(cli):
   runs.AssertOneMessage(Tokenize(cli, 'shared', '--dataset=Prompts').Wait(2), 'prompts.txt')
 
 
+def Main():
+  """Is `ciklo`, killed at the third part of a corpus while its workers are running."""
+  inputs._PART_SIZE = lines._CHUNK_BYTES = 100
+  corpus_writer._KEEP_SECONDS = workers._ALONE_SECONDS = 0
+  calls, keep = itertools.count(), corpus_writer.Writer.Keep
+  corpus_writer.Writer.Keep = lambda x: (
+    keep(x) if next(calls) < 2 else os.kill(os.getpid(), signal.SIGKILL)
+  )
+  cli_lib.Main()
+
+
 @pytest.mark.slow
 def test_a_killed_tool_goes_on_and_two_at_once_agree(cli):
-  (cli.folder / 'input.txt').write_text(texts.Verse(2000) * 1000)
-  killed = Tokenize(cli, 'a').Until(lambda: list(cli.folder.glob(f'a/*/{corpus_writer.KEPT}')))
-  killed.Signal(signal.SIGKILL).Wait(-signal.SIGKILL)
-  [kept] = cli.folder.glob(f'a/*/{corpus_writer.KEPT}')
-  assert json.loads(kept.read_text())['bytes']['tokens']
+  (cli.folder / 'input.txt').write_text(texts.Verse())
+  Tokenize(cli, 'a', module='tests.core.text.building_test').Wait(-signal.SIGKILL)
   outputs = [x.Wait() for x in [Tokenize(cli, 'a'), Tokenize(cli, 'a'), Tokenize(cli, 'b')]]
   assert sum('Going on with' in x for x in outputs) == 1
   assert Content(cli.folder / 'a') == Content(cli.folder / 'b')
