@@ -65,12 +65,12 @@ def Main(python: str, *families: str) -> None:
       own += 'input.num_generated : 110' if layer else 'input.sequence_length : 32'
       for form in (x for x in _FORMS if not (layer and 'stacked' in x)):
         overrides, logdir = f'{own}; {_FORMS[form]}', f'{folder}/{family}_{form}'
-        outputs = _Changed(key, overrides, logdir)
+        expected = _Changed(key, overrides, logdir)
         for alone in (False, True) if 'lora' in form else (False,):
           out = f'{logdir}_{"alone" if alone else "merged"}'
           options = predictor.SafetensorsOptions(adapters=alone, layer=layer)
           predictor.Export(logdir, out, None, options, key, overrides)
-          wanted[out] = outputs
+          wanted[out] = expected
     subprocess.run([*peer, 'run', _TEXT, *wanted], check=True)
     agree = True
     for out, (ids, outputs) in wanted.items():

@@ -68,6 +68,17 @@ def test_untrained_weights_come_back_as_they_were(tmp_path, stacked):
   assert (out / 'tokenizer.json').read_bytes() == (tmp_path / 'tokenizer.json').read_bytes()
 
 
+def test_a_run_that_kept_no_config_is_checked_against_its_model(tmp_path):
+  run = Run(tmp_path)
+  params = model_registry.GetExperiment(KEY, run.overrides).FollowPretrained().params
+  (tmp_path / 'run/control').mkdir(parents=True)
+  (tmp_path / 'run/control/params.txt').write_text(params.ToText())
+  AssertSame(Arrays(run.Export()), SOURCE)
+  (tmp_path / 'config.json').write_text(json.dumps(samples.GPT2['config'] | {'n_head': 1}))
+  with pytest.raises(errors.UserError, match=r'task\.body\.num_heads : 1'):
+    run.Export('other')
+
+
 def test_narrow_shards_have_an_index_that_a_new_run_can_read(tmp_path, monkeypatch):
   monkeypatch.setattr(tensor_files, 'SHARD_BYTES', 400)
   out = Run(tmp_path).Export(bfloat16=True)

@@ -1,6 +1,5 @@
 """Every registered experiment at a small size, with data that is made up."""
 
-
 import pytest
 
 from ciklo import model_registry

@@ -28,7 +28,8 @@ def Plan(
   if not layout.adapters:
     raise errors.UserError('--adapters needs a model that was trained with train.lora.rank.')
   projections = {x.vars.w.ref() for x in layer.Walk() if isinstance(x, adapters.Projection)}
-  arrays, ranks, whole, rows_are_inputs = {}, {}, [], False
+  arrays: dict[str, tensor_files.Planned] = {}
+  ranks, whole, rows_are_inputs = {}, [], False
   for module, group in itertools.groupby(layout.entries, lambda name: name.rpartition('.')[0]):
     names = list(group)
     parts = [part for name in names for part in layout.entries[name].parts]

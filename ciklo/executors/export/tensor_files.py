@@ -37,7 +37,7 @@ def WriteModel(
     shards[-1][name], room = array, room - sizes[name]
   if len(shards) == 1:
     return Write(f'{folder}/{hub_weights.WEIGHTS}', arrays, dtype, about)
-  places = {}
+  places: dict[str, str] = {}
   for i, shard in enumerate(shards, 1):
     file = f'model-{i:05d}-of-{len(shards):05d}.safetensors'
     Write(f'{folder}/{file}', shard, dtype, about)
