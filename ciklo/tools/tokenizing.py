@@ -29,6 +29,7 @@ def Run(experiment: experiment_lib.Experiment, folder: str, names: Sequence[str]
       with cluster_factory.Cluster(do_eval, logdir=logdir):
         for source in p.Instantiate().sources:
           rows, [corpus, *_] = source.NumExamples(), source.Corpora()
-          tokens = f'{corpus.facts["tokens"]:,} tokens, ' if 'tokens' in corpus.facts else ''
-          yield f'{name}: {source.files.paths[0][0]}: {tokens}{rows:,} rows, in {corpus.folder}'
+          counts = {x: corpus.facts[x] for x in ('examples', 'tokens') if x in corpus.facts}
+          shown = ', '.join(f'{x} {count:,}' for x, count in (counts | {'rows': rows}).items())
+          yield f'{name}: {source.files.paths[0][0]}: {shown}, in {corpus.folder}'
   yield f'A run takes them with --model_params_override="input.corpus_dir : {p.corpus_dir!r}"'

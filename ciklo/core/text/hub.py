@@ -121,9 +121,21 @@ class HubTokenizer(tokenizer.BaseTokenizer):
 
   @functools.cached_property
   def _bulk(self) -> bulk.Encoder:
-    own, options = self._AsText() if self.params.split_special_tokens else (self._own, {})
-    encode = functools.partial(_Encodings, own, **options)
-    return bulk.Encoder(encode, self.special_ids.items())
+    as_text = self.params.split_special_tokens
+    own, options = self._AsText() if as_text else (self._own, {})
+
+    def Separating() -> tuple[bulk.Encode, int]:
+      config = self._Config()
+      flags = dict.fromkeys(['single_word', 'lstrip', 'rstrip', 'normalized', 'special'], False)
+      if (number := self._own.token_to_id(bulk.SEPARATOR)) is None:
+        number = max([self._limit - 1, *(x['id'] for x in config['added_tokens'])]) + 1
+      config['added_tokens'].append({'id': number, 'content': bulk.SEPARATOR, **flags})
+      other = _Library(config)
+      if hasattr(other, 'encode_special_tokens'):
+        other.encode_special_tokens = as_text
+      return functools.partial(_Encodings, other, **options), other.token_to_id(bulk.SEPARATOR)
+
+    return bulk.Encoder(functools.partial(_Encodings, own, **options), Separating)
 
   def Decode(self, ids: Iterable[int]) -> str:
     silent = self.sos_id, self.eos_id

@@ -20,6 +20,7 @@ from ciklo.core.base import progress
 from ciklo.core.data import workers
 from ciklo.core.inputs import sequence_input
 from ciklo.core.inputs import text_input
+from ciklo.core.text import bulk
 from ciklo.core.text import corpus
 from ciklo.core.text import corpus_writer
 from ciklo.core.text import hub
@@ -186,10 +187,11 @@ FIRST_ONLY = {'type': 'Metaspace', 'replacement': '_', 'prepend_scheme': 'first'
 
 
 @pytest.mark.parametrize('as_text, parts', [(False, {}), (True, {}), (False, FIRST_ONLY)])
-def test_ids_in_one_array_are_those_of_each_text(tmp_path, as_text, parts):
+def test_ids_in_one_array_are_those_of_each_text(tmp_path, monkeypatch, as_text, parts):
+  monkeypatch.setattr(bulk, '_LEAST_JOINED', 1)
   p = Hub(tmp_path, **({'pre_tokenizer': parts} if parts else {}))
   (own := p.Set(split_special_tokens=as_text).Instantiate()).Prepare('', list)
-  pieces = st.sampled_from(['red', ' ', '\n', 'a', '1', '2', '<|', *chats.SPECIAL])
+  pieces = st.sampled_from(['red', ' ', '\n', 'a', '1', '2', '<|', '\0', *chats.SPECIAL])
 
   @hypothesis.given(st.lists(st.lists(pieces).map(''.join)), st.sampled_from(['', '\n']))
   def Check(given, end):
@@ -199,6 +201,7 @@ def test_ids_in_one_array_are_those_of_each_text(tmp_path, as_text, parts):
     assert counts.tolist() == list(map(len, expected))
 
   Check()
+  assert bool(own._bulk._checked) == (not parts)
 
 
 def test_a_second_job_waits_for_the_first_and_builds_nothing(tmp_path, caplog):
@@ -261,7 +264,7 @@ def Tokenize(cli, folder, *flags, module='ciklo.tools.cli'):
 
 def test_runs_take_what_the_tool_has_prepared(cli):
   (cli.folder / 'input.txt').write_text(verse := texts.Verse())
-  assert f'{len(verse):,} tokens' in Tokenize(cli, 'shared').Wait()
+  assert f'tokens {len(verse):,}' in Tokenize(cli, 'shared').Wait()
   before = {x: x.stat().st_mtime_ns for x in cli.folder.glob('shared/**/*')}
   overrides = f"{texts.TINY_LM}; train.max_steps : 0; input.corpus_dir : '{cli.folder}/shared'"
   key = 'lm.shakespeare.Transformer'
