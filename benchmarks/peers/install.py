@@ -6,7 +6,7 @@ import sys
 
 PACKAGES = {
   'keras': ['keras==3.16.0', 'tensorflow==2.22.0', 'jax==0.10.2'],
-  'torch': ['torch==2.13.0', 'transformers==5.27.1'],
+  'torch': ['torch==2.13.0', 'transformers==5.27.1', 'peft==0.22.0', 'trl==1.20.0'],
 }
 
 

@@ -118,6 +118,7 @@ class Stack(base_layer.BaseLayer):
     shared: Any = None,
     each: Any = None,
     paddings: tf.Tensor | None = None,
+    unrolled: bool = False,
   ) -> tuple[Any, Any]:
     """Runs `x, y = fn(block, its theta, x, shared, its part of each)` for each block.
 
@@ -128,12 +129,17 @@ class Stack(base_layer.BaseLayer):
       shared: a nest of [batch or 1, ...].
       each: a nest like the ys, or None. With one, the batch is not cut into micro-batches.
       paddings: [batch, ...], by whose real positions the micro-batches' losses count.
+      unrolled: whether to act as if not `stacked`, for a search whose shapes change as it goes.
 
     Returns:
       The last x, and the ys: a list, or if `stacked` a nest of [blocks, batch, ...].
     """
     blocks, weights = self.children[self._blocks_name], theta[self._blocks_name]
-    if self.params.stacked:
+    if self.params.stacked and unrolled:
+      leaves = passes.Leaves(weights)  # Uncompiled, the layers share the stack's memory.
+      weights = list(map(leaves.Pack, zip(*map(tf.unstack, leaves.tensors), strict=True)))
+      blocks = [blocks] * self._num_blocks
+    elif self.params.stacked:
       x = self._CastToFPropDtype(x)  # A loop cannot change its type on the way.
       return self._RunStacked(functools.partial(fn, blocks), x, (weights, each), shared, paddings)
     ys, step = [], step_context.Current()

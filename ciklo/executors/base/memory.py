@@ -1,10 +1,12 @@
-"""Refuses sizes that this machine cannot hold, before anything of that size is allocated."""
+"""This machine's memory: sizes that it cannot hold are refused before they are allocated."""
 
 from collections.abc import Iterable
 import contextlib
+import ctypes
 import functools
 import os
 import pathlib
+import platform
 from typing import Any
 
 import tensorflow as tf
@@ -24,6 +26,15 @@ def Available() -> int:
   with contextlib.suppress(OSError, ValueError):  # A container's limit, or 'max'.
     limits.append(int(pathlib.Path('/sys/fs/cgroup/memory.max').read_text()))
   return min(limits)
+
+
+def GiveBack() -> None:
+  """Returns freed pages, which glibc otherwise keeps for the next step, to the system.
+
+  What loading and compiling have freed lies in pieces, which a step's large buffers cannot use.
+  """
+  if platform.libc_ver()[0] == 'glibc':
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def Require(

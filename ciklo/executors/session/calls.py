@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ciklo.core.base import errors
 from ciklo.executors.base import graph_ops
+from ciklo.executors.base import memory
 from ciklo.executors.base import monitor
 from ciklo.executors.engine import protocol
 from ciklo.executors.session import feeds
@@ -101,6 +102,7 @@ class Call:
         self.choices = [(LoopForm.GRAPH, 'XLA cannot compile it')] * len(self.segments)
         self._Build()
         self._Run([None] * len(self.segments))
+    memory.GiveBack()
     self._compiled = True
 
   def Describe(self) -> list[str]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from ciklo.core.state import lazy
 from ciklo.core.state import variables
 from ciklo.executors.base import bundle_writing
+from ciklo.executors.base import memory
 from ciklo.executors.engine import protocol
 from ciklo.executors.session import sessions
 
@@ -159,9 +160,15 @@ class State:
     return Collect
 
   def Store(self, stem: str, without: Collection[str] = ()) -> bundle_writing.Finish:
-    """Returns what writes the present values. While a snapshot waits, they are read at once."""
+    """Returns what writes the present values. While a snapshot waits, they are read at once.
+
+    If they are too large to be held beside the next ones, they are also written at once.
+    """
+    names = sorted(self._AllBut(without))
+    if sum(memory.Bytes(self._store.by_name[x]) for x in names) > bundle_writing.Allowance():
+      return [bundle_writing.Write(f'{stem}.0', self.View(names))].pop
     waits = self._holds_snapshot
-    collect = [self.Read(self._AllBut(without))].pop if waits else self.Snapshot(*without)
+    collect = [self.Read(names)].pop if waits else self.Snapshot(*without)
     return lambda: bundle_writing.Write(f'{stem}.0', collect())
 
   def StoreNow(self, stem: str, names: Sequence[str]) -> list[str]:

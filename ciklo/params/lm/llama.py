@@ -43,6 +43,7 @@ def _Tokenizer(start: int, end: int) -> hyperparams.Params:
 
 def _Task(p: hyperparams.Params, model: str, rate: float, steps: int) -> hyperparams.Params:
   p = llama_config.Apply(p.Set(pretrained=model), _CONFIG)
+  p.body.stacked = True
   p.train.save_max_to_keep = 2
   return recipes.CosineAdam(p, rate, steps)
 

@@ -52,7 +52,7 @@ def Continue(
   if body.CanPrefill(total) and not own_search:
     # The prompts end together, so that each step writes to one place of the caches.
     steps, size = min(total, p.max_new_tokens or total), min(width - 1, total)
-    if (caches.MayGrow() or ids.shape[0] is None) and not body.params.stacked:
+    if caches.MayGrow() or ids.shape[0] is None:
       size = tf.maximum(tf.reduce_max(counts), 1)
     places = tf.range(size) - (size - counts)[:, None]
     read = tf.where(places < 0, -1, _Take(ids, places))

@@ -94,6 +94,7 @@ def Fields(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
     'body.num_layers': size('num_hidden_layers'),
     'body.max_positions': size('max_position_embeddings'),
     'body.full_attention_layers': full,
+    **({'body.stacked': False} if full else {}),  # Its layers differ.
     f'{_ATTENTION}.ln_tpl.epsilon': epsilon,
     f'{_ATTENTION}.atten_tpl.num_kv_heads': size('num_key_value_heads', heads),
     f'{_ATTENTION}.atten_tpl.dim_per_head': size('head_dim', size('hidden_size') // heads),

@@ -91,7 +91,7 @@ def test_adapters_learn_to_answer_and_the_export_says_what_the_decoder_does(cli)
   records = runs.Records(cli.logdir / 'decoder_dev', 300)
   assert all([x['text']] == x['references'] and x['finish_reason'] == 'end' for x in records)
   shutil.rmtree(cli.folder / 'model')
-  cli.Tool('export', f'--logdir={cli.logdir}', f'--output={cli.folder}/export')
+  cli.Tool('export', f'--logdir={cli.logdir}', f'--out={cli.folder}/export')
   found = predictor.Predictor(f'{cli.folder}/export').Run(
     ['text', 'finish_reason'], prompt=[x['prompt'] for x in records]
   )

@@ -271,8 +271,9 @@ class StackedTransformerLayers(stacks.Stack):
       x, _, cache = layer.ExtendStep(own, x, None, None, None, 0, hidden)
       return x, caches.KeyValues(cache.Transform(lambda y: caches.Longer(y, room)))
 
-    _, found = self.RunBlocks(theta, Block, query_vec, paddings[:, None])
-    return NestedMap(x_layers=_Turned(found) if self.params.stacked else found)
+    grows = query_vec.shape[1] is None
+    _, found = self.RunBlocks(theta, Block, query_vec, paddings[:, None], unrolled=grows)
+    return NestedMap(x_layers=found if isinstance(found, list) else _Turned(found))
 
   def ProjectAux(self, theta: NestedMap, aux_vec: tf.Tensor, aux_paddings: tf.Tensor) -> Any:
     """Returns what `ExtendStep` takes in place of `aux_vec`, so as not to project it each time."""
@@ -293,7 +294,8 @@ class StackedTransformerLayers(stacks.Stack):
     per_step_padding: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Is `TransformerLayer.ExtendStep`, and returns the output and the next cache."""
-    stacked, projected = self.params.stacked, isinstance(aux_vec, (dict, list))
+    stacked = self.params.stacked and not isinstance(cached_states.x_layers, list)
+    projected = isinstance(aux_vec, (dict, list))
 
     def Block(layer: Any, own: NestedMap, x: tf.Tensor, _: None, part: Any) -> tuple[Any, Any]:
       cache, aux = part[0], part[1] if projected else aux_vec
@@ -303,7 +305,7 @@ class StackedTransformerLayers(stacks.Stack):
     parts = [_Turned(cached_states.x_layers) if stacked else cached_states.x_layers]
     parts += [aux_vec] * projected
     each = parts if stacked else list(zip(*parts, strict=True))
-    x, found = self.RunBlocks(theta, Block, query_vec, each=each)
+    x, found = self.RunBlocks(theta, Block, query_vec, each=each, unrolled=not stacked)
     return self.Finish(theta, x), NestedMap(x_layers=_Turned(found) if stacked else found)
 
 
