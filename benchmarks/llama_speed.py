@@ -60,6 +60,7 @@ def _Tuned(command: list[str]) -> tuple[float, float, float]:
 
 def _FineTuning(python: str, data_dir: str, batch: int, rank: int, rounds: int) -> None:
   overrides = f'input.batch_size : {batch}; train.lora.rank : {rank}'
+  overrides += "; task.body.remat : 'none'" * bool(rank)  # As ChatLora has it.
   own = [f'--model={_KEY}', f'--data_dir={data_dir}', f'--model_params_override={overrides}']
   other = [_MODEL, f'--batch={batch}', f'--length={_LENGTH}', f'--rank={rank}']
   commands = {

@@ -44,7 +44,8 @@ def Main() -> None:
   parser.add_argument('--logdir', help='keeps the run there, or continues it')
   args, flags = parser.parse_known_args()
   label, flags = ' '.join([args.model, *flags]), [f'--model={args.model}', *flags]
-  scorer = f'{"evaler" if args.model.startswith("lm.") else "decoder"}_once_{args.dataset}'
+  by_loss = args.model.startswith('lm.') and not args.model.startswith('lm.llama.Chat')
+  scorer = f'{"evaler" if by_loss else "decoder"}_once_{args.dataset}'
   with tempfile.TemporaryDirectory() as temporary:
     folder = pathlib.Path(args.logdir or temporary)
     if args.model.startswith('nas.'):

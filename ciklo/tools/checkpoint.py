@@ -11,6 +11,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.data import fingerprint
 from ciklo.core.state import variables
+from ciklo.core.task import pretrained
 from ciklo.core.text import tokenizer
 from ciklo.core.training import averaging
 from ciklo.executors.base import bundles
@@ -120,6 +121,7 @@ def Average(names: Sequence[str], last: int | None, out: str) -> str:
   means = {name: (x / len(prefixes)).astype(latest[name].dtype) for name, x in sums.items()}
   run = checkpoints.RunOf(prefixes[-1])
   kept = [f'control/{name}' for name in ('format_version.txt', 'model.txt', 'params.txt')]
+  kept.append(pretrained.FILE)
   for name in kept + [f'{tokenizer.FOLDER}/{x}' for x in files.List(f'{run}/{tokenizer.FOLDER}')]:
     if tf.io.gfile.exists(f'{run}/{name}'):
       files.Publish(f'{out}/{name}', files.ReadBytes(f'{run}/{name}', 1 << 30))

@@ -4,6 +4,7 @@ import json
 import pathlib
 import shutil
 
+import numpy as np
 import pytest
 
 from ciklo import model_registry
@@ -35,5 +36,5 @@ def Loaded(experiment, dataset='Dev'):
   """Returns the task with the pretrained weights, for eager use."""
   task = experiment.Task(dataset).Instantiate()
   for ref, value in task.PretrainedValues().items():
-    ref.deref().assign(value[...].astype('float32'))
+    ref.deref().assign(np.asarray(value).astype(np.float32))
   return task

@@ -140,12 +140,11 @@ def Attach(model: base_layer.BaseLayer, settings: hyperparams.Params, path: str)
   chance = check.Number('dropout_prob', 0, 1, '[)')
   template = LowRank.Params().Set(rank=rank, scale=(alpha or rank) / rank, dropout_prob=chance)
   weights = model.trainable_variables
-  matrices = [w for w in weights if len(_Shape(w)) > 1]
-  free, chosen = (
-    _Matching(check, 'also_train', settings.also_train, weights),
-    _Matching(check, 'pattern', settings.pattern, matrices),
-  )
   owners = [(x, name, w) for x in model.Walk() for name, w in x.OwnVariables().items()]
+  biases = {w.ref() for x, name, w in owners if isinstance(x, Projection) and name != 'w'}
+  matrices = [w for w in weights if len(_Shape(w)) > 1 and w.ref() not in biases]
+  free = _Matching(check, 'also_train', settings.also_train, weights)
+  chosen = _Matching(check, 'pattern', settings.pattern, matrices)
   if settings.pattern is None:
     chosen = {w.ref() for x, name, w in owners if isinstance(x, Projection) and name == 'w'}
   if not (chosen := chosen - free):

@@ -129,7 +129,7 @@ class Stack(base_layer.BaseLayer):
       shared: a nest of [batch or 1, ...].
       each: a nest like the ys, or None. With one, the batch is not cut into micro-batches.
       paddings: [batch, ...], by whose real positions the micro-batches' losses count.
-      unrolled: whether to act as if not `stacked`, for a search whose shapes change as it goes.
+      unrolled: whether to act as if not `stacked`, for shapes that are not static.
 
     Returns:
       The last x, and the ys: a list, or if `stacked` a nest of [blocks, batch, ...].

@@ -80,7 +80,7 @@ class State:
       self.MakeArrays()
     for group in (self._arrays, self._mirrors, self._copies):
       if fresh := [key for key in group if key not in self._started]:
-        self._session().run([group[key].initializer for key in fresh])  # type: ignore[index]
+        self._Initialize([group[key] for key in fresh])  # type: ignore[index]
         self._started.update(fresh)
 
   def Read(self, names: Sequence[str] | None = None) -> Values:
@@ -209,6 +209,13 @@ class State:
       log.warning('%s was %s and is now %s, so it starts empty.', name, np.shape(value), shape)
       value = np.zeros(shape, variable.dtype.as_numpy_dtype)
     return dict(zip(refs, np.split(np.asarray(value), len(refs)), strict=True))
+
+  def _Initialize(self, arrays: Sequence[tf.Variable]) -> None:
+    # Unless its value is fed, a fill is folded into a constant, of which the session keeps copies.
+    fills = (x.op for one in arrays for x in one.initializer.inputs if x.op.type == 'Fill')
+    values = (op.inputs[1] for op in fills if op.inputs[1].op.type == 'Const')
+    feed = {x: tf.make_ndarray(x.op.get_attr('value')) for x in values if x.graph.is_feedable(x)}
+    self._session().run([x.initializer for x in arrays], feed)
 
   def _Groups(self, names: Sequence[str]) -> Iterator[list[str]]:
     group: list[str] = []

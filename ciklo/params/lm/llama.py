@@ -41,10 +41,13 @@ def _Tokenizer(start: int, end: int) -> hyperparams.Params:
   )
 
 
-def _Task(p: hyperparams.Params, model: str, rate: float, steps: int) -> hyperparams.Params:
+def _Task(
+  p: hyperparams.Params, model: str, rate: float, steps: int, rank: int = 0
+) -> hyperparams.Params:
   p = llama_config.Apply(p.Set(pretrained=model), _CONFIG)
-  p.body.stacked = True
-  p.train.save_max_to_keep = 2
+  # With adapters there is memory to spare, and nothing has to be computed again.
+  p.body.Set(stacked=True, remat='none' if rank else 'keep_products')
+  p.train.save_max_to_keep, p.train.lora.rank = 2, rank
   return recipes.CosineAdam(p, rate, steps)
 
 
@@ -76,7 +79,7 @@ class Chat(base_model_params.SingleTaskModelParams):
     return self._Input().Set(split='train', tokenizer=_Tokenizer(1, 2))
 
   def Dev(self) -> hyperparams.Params:
-    return self.Train().Set(split='dev', batch_size=4)
+    return self.Train().Set(split='dev', batch_size=8)
 
   def Test(self) -> hyperparams.Params:
     return self.Dev().Set(split='test')
@@ -85,7 +88,7 @@ class Chat(base_model_params.SingleTaskModelParams):
     return _Task(chat.Chat.Params(), self.SIZES_OF, 5e-5, 500)
 
   def ProgramSchedule(self) -> hyperparams.Params:
-    return program.SimpleProgramScheduleForTask('Train', 500, ['Dev'], -1, -1)
+    return program.SimpleProgramScheduleForTask('Train', 500, ['Dev'], -1, 0)
 
   def _Input(self) -> hyperparams.Params:
     return conversations.ChatInput.Params().Set(batch_size=1)
@@ -96,9 +99,7 @@ class ChatLora(Chat):
   """The same with adapters of rank 16 on all projections, and the weights frozen."""
 
   def Task(self) -> hyperparams.Params:
-    p = _Task(chat.Chat.Params(), self.SIZES_OF, 1e-3, 500)
-    p.train.lora.rank = 16
-    return p
+    return _Task(chat.Chat.Params(), self.SIZES_OF, 1e-3, 500, rank=16)
 
 
 @model_registry.RegisterSingleTaskModel
@@ -106,9 +107,7 @@ class Dpo(Chat):
   """Trains such adapters to prefer each row's `chosen` answer to its `rejected` one."""
 
   def Task(self) -> hyperparams.Params:
-    p = _Task(preference.Dpo.Params(), self.SIZES_OF, 5e-5, 500)
-    p.train.lora.rank = 16
-    return p
+    return _Task(preference.Dpo.Params(), self.SIZES_OF, 5e-5, 500, rank=16)
 
   def _Input(self) -> hyperparams.Params:
     return conversations.PreferenceInput.Params().Set(batch_size=2, sequence_length=256)

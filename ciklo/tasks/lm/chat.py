@@ -10,6 +10,7 @@ from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.decoding import caches
 from ciklo.core.decoding import interface
 from ciklo.core.inputs import text_input
 from ciklo.core.summaries import plot
@@ -18,6 +19,8 @@ from ciklo.core.text import notices
 from ciklo.core.text import scores
 from ciklo.tasks.lm import generation
 from ciklo.tasks.lm import llama
+
+_BY_TOKEN = ('ids', 'labels', 'weights', 'starts', 'paddings')
 
 
 class Chat(llama.Llama):
@@ -35,6 +38,17 @@ class Chat(llama.Llama):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.check.Choice('rouge_tokenizer', ['ascii', 'unicode'])
+
+  def FPropTower(
+    self, theta: NestedMap, input_batch: NestedMap
+  ) -> tuple[base_model.Metrics, dict[str, Any]]:
+    if caches.MayGrow():  # An evaluation's rows are mostly padding, which need not be computed.
+      rows = [x for key, x in input_batch.FlattenItems() if key.split('.')[-1] == 'paddings']
+      length = tf.reduce_max(tf.math.count_nonzero(1 - tf.concat(rows, 0), 1, dtype=tf.int32))
+      input_batch = input_batch.TransformWithKey(
+        lambda key, x: x[:, : tf.maximum(length, 1)] if key.split('.')[-1] in _BY_TOKEN else x
+      )
+    return super().FPropTower(theta, input_batch)
 
   def Decode(self, input_batch: NestedMap) -> NestedMap:
     ids = tf.concat([input_batch.ids[:, :1], input_batch.labels], 1)

@@ -9,6 +9,7 @@ from ciklo.core.base import cluster_factory
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.task import base_model
+from ciklo.core.tensors import shapes
 from ciklo.tasks.lm import chat
 
 
@@ -39,7 +40,7 @@ class Dpo(chat.Chat):
     """
 
     def Rows(*pair: tf.Tensor) -> tf.Tensor:  # A pair stays on one device.
-      return tf.reshape(tf.stack(pair, 1), [-1, pair[0].shape[1]])
+      return tf.reshape(tf.stack(pair, 1), [-1, shapes.GetShape(pair[0])[1]])
 
     rows = tf.nest.map_structure(Rows, input_batch.chosen, input_batch.rejected)
 

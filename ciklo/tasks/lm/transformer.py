@@ -88,7 +88,7 @@ class Transformer(StackBody):
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     documents = tf.cumsum(starts, 1)
     apart = masks.SegmentMask(documents, documents)
-    earlier = (apart[:, 0] >= 0) & (masks.CausalPadding(starts.shape[1]) < 1)
+    earlier = (apart[:, 0] >= 0) & (masks.CausalPadding(shapes.GetShape(starts)[1]) < 1)
     x = self._Placed(theta, inputs, tf.reduce_sum(tf.cast(earlier, tf.int32), -1) - 1)
     x = self.dropout.FProp(theta.dropout, x)
     return self.stack.FProp(theta.stack, x, segment_mask=apart)[0]

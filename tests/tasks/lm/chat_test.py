@@ -17,7 +17,7 @@ from tests.support import chats
 from tests.support import llamas
 from tests.support import runs
 
-QUICK = 'train.learning_rate : 0.03; train.lr_schedule.warmup_steps : 1; input.batch_size : 4'
+QUICK = 'train.learning_rate : 0.01; train.lr_schedule.warmup_steps : 1; input.batch_size : 4'
 
 
 def Batch(task, count):
@@ -97,3 +97,13 @@ def test_adapters_learn_to_answer_and_the_export_says_what_the_decoder_does(cli)
   )
   assert [x.decode() for x in found[0]] == [x['text'] for x in records]
   assert set(found[1]) == {b'end'}
+
+
+def test_an_evaluation_that_leaves_out_padding_gives_the_loss_of_whole_rows(tmp_path):
+  chats.WriteSplits(tmp_path)
+  experiment = llamas.Experiment('Chat', tmp_path, 'input.batch_size : 3', 'mistral')
+  with cluster_factory.SetEval(True):
+    task = llamas.Loaded(experiment)
+    whole = float(task.FProp(task.theta, Batch(task, 8))[0]['loss'][0])
+  with driver.Driver(experiment) as running:
+    assert running.Evaluate('Dev')['loss'] == pytest.approx(whole, rel=1e-5)

@@ -245,7 +245,8 @@ class StackedTransformerLayers(stacks.Stack):
 
     masks = per_step_padding_override, None, segment_mask, aux_segment_mask
     shared = paddings, aux_vec, aux_paddings, *masks
-    x, weights = self.RunBlocks(theta, Block, query_vec, shared, paddings=paddings)
+    free = self.do_eval and query_vec.shape[1] is None and not with_weights
+    x, weights = self.RunBlocks(theta, Block, query_vec, shared, None, paddings, unrolled=free)
     return self.Finish(theta, x), weights
 
   def Finish(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
