@@ -114,10 +114,60 @@ py_library(
 )
 
 py_library(
+    name = "handing_back",
+    srcs = ["handing_back.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/state:variables",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+    ],
+)
+
+py_library(
+    name = "handing_back_peer",
+    srcs = ["handing_back_peer.py"],
+)
+
+py_library(
     name = "inputs",
     srcs = ["inputs.py"],
     deps = [
         "//ciklo/executors:__init__",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "llama",
+    srcs = ["llama.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:quality",
+        "//benchmarks:timing",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:nested_map",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "llama_peer",
+    srcs = ["llama_peer.py"],
+)
+
+py_library(
+    name = "llama_speed",
+    srcs = ["llama_speed.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:timing",
         "//ciklo/executors:driver",
         "//ciklo/executors:process",
         "//ciklo:model_registry",
@@ -207,6 +257,18 @@ py_library(
 py_library(
     name = "timing",
     srcs = ["timing.py"],
+)
+
+py_library(
+    name = "tokenizing",
+    srcs = ["tokenizing.py"],
+    deps = [
+        "//benchmarks:streaming",
+        "//ciklo/core/text:hub",
+        "//ciklo/core/text:hub_files",
+        "//ciklo/executors:process",
+        "//ciklo/tasks/lm:inputs",
+    ],
 )
 
 py_library(

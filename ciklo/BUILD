@@ -43,6 +43,7 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/text:notices",
+        "//ciklo/executors/export:hub_writer",
         "//ciklo/executors/export:subgraphs",
         "//ciklo/executors/export:writer",
         "//ciklo/executors/storage:checkpoints",
@@ -57,6 +58,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:mesh",
+        "//ciklo/core/config:literals",
         "//ciklo/core/task:experiment",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/export:writer",
@@ -66,6 +68,7 @@ py_library(
         "//ciklo/executors/jobs:profiling",
         "//ciklo/executors/jobs:roles",
         "//ciklo/executors/jobs:supervisor",
+        "//ciklo/executors/jobs:tracking",
         "//ciklo/executors/session/devices:cluster_spec",
         "//ciklo/executors/session:worker",
         "//ciklo/executors/storage:checkpoints",

@@ -12,6 +12,11 @@ py_library(
 )
 
 py_library(
+    name = "hub_models",
+    srcs = ["hub_models.py"],
+)
+
+py_library(
     name = "lingvo_vectors",
     srcs = ["lingvo_vectors.py"],
     deps = ["//dev:build_files"],
@@ -31,6 +36,12 @@ py_library(
         "//ciklo:__init__",
         "//ciklo:trainer",
     ],
+)
+
+py_library(
+    name = "record_chats",
+    srcs = ["record_chats.py"],
+    deps = ["//tests/support:chats"],
 )
 
 py_library(

@@ -30,3 +30,8 @@ py_library(
     name = "train_torch",
     srcs = ["train_torch.py"],
 )
+
+py_library(
+    name = "tune_torch",
+    srcs = ["tune_torch.py"],
+)

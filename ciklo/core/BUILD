@@ -232,6 +232,7 @@ py_library(
     name = "optimizer",
     srcs = ["optimizer.py"],
     deps = [
+        "//ciklo/core/training:muon",
         "//ciklo/core/training:optimizer",
         "//ciklo:__init__",
     ],

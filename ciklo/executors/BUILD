@@ -48,6 +48,7 @@ py_library(
         "//ciklo/executors/programs:scoring",
         "//ciklo/executors/programs:training",
         "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:frozen",
         "//ciklo/executors/storage:provenance",
         "//ciklo/executors:engines",
         "//ciklo:__init__",

@@ -26,9 +26,12 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/data:fingerprint",
         "//ciklo/core/state:variables",
+        "//ciklo/core/task:pretrained",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core/training:averaging",
+        "//ciklo/executors/base:bundles",
         "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:frozen",
         "//ciklo/executors/storage:logdir",
         "//ciklo/executors/storage:provenance",
         "//ciklo/tools:__init__",
@@ -51,12 +54,29 @@ py_library(
         "//ciklo/executors:process",
         "//ciklo/tools/port:command",
         "//ciklo/tools:__init__",
+        "//ciklo/tools:examples",
         "//ciklo/tools:inspection",
         "//ciklo/tools:new",
         "//ciklo/tools:preflight",
         "//ciklo/tools:run_commands",
+        "//ciklo/tools:tokenizing",
         "//ciklo:__init__",
         "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "examples",
+    srcs = ["examples.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/inputs:text_input",
+        "//ciklo/core/task:experiment",
+        "//ciklo/executors/inputs:streams",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
     ],
 )
 
@@ -158,6 +178,19 @@ py_library(
         "//ciklo/tools:predict",
         "//ciklo:__init__",
         "//ciklo:predictor",
+    ],
+)
+
+py_library(
+    name = "tokenizing",
+    srcs = ["tokenizing.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/inputs:text_input",
+        "//ciklo/core/task:experiment",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
     ],
 )
 

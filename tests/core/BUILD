@@ -182,6 +182,25 @@ py_test(
 )
 
 py_test(
+    name = "muon_test",
+    size = "large",
+    srcs = [
+        "muon_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/muon_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core:errors",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "nested_map_test",
     size = "large",
     srcs = [
@@ -216,6 +235,29 @@ py_test(
         "//tests/support:runs",
         "//tests/support:toys",
         "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "pretrained_test",
+    size = "large",
+    srcs = [
+        "pretrained_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/pretrained_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/task:pretrained",
+        "//ciklo/core/text:hub_files",
+        "//ciklo/core/text:hub_weights",
+        "//ciklo/core:errors",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//tests/support:samples",
         "//:everything",
     ],
 )
@@ -260,6 +302,26 @@ py_test(
         "//ciklo/core:schedule",
         "//tests/support:classes",
         "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "steering_test",
+    size = "large",
+    srcs = [
+        "steering_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/steering_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/decoding:interface",
+        "//ciklo/core/decoding:search",
+        "//ciklo/core/decoding:stops",
+        "//ciklo/core:errors",
+        "//tests/core:decoding_test",
         "//:everything",
     ],
 )

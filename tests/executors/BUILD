@@ -30,6 +30,25 @@ py_test(
 )
 
 py_test(
+    name = "flops_test",
+    size = "large",
+    srcs = [
+        "flops_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/flops_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:scan",
+        "//ciklo/executors/tracing:flops",
+        "//ciklo/executors:driver",
+        "//tests/support:meshes",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "long_calls_test",
     size = "large",
     srcs = [
@@ -88,6 +107,35 @@ py_test(
     deps = [
         "//tests/support:runs",
         "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "mixed_test",
+    size = "large",
+    srcs = [
+        "mixed_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/mixed_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:tokenizers",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/inputs:mixed",
+        "//ciklo/executors/inputs:shares",
+        "//ciklo/executors/inputs:streams",
+        "//ciklo/tasks/lm:conversations",
+        "//ciklo/tasks/lm:inputs",
+        "//ciklo:model_registry",
+        "//tests/support:chats",
+        "//tests/support:jobs",
+        "//tests/support:runs",
+        "//tests/support:texts",
         "//:everything",
     ],
 )

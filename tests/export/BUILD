@@ -70,3 +70,29 @@ py_test(
         "//:everything",
     ],
 )
+
+py_test(
+    name = "safetensors_test",
+    size = "large",
+    srcs = [
+        "safetensors_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/export/safetensors_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/text:hub_weights",
+        "//ciklo/core:errors",
+        "//ciklo/executors/export:tensor_files",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/params/lm:gpt2",
+        "//ciklo/tasks/lm:gpt2",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:samples",
+        "//:everything",
+    ],
+)

@@ -13,6 +13,11 @@ py_library(
 )
 
 py_library(
+    name = "chats",
+    srcs = ["chats.py"],
+)
+
+py_library(
     name = "classes",
     srcs = ["classes.py"],
     deps = ["//ciklo:__init__"],
@@ -74,6 +79,15 @@ py_library(
 )
 
 py_library(
+    name = "llamas",
+    srcs = ["llamas.py"],
+    deps = [
+        "//ciklo:model_registry",
+        "//tests/support:chats",
+    ],
+)
+
+py_library(
     name = "meshes",
     srcs = ["meshes.py"],
     deps = [
@@ -130,10 +144,11 @@ py_library(
     srcs = ["small.py"],
     deps = [
         "//ciklo:model_registry",
+        "//tests/support:chats",
         "//tests/support:images",
+        "//tests/support:llamas",
         "//tests/support:samples",
         "//tests/support:texts",
-        "//tests/support:vectors",
     ],
 )
 

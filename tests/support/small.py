@@ -3,7 +3,9 @@
 import pytest
 
 from ciklo import model_registry
+from tests.support import chats
 from tests.support import images
+from tests.support import llamas
 from tests.support import samples
 from tests.support import texts
 
@@ -61,6 +63,10 @@ def _Gpt2(folder):
   return own + str(caught.value).split("'")[1]
 
 
+def _Llama(write):
+  return lambda folder: write(folder) or llamas.Write(folder)
+
+
 def _Summaries(name, more=''):
   def Write(folder):
     samples.WriteSummaries(folder, 100)
@@ -82,6 +88,9 @@ SMALL = {
   'mt.multi30k.Transformer': _Multi30k,
   'lm.ptb.Lstm': _Words,
   'lm.gpt2.DistilGpt2': _Gpt2,
+  'lm.llama.SmolLm2': lambda folder: _Verse(llamas.Write(folder))(folder),
+  **{f'lm.llama.{name}': _Llama(chats.WriteSplits) for name in ('Chat', 'ChatLora')},
+  'lm.llama.Dpo': _Llama(lambda folder: chats.WriteSplits(folder, chats.Preferences)),
   'lm.shakespeare.Transformer': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),
   'lm.shakespeare.Dense': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),
   'lm.shakespeare.Moe': _Verse(f'{_LM}; input.tokenizer.vocab_size : 24'),

@@ -43,6 +43,27 @@ py_test(
 )
 
 py_test(
+    name = "examples_test",
+    size = "large",
+    srcs = [
+        "examples_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tools/examples_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/tasks/lm:conversations",
+        "//ciklo/tools:examples",
+        "//ciklo:model_registry",
+        "//tests/support:chats",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "port_test",
     size = "large",
     srcs = [

@@ -33,6 +33,8 @@ SMALL = {
   'lm.shakespeare.Transformer': _LM,
   'lm.shakespeare.Moe': f'{_LM}; task.body.stacked : True',
   'lm.shakespeare.XLNet': _LM,
+  'lm.llama.SmolLm2': 'task.body.num_layers : 2; input.sequence_length : 32',
+  'lm.llama.Dpo': 'task.body.num_layers : 2; input.sequence_length : 32',
   'summarization.compression.PointerGenerator': (
     samples.TINY_SUMMARIZERS['PointerGenerator'] + '; task.risk_weight : 0.5'
   ),
@@ -48,6 +50,8 @@ ALIKE = {
   'nas.fashion_mnist.Search',
   'mt.multi30k.Transformer',
   'lm.gpt2.DistilGpt2',
+  'lm.llama.Chat',
+  'lm.llama.ChatLora',
   'lm.shakespeare.Dense',
   *(f'lm.synthetic.{name}' for name in ('Dense500M', 'Dense8B', 'Dense175B', 'Moe64B')),
   'lm.shakespeare.TransformerXL',

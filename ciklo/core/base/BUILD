@@ -71,6 +71,7 @@ py_library(
     deps = [
         "//ciklo/core/base:__init__",
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:progress",
         "//ciklo:__init__",
     ],
 )
@@ -110,6 +111,15 @@ py_library(
     deps = [
         "//ciklo/core/base:__init__",
         "//ciklo/core/base:errors",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "progress",
+    srcs = ["progress.py"],
+    deps = [
+        "//ciklo/core/base:__init__",
         "//ciklo:__init__",
     ],
 )

@@ -76,3 +76,13 @@ py_library(
         "//ciklo:__init__",
     ],
 )
+
+py_library(
+    name = "workers",
+    srcs = ["workers.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/data:__init__",
+        "//ciklo:__init__",
+    ],
+)

@@ -52,6 +52,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/base:target",
         "//ciklo/core/decoding:__init__",
+        "//ciklo/core/decoding:interface",
         "//ciklo:__init__",
     ],
 )
@@ -100,7 +101,31 @@ py_library(
         "//ciklo/core/decoding:caches",
         "//ciklo/core/decoding:interface",
         "//ciklo/core/decoding:sampling",
+        "//ciklo/core/decoding:steering",
+        "//ciklo/core/decoding:stops",
         "//ciklo/core/model:base_layer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "steering",
+    srcs = ["steering.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/decoding:__init__",
+        "//ciklo/core/decoding:interface",
+        "//ciklo/core/decoding:stops",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "stops",
+    srcs = ["stops.py"],
+    deps = [
+        "//ciklo/core/decoding:__init__",
         "//ciklo:__init__",
     ],
 )

@@ -46,6 +46,18 @@ py_library(
 )
 
 py_library(
+    name = "building",
+    srcs = ["building.py"],
+    deps = [
+        "//ciklo/core/data:workers",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo/core/text:corpus",
+        "//ciklo/core/text:records",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "datasource",
     srcs = ["datasource.py"],
     deps = [
@@ -93,10 +105,15 @@ py_library(
     srcs = ["text_input.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/base:progress",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/data:fingerprint",
         "//ciklo/core/inputs:__init__",
         "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/inputs:building",
+        "//ciklo/core/text:arrow",
         "//ciklo/core/text:corpus",
         "//ciklo/core/text:notices",
         "//ciklo/core/text:patterns",

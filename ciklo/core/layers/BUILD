@@ -29,6 +29,8 @@ py_library(
     srcs = ["__init__.py"],
     visibility = ["//visibility:public"],
     deps = [
+        "//ciklo/core/layers/attention:rotary",
+        "//ciklo/core/layers:adapters",
         "//ciklo/core/layers:conv",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:embedding",
@@ -46,6 +48,24 @@ py_library(
     name = "activations",
     srcs = ["activations.py"],
     deps = ["//ciklo:__init__"],
+)
+
+py_library(
+    name = "adapters",
+    srcs = ["adapters.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:fused",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
 )
 
 py_library(
@@ -120,6 +140,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:activations",
+        "//ciklo/core/layers:adapters",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:normalization",
         "//ciklo/core/model:base_layer",

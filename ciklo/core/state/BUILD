@@ -221,6 +221,7 @@ py_library(
     name = "specs",
     srcs = ["specs.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/state:__init__",
         "//ciklo/core/state:first_values",
         "//ciklo:__init__",

@@ -32,6 +32,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
+        "//ciklo/core/layers:adapters",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:noise",
         "//ciklo/core/state:step_context",
@@ -58,6 +59,7 @@ py_library(
     srcs = ["experiment.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
         "//ciklo/core/base:mesh",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:literals",
@@ -68,7 +70,9 @@ py_library(
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
         "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:pretrained",
         "//ciklo/core/task:program",
+        "//ciklo/core/text:hub_files",
         "//ciklo:__init__",
     ],
 )
@@ -83,6 +87,20 @@ py_library(
         "//ciklo/core/task:base_model",
         "//ciklo/core/training:learner",
         "//ciklo/core/training:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "pretrained",
+    srcs = ["pretrained.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:text",
+        "//ciklo/core/task:__init__",
+        "//ciklo/core/text:hub_files",
         "//ciklo:__init__",
     ],
 )

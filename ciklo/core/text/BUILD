@@ -28,6 +28,18 @@ py_library(
 )
 
 py_library(
+    name = "arrow",
+    srcs = ["arrow.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/base:progress",
+        "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "ascii",
     srcs = ["ascii.py"],
     deps = [
@@ -53,11 +65,21 @@ py_library(
 )
 
 py_library(
+    name = "bulk",
+    srcs = ["bulk.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "byte_pair_ops",
     srcs = ["byte_pair_ops.py"],
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/text:__init__",
+        "//ciklo/core/text:hub_settings",
         "//ciklo/core/text:string_ops",
         "//ciklo:__init__",
     ],
@@ -83,11 +105,49 @@ py_library(
 )
 
 py_library(
+    name = "chat_rows",
+    srcs = ["chat_rows.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "chat_template",
+    srcs = ["chat_template.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:chat_rows",
+        "//ciklo/core/text:hub",
+        "//ciklo/core/text:hub_files",
+        "//ciklo/core/text:sandbox",
+        "//ciklo/core/text:string_ops",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "corpus",
     srcs = ["corpus.py"],
     deps = [
         "//ciklo/core/base:files",
         "//ciklo/core/data:fingerprint",
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:corpus_writer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "corpus_writer",
+    srcs = ["corpus_writer.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/base:progress",
         "//ciklo/core/text:__init__",
         "//ciklo:__init__",
     ],
@@ -100,11 +160,50 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:bulk",
+        "//ciklo/core/text:byte_pair_ops",
+        "//ciklo/core/text:hub_files",
+        "//ciklo/core/text:hub_settings",
+        "//ciklo/core/text:hub_weights",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hub_files",
+    srcs = ["hub_files.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hub_settings",
+    srcs = ["hub_settings.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:hub_files",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hub_weights",
+    srcs = ["hub_weights.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
         "//ciklo/core/state:lazy",
         "//ciklo/core/state:variables",
         "//ciklo/core/text:__init__",
-        "//ciklo/core/text:byte_pair_ops",
-        "//ciklo/core/text:tokenizer",
+        "//ciklo/core/text:hub_files",
         "//ciklo:__init__",
     ],
 )
@@ -145,6 +244,8 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/text:__init__",
+        "//ciklo/core/text:arrow",
+        "//ciklo/core/text:saved",
         "//ciklo:__init__",
     ],
 )
@@ -167,7 +268,9 @@ py_library(
     srcs = ["records.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:progress",
         "//ciklo/core/text:__init__",
+        "//ciklo/core/text:arrow",
         "//ciklo/core/text:lines",
         "//ciklo/core/text:tables",
         "//ciklo/core/text:tfrecords",
@@ -176,9 +279,30 @@ py_library(
 )
 
 py_library(
+    name = "sandbox",
+    srcs = ["sandbox.py"],
+    deps = [
+        "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "saved",
+    srcs = ["saved.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "scores",
     srcs = ["scores.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/scoring:basic",
         "//ciklo/core/summaries:plot",
         "//ciklo/core/summaries:summary_utils",

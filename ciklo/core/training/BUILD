@@ -111,6 +111,18 @@ py_library(
 )
 
 py_library(
+    name = "muon",
+    srcs = ["muon.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/training:__init__",
+        "//ciklo/core/training:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "optimizer",
     srcs = ["optimizer.py"],
     deps = [

@@ -33,6 +33,65 @@ py_library(
 )
 
 py_library(
+    name = "hub_layout",
+    srcs = ["hub_layout.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:text",
+        "//ciklo/core/layers:adapters",
+        "//ciklo/core/state:lazy",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/task:base_model",
+        "//ciklo/core/task:pretrained",
+        "//ciklo/core/text:hub_files",
+        "//ciklo/core/text:hub_weights",
+        "//ciklo/executors/export:__init__",
+        "//ciklo/executors/export:tensor_files",
+        "//ciklo/executors/export:weights",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "hub_writer",
+    srcs = ["hub_writer.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/task:experiment",
+        "//ciklo/core/task:pretrained",
+        "//ciklo/core/text:hub_files",
+        "//ciklo/executors/export:__init__",
+        "//ciklo/executors/export:folders",
+        "//ciklo/executors/export:hub_layout",
+        "//ciklo/executors/export:peft_form",
+        "//ciklo/executors/export:tensor_files",
+        "//ciklo/executors/export:weights",
+        "//ciklo/executors/storage:provenance",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "peft_form",
+    srcs = ["peft_form.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/layers:adapters",
+        "//ciklo/core/state:lazy",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/task:base_model",
+        "//ciklo/core/text:hub_weights",
+        "//ciklo/executors/export:__init__",
+        "//ciklo/executors/export:hub_layout",
+        "//ciklo/executors/export:tensor_files",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "subgraphs",
     srcs = ["subgraphs.py"],
     deps = [
@@ -52,6 +111,30 @@ py_library(
 )
 
 py_library(
+    name = "tensor_files",
+    srcs = ["tensor_files.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/text:hub_weights",
+        "//ciklo/executors/export:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "weights",
+    srcs = ["weights.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/training:averaging",
+        "//ciklo/executors/export:__init__",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "writer",
     srcs = ["writer.py"],
     deps = [
@@ -60,11 +143,11 @@ py_library(
         "//ciklo/core/state:variables",
         "//ciklo/core/task:experiment",
         "//ciklo/core/text:tokenizer",
-        "//ciklo/core/training:averaging",
         "//ciklo/executors/base:failed_writes",
         "//ciklo/executors/export:__init__",
         "//ciklo/executors/export:folders",
         "//ciklo/executors/export:subgraphs",
+        "//ciklo/executors/export:weights",
         "//ciklo/executors/session:sessions",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:provenance",

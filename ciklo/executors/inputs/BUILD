@@ -76,6 +76,20 @@ py_library(
 )
 
 py_library(
+    name = "mixed",
+    srcs = ["mixed.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/inputs:text_input",
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:indexed",
+        "//ciklo/executors/inputs:shuffling",
+        "//ciklo/executors/inputs:source",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "prefetch",
     srcs = ["prefetch.py"],
     deps = [
@@ -140,12 +154,14 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/inputs:text_input",
         "//ciklo/core/model:base_layer",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/inputs:__init__",
         "//ciklo/executors/inputs:adapter",
         "//ciklo/executors/inputs:indexed",
         "//ciklo/executors/inputs:joined",
+        "//ciklo/executors/inputs:mixed",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors/tracing:batches",
         "//ciklo:__init__",

@@ -47,9 +47,12 @@ py_library(
         "//ciklo/core/training:bad_steps",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:mixture",
+        "//ciklo/executors/jobs:throughput",
         "//ciklo/executors/programs:results",
         "//ciklo/executors/programs:training",
         "//ciklo/executors/storage:events",
+        "//ciklo/executors/storage:metrics",
         "//ciklo/executors:driver",
         "//ciklo:__init__",
     ],
@@ -92,6 +95,16 @@ py_library(
 )
 
 py_library(
+    name = "mixture",
+    srcs = ["mixture.py"],
+    deps = [
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/programs:training",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "plateau",
     srcs = ["plateau.py"],
     deps = [
@@ -126,7 +139,9 @@ py_library(
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/jobs:throughput",
         "//ciklo/executors/programs:results",
+        "//ciklo/executors/programs:training",
         "//ciklo:__init__",
     ],
 )
@@ -158,6 +173,7 @@ py_library(
         "//ciklo/executors/storage:best",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:events",
+        "//ciklo/executors/storage:metrics",
         "//ciklo/executors/storage:outdated",
         "//ciklo/executors/storage:scores",
         "//ciklo:__init__",
@@ -171,7 +187,9 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:frozen",
         "//ciklo/executors/storage:logdir",
+        "//ciklo/executors/storage:metrics",
         "//ciklo/executors/storage:outdated",
         "//ciklo/executors/storage:provenance",
         "//ciklo/executors/storage:scores",
@@ -223,6 +241,7 @@ py_library(
         "//ciklo/executors/jobs:trainer_watch",
         "//ciklo/executors/jobs:verdict",
         "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:frozen",
         "//ciklo/executors/storage:logdir",
         "//ciklo/executors/storage:provenance",
         "//ciklo/executors:driver",
@@ -235,8 +254,21 @@ py_library(
     srcs = ["supervisor.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:progress",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/jobs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "throughput",
+    srcs = ["throughput.py"],
+    deps = [
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/programs:training",
+        "//ciklo/executors/tracing:flops",
         "//ciklo:__init__",
     ],
 )
@@ -245,6 +277,16 @@ py_library(
     name = "trace_names",
     srcs = ["trace_names.py"],
     deps = [
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "tracking",
+    srcs = ["tracking.py"],
+    deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/executors/jobs:__init__",
         "//ciklo:__init__",
     ],
@@ -275,6 +317,7 @@ py_library(
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/jobs:curves",
+        "//ciklo/executors/jobs:mixture",
         "//ciklo/executors/jobs:plateau",
         "//ciklo/executors/jobs:profiling",
         "//ciklo/executors/jobs:progress",
@@ -282,6 +325,7 @@ py_library(
         "//ciklo/executors/jobs:resume",
         "//ciklo/executors/jobs:roles",
         "//ciklo/executors/jobs:settings",
+        "//ciklo/executors/jobs:throughput",
         "//ciklo/executors/jobs:verdict",
         "//ciklo/executors/programs:base",
         "//ciklo/executors/programs:occupancy",
@@ -289,6 +333,7 @@ py_library(
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:claim",
         "//ciklo/executors/storage:events",
+        "//ciklo/executors/storage:frozen",
         "//ciklo/executors/storage:logdir",
         "//ciklo/executors/storage:saver",
         "//ciklo/executors:driver",

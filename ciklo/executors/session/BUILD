@@ -32,6 +32,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/base:memory",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/session/devices:device",
@@ -115,8 +116,10 @@ py_library(
     name = "state",
     srcs = ["state.py"],
     deps = [
+        "//ciklo/core/state:lazy",
         "//ciklo/core/state:variables",
         "//ciklo/executors/base:bundle_writing",
+        "//ciklo/executors/base:memory",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/session:__init__",
         "//ciklo/executors/session:sessions",

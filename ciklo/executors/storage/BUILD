@@ -59,6 +59,7 @@ py_library(
         "//ciklo/executors/storage:__init__",
         "//ciklo/executors/storage:forms",
         "//ciklo/executors/storage:from_lingvo",
+        "//ciklo/executors/storage:frozen",
         "//ciklo:__init__",
     ],
 )
@@ -83,6 +84,7 @@ py_library(
         "//ciklo/core/summaries:summary_utils",
         "//ciklo/executors/base:graph_ops",
         "//ciklo/executors/storage:__init__",
+        "//ciklo/executors/storage:metrics",
         "//ciklo:__init__",
     ],
 )
@@ -108,6 +110,24 @@ py_library(
 )
 
 py_library(
+    name = "frozen",
+    srcs = ["frozen.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/data:fingerprint",
+        "//ciklo/core/state:lazy",
+        "//ciklo/executors/base:bundle_writing",
+        "//ciklo/executors/base:bundles",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/storage:__init__",
+        "//ciklo/executors/storage:outdated",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "logdir",
     srcs = ["logdir.py"],
     deps = [
@@ -115,10 +135,25 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/config:text",
         "//ciklo/core/task:experiment",
+        "//ciklo/core/task:pretrained",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/storage:__init__",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo/executors/storage:opening",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "metrics",
+    srcs = ["metrics.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/storage:__init__",
+        "//ciklo/executors/storage:scores",
         "//ciklo:__init__",
     ],
 )
@@ -158,6 +193,7 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/data:fingerprint",
         "//ciklo/core/model:base_layer",
+        "//ciklo/core/text:hub_settings",
         "//ciklo/core/text:tokenizer",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors/storage:__init__",
@@ -196,7 +232,6 @@ py_library(
     srcs = ["warm_start.py"],
     deps = [
         "//ciklo/core/base:errors",
-        "//ciklo/core/base:files",
         "//ciklo/core/state:variables",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core/training:averaging",

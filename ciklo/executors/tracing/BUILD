@@ -51,6 +51,15 @@ py_library(
 )
 
 py_library(
+    name = "flops",
+    srcs = ["flops.py"],
+    deps = [
+        "//ciklo/executors/tracing:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "loop",
     srcs = ["loop.py"],
     deps = [

@@ -39,6 +39,28 @@ py_library(
 )
 
 py_library(
+    name = "llama",
+    srcs = ["llama.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:program",
+        "//ciklo/core/text:hub",
+        "//ciklo/params/lm:__init__",
+        "//ciklo/params/lm:shakespeare",
+        "//ciklo/params:__init__",
+        "//ciklo/params:recipes",
+        "//ciklo/tasks/lm:chat",
+        "//ciklo/tasks/lm:conversations",
+        "//ciklo/tasks/lm:llama",
+        "//ciklo/tasks/lm:llama_config",
+        "//ciklo/tasks/lm:preference",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "ptb",
     srcs = ["ptb.py"],
     deps = [

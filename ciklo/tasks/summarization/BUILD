@@ -86,6 +86,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/inputs:text_input",
         "//ciklo/core/text:corpus",
+        "//ciklo/core/text:records",
         "//ciklo/core/text:spans",
         "//ciklo/tasks/summarization:__init__",
         "//ciklo/tasks:__init__",

@@ -36,6 +36,7 @@ py_library(
     name = "page",
     srcs = ["page.py"],
     deps = [
+        "//ciklo/executors/jobs:throughput",
         "//ciklo/tools/report:__init__",
         "//ciklo/tools/report:charts",
         "//ciklo/tools/report:reading",

@@ -7,6 +7,31 @@ package(
 )
 
 py_test(
+    name = "adapters_test",
+    size = "large",
+    srcs = [
+        "adapters_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/adapters_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:adapters",
+        "//ciklo/core/state:variables",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:nested_map",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/support:chats",
+        "//tests/support:llamas",
+        "//tests/support:runs",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "attending_test",
     size = "large",
     srcs = [

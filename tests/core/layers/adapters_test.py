@@ -51,7 +51,9 @@ def test_only_adapters_and_what_is_named_train_and_have_slots():
   own = f"{CONV}; train.lora.pattern : 'conv'; train.lora.also_train : 'softmax'"
   with driver.Driver(model_registry.GetExperiment('image.digits.ConvNet', own)) as running:
     before, _, after = running.Values(), running.Train(3), running.Values()
-  weights = [x for x in before if x.endswith('/var') and 'moving_' not in x]
+  weights = [
+    x for x in before if x.endswith('/var') and x.startswith('digits') and 'moving_' not in x
+  ]
   moved = {x for x in weights if (before[x] != after[x]).any()}
   assert moved == {x for x in weights if '_lora/' in x or 'softmax' in x} != set(weights)
   assert moved == {x.removesuffix('/Adam') for x in before if x.endswith('/Adam')}

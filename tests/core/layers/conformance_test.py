@@ -161,7 +161,17 @@ def _Stack(atten_tpl):
   return p.Set(num_layers=1, mdl_dim=3, hidden_dim=4, num_atten_heads=1, dropout_prob=0.1)
 
 
+def _Modern():
+  rope = layers.RotaryPositionalEmbeddingLayer.Params()
+  attention = batch_major_attention.MultiHeadedAttention.Params()
+  p = _Stack(attention.Set(num_kv_heads=1, dim_per_head=2, rope_tpl=rope, sliding_window=3))
+  p.transformer_layer_params_tpl.tr_fflayer_tpl.gated = True
+  return p.Set(num_atten_heads=2)
+
+
 CASES = {
+  'rotary_grouped_gated': (_Modern(), (ROWS, PADDINGS)),
+  'low_rank': (layers.LowRank.Params().Set(rank=2, **_DENSE), [ROWS]),
   'embeddings': (_Embeddings.Params(), [ROWS]),
   'two_way_rnn': (
     rnn_layers.BidirectionalFRNN.Params().Set(

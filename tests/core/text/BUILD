@@ -7,6 +7,72 @@ package(
 )
 
 py_test(
+    name = "arrow_test",
+    size = "large",
+    srcs = [
+        "arrow_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/arrow_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/text:arrow",
+        "//ciklo/core/text:patterns",
+        "//ciklo/core/text:records",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/tasks/lm:conversations",
+        "//ciklo/tools:predict_inputs",
+        "//ciklo:model_registry",
+        "//tests/support:chats",
+        "//tests/support:runs",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "building_test",
+    size = "large",
+    srcs = [
+        "building_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/building_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/base:progress",
+        "//ciklo/core/data:workers",
+        "//ciklo/core/inputs:sequence_input",
+        "//ciklo/core/inputs:text_input",
+        "//ciklo/core/text:bulk",
+        "//ciklo/core/text:corpus",
+        "//ciklo/core/text:corpus_writer",
+        "//ciklo/core/text:hub",
+        "//ciklo/core/text:lines",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:tokenizers",
+        "//ciklo/executors/base:monitor",
+        "//ciklo/executors/jobs:supervisor",
+        "//ciklo/executors/storage:opening",
+        "//ciklo/tasks/lm:conversations",
+        "//ciklo/tasks/lm:inputs",
+        "//ciklo/tasks/summarization:inputs",
+        "//ciklo/tools:cli",
+        "//ciklo:model_registry",
+        "//tests/support:chats",
+        "//tests/support:commands",
+        "//tests/support:jobs",
+        "//tests/support:runs",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "hub_test",
     size = "large",
     srcs = [
@@ -17,9 +83,11 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/text:hub",
-        "//ciklo/core:errors",
         "//ciklo/core:tokenizers",
+        "//tests/support:chats",
+        "//tests/support:vectors",
         "//:everything",
     ],
 )
@@ -115,6 +183,7 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/decoding:risk",
         "//ciklo/core/text:scores",
         "//:everything",

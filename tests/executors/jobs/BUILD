@@ -101,3 +101,31 @@ py_test(
         "//:everything",
     ],
 )
+
+py_test(
+    name = "watching_test",
+    size = "large",
+    srcs = [
+        "watching_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/jobs/watching_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:files",
+        "//ciklo/executors/jobs:progress",
+        "//ciklo/executors/jobs:throughput",
+        "//ciklo/executors/jobs:tracking",
+        "//ciklo/executors/programs:results",
+        "//ciklo/executors/programs:training",
+        "//ciklo/executors/storage:events",
+        "//ciklo/tools/report:page",
+        "//ciklo/tools/report:reading",
+        "//tests/support:jobs",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)

@@ -67,6 +67,36 @@ py_test(
 )
 
 py_test(
+    name = "frozen_test",
+    size = "large",
+    srcs = [
+        "frozen_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/storage/frozen_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:base_model",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors/base:bundles",
+        "//ciklo/executors/session:state",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:frozen",
+        "//ciklo/executors/storage:outdated",
+        "//ciklo/executors:driver",
+        "//ciklo/tools:checkpoint",
+        "//tests/support:hosts",
+        "//tests/support:jobs",
+        "//tests/support:runs",
+        "//tests/support:samples",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "provenance_test",
     size = "large",
     srcs = [

@@ -10,6 +10,8 @@ from ciklo.core import errors
 from ciklo.core.nested_map import NestedMap
 from ciklo.executors import driver
 from ciklo.tasks.lm import generation
+from tests.support import chats
+from tests.support import exports
 from tests.support import llamas
 from tests.support import runs
 
@@ -127,3 +129,30 @@ def test_an_override_may_not_contradict_the_model(tmp_path):
   own = llamas.Write(tmp_path) + '; task.body.num_layers : 3'
   with pytest.raises(errors.UserError, match=r'num_layers : 3.*contradicts'):
     model_registry.GetExperiment('lm.llama.SmolLm2', own).FollowPretrained()
+
+
+def test_a_stop_string_ends_the_text_that_has_it(tmp_path):
+  with cluster_factory.SetEval(True):
+    task = llamas.Loaded(llamas.Experiment('SmolLm2', tmp_path, case='mistral'))
+    whole = llamas.CASES['mistral']['greedy']
+    stop = task.input.prepared_tokenizer.Decode(whole[1][6:7])
+    own = f'task.search.stop_strings : [{stop!r}]'
+    task = llamas.Loaded(llamas.Experiment('SmolLm2', tmp_path, own, 'mistral'))
+    out = task.Decode(Prompts(llamas.PROMPTS[1:2]).Transform(tf.constant))
+  assert Texts(out) == [whole[1][:7]] and generation.REASONS[out.ending[0]] == 'stop'
+
+
+@pytest.mark.slow
+def test_an_export_whose_tokenizer_cannot_run_in_a_graph_takes_ids_and_says_so(tmp_path, caplog):
+  own = llamas.Write(tmp_path, 'mistral')
+  chats.WriteTokenizer(tmp_path / 'model', normalizer={'type': 'NFC'})
+  for name in ('input.txt', 'prompts.txt'):
+    (tmp_path / name).write_text('red cat\n' * 50)
+  with exports.Exported('lm.llama.SmolLm2', own, tmp_path) as (_, _, model):
+    lengths = list(map(len, llamas.PROMPTS))
+    found = model.Predict({'prompt_ids': Prompts().ids[:, :9], 'prompt_length': lengths})
+    with pytest.raises(errors.UserError, match='prompt_length has to be'):
+      model.Predict({'prompt_ids': [[5]], 'prompt_length': [2]})
+  assert 'takes and gives ids' in caplog.text
+  wanted = [x[n:] for x, n in zip(llamas.CASES['mistral']['greedy'], lengths, strict=True)]
+  assert Texts(found) == wanted and set(found['finish_reason']) == {b'length'}

@@ -66,12 +66,26 @@ py_library(
         "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers:adapters",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:embedding",
         "//ciklo/core/layers:linear",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "rotary",
+    srcs = ["rotary.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/model:base_layer",
         "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
@@ -103,6 +117,7 @@ py_library(
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers/attention:sublayers",
         "//ciklo/core/layers:normalization",
