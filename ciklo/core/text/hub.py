@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 import functools
 import json
+import logging
 import re
 import secrets
 from typing import Any
@@ -20,6 +21,8 @@ from ciklo.core.text import hub_files
 from ciklo.core.text import hub_settings
 from ciklo.core.text import hub_weights
 from ciklo.core.text import tokenizer
+
+log = logging.getLogger('ciklo')
 
 # Task files find these here too.
 TOKENIZER_CONFIG = hub_files.TOKENIZER_CONFIG
@@ -179,8 +182,17 @@ class HubTokenizer(tokenizer.BaseTokenizer):
     return self._Read(hub_files.Locate(self.params.pretrained, self.FILE))
 
   def _ReadCompanions(self) -> dict[str, bytes]:
-    paths = {name: hub_files.Find(self.params.pretrained, name) for name in self.COMPANIONS}
-    found = {name: hub_settings.Read(path) for name, path in paths.items() if path}
+    found = {}
+    for name in self.COMPANIONS:
+      try:
+        if path := hub_files.Find(self.params.pretrained, name):
+          found[name] = hub_settings.Read(path)
+      except hub_files.Missing:  # Offline, a cache need not know that a model lacks a file.
+        if name == hub_files.TOKENIZER_CONFIG:
+          raise
+        log.warning(
+          '%s is taken to have no %s, as none can be fetched.', self.params.pretrained, name
+        )
     if self.params.chat_template:
       found[hub_settings.TEMPLATE] = hub_settings.Read(self.params.chat_template)
     return found

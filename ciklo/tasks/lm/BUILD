@@ -123,6 +123,19 @@ py_library(
 )
 
 py_library(
+    name = "from_hub",
+    srcs = ["from_hub.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
+        "//ciklo/tasks/lm:__init__",
+        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "generation",
     srcs = ["generation.py"],
     deps = [
@@ -148,7 +161,7 @@ py_library(
         "//ciklo/core/text:hub_files",
         "//ciklo/core/text:hub_weights",
         "//ciklo/tasks/lm:__init__",
-        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:from_hub",
         "//ciklo/tasks:__init__",
         "//ciklo:__init__",
     ],
@@ -205,12 +218,11 @@ py_library(
     srcs = ["llama.py"],
     deps = [
         "//ciklo/core/config:hyperparams",
-        "//ciklo/core/config:validation",
         "//ciklo/core/layers/attention:rotary",
         "//ciklo/core/text:hub_files",
         "//ciklo/core/text:hub_weights",
         "//ciklo/tasks/lm:__init__",
-        "//ciklo/tasks/lm:language_model",
+        "//ciklo/tasks/lm:from_hub",
         "//ciklo/tasks/lm:llama_config",
         "//ciklo/tasks:__init__",
         "//ciklo:__init__",

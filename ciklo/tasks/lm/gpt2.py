@@ -10,7 +10,7 @@ from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.text import hub_files
 from ciklo.core.text import hub_weights
-from ciklo.tasks.lm import language_model
+from ciklo.tasks.lm import from_hub
 
 # What `config.json` has to say, if anything, for these layers to compute the same.
 _FIXED = {
@@ -30,7 +30,7 @@ _ALIASES = {
 }
 
 
-class Gpt2(language_model.LanguageModel):
+class Gpt2(from_hub.Pretrained):
   """The sizes are params, which are filled in from the model's `config.json`."""
 
   WEIGHTS_PREFIX = 'transformer.'
@@ -40,7 +40,6 @@ class Gpt2(language_model.LanguageModel):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('pretrained', '', 'A folder, or a name on the hub, with the weights and tokenizer.')
     p.Define('atten_dropout_prob', None, "Chance of dropout on attention, if not the body's.")
     p.softmax.softmax.use_bias = p.inference_prepends_sos = False
     layer = p.body.layer_tpl
@@ -48,12 +47,6 @@ class Gpt2(language_model.LanguageModel):
     for block in (layer.tr_atten_tpl, layer.tr_fflayer_tpl):
       block.ln_tpl.Set(epsilon=1e-5, direct_scale=True)
     return p
-
-  @classmethod
-  def ConfigureInput(cls, params: hyperparams.Params, input_params: hyperparams.Params) -> None:
-    if 'pretrained' in input_params.tokenizer:
-      check = validation.Validator(input_params, 'input')
-      input_params.tokenizer = check.Filled('tokenizer', pretrained=params.pretrained)
 
   @classmethod
   def PretrainedFields(

@@ -7,17 +7,16 @@ from typing import Any
 from typing_extensions import Self
 
 from ciklo.core.config import hyperparams
-from ciklo.core.config import validation
 from ciklo.core.layers.attention import rotary
 from ciklo.core.text import hub_files
 from ciklo.core.text import hub_weights
-from ciklo.tasks.lm import language_model
+from ciklo.tasks.lm import from_hub
 from ciklo.tasks.lm import llama_config
 
 log = logging.getLogger('ciklo')
 
 
-class Llama(language_model.LanguageModel):
+class Llama(from_hub.Pretrained):
   """The sizes are params, which are filled in from the model's `config.json`."""
 
   WEIGHTS_PREFIX = 'model.'
@@ -25,7 +24,6 @@ class Llama(language_model.LanguageModel):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('pretrained', '', 'A folder, or a name on the hub, with the weights and tokenizer.')
     p.softmax.softmax.use_bias = p.body.learned_positions = False
     attention, dense = p.body.layer_tpl.tr_atten_tpl, p.body.layer_tpl.tr_fflayer_tpl
     attention.atten_tpl.Set(use_bias=False, rope_tpl=rotary.RotaryPositionalEmbeddingLayer.Params())
@@ -35,12 +33,6 @@ class Llama(language_model.LanguageModel):
     p.inference_prepends_sos = None
     p.search.Set(method='greedy', max_length=0, max_new_tokens=64)
     return p
-
-  @classmethod
-  def ConfigureInput(cls, params: hyperparams.Params, input_params: hyperparams.Params) -> None:
-    if 'pretrained' in input_params.tokenizer:
-      check = validation.Validator(input_params, 'input')
-      input_params.tokenizer = check.Filled('tokenizer', pretrained=params.pretrained)
 
   @classmethod
   def PretrainedFields(

@@ -104,6 +104,8 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core/text:hub",
+        "//ciklo/core/text:hub_files",
         "//ciklo/core:cluster_factory",
         "//ciklo/core:errors",
         "//ciklo/core:nested_map",

@@ -107,3 +107,22 @@ def test_an_evaluation_that_leaves_out_padding_gives_the_loss_of_whole_rows(tmp_
     whole = float(task.FProp(task.theta, Batch(task, 8))[0]['loss'][0])
   with driver.Driver(experiment) as running:
     assert running.Evaluate('Dev')['loss'] == pytest.approx(whole, rel=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize('engine', ['session', 'pjrt'])
+def test_a_moved_run_on_a_mixture_resumes_bit_for_bit_without_its_model(cli, engine):
+  chats.WriteSplits(cli.folder)
+  own = f'{llamas.Write(cli.folder)}; {QUICK}; train.lora.dropout_prob : 0.1; '
+  own += "datasets['Train'].mixture : {'train.jsonl': 3, 'test.jsonl': 1}; train.max_steps : "
+
+  def Train(steps, name):
+    flags = f'--data_dir={cli.folder}', f'--engine={engine}'
+    cli.Train(f'{own}{steps}', *flags, model='lm.llama.ChatLora', logdir=cli.folder / name)
+    return cli.folder / name
+
+  whole = runs.Checkpoint(Train(9, 'whole'))
+  Train(4, 'first').rename(cli.folder / 'moved')
+  shutil.rmtree(cli.folder / 'model')
+  runs.AssertIdentical(runs.Checkpoint(Train(9, 'moved')), whole)
+  assert all('_lora/' in name for name in whole if name.startswith('lm/'))

@@ -8,6 +8,8 @@ from ciklo import model_registry
 from ciklo.core import cluster_factory
 from ciklo.core import errors
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.text import hub
+from ciklo.core.text import hub_files
 from ciklo.executors import driver
 from ciklo.tasks.lm import generation
 from tests.support import chats
@@ -156,3 +158,20 @@ def test_an_export_whose_tokenizer_cannot_run_in_a_graph_takes_ids_and_says_so(t
   assert 'takes and gives ids' in caplog.text
   wanted = [x[n:] for x, n in zip(llamas.CASES['mistral']['greedy'], lengths, strict=True)]
   assert Texts(found) == wanted and set(found['finish_reason']) == {b'length'}
+
+
+def test_offline_a_file_that_a_model_may_lack_is_passed_over_with_a_warning(
+  tmp_path, monkeypatch, caplog
+):
+  fields, find = chats.WriteTokenizer(tmp_path), hub_files.Find
+
+  def Offline(model, name):
+    if path := find(model, name):
+      return path
+    raise hub_files.Missing(name)
+
+  monkeypatch.setattr(hub_files, 'Find', Offline)
+  tokenizer = hub.HubTokenizer.Params().Set(name='tokenizer', **fields).Instantiate()
+  tokenizer.Prepare('', list)
+  assert tokenizer.Decode(tokenizer.Encode(['red'])[0]) == 'red'
+  assert 'no chat_template.jinja' in caplog.text
