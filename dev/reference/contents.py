@@ -19,7 +19,8 @@ _SECTIONS = {
   'Further parts of a model': (
     'core.base.target core.state.specs core.state.randomness core.decoding.search '
     'core.decoding.interface core.decoding.caches core.decoding.risk '
-    'core.layers.activations core.layers.recurrent.attending core.layers.recurrent.cells '
+    'core.layers.activations core.layers.adapters '
+    'core.layers.recurrent.attending core.layers.recurrent.cells '
     'core.inputs.text_input core.inputs.sequence_input '
     'core.text.hub core.text.spans core.text.word_lists core.text.scores'
   ),

@@ -63,6 +63,7 @@ py_test(
         "//ciklo/core/layers/recurrent:attending",
         "//ciklo/core/layers/recurrent:cells",
         "//ciklo/core/layers:__init__",
+        "//ciklo/core/layers:adapters",
         "//ciklo/core:attention",
         "//ciklo/core:base_input_generator",
         "//ciklo/core:base_layer",

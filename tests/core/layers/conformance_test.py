@@ -28,6 +28,7 @@ from ciklo.core import rnn_layers
 from ciklo.core import schedule
 from ciklo.core import tokenizers
 from ciklo.core.decoding import search
+from ciklo.core.layers import adapters
 from ciklo.core.layers.recurrent import attending
 from ciklo.core.layers.recurrent import cells
 from ciklo.core.nested_map import NestedMap
@@ -170,7 +171,7 @@ def _Modern():
 
 
 CASES = {
-  'rotary_grouped_gated': (_Modern(), (ROWS, PADDINGS)),
+  'rotary_grouped_gated': (_Modern().Set(mdl_dim=4), (WIDE_ROWS, PADDINGS)),
   'low_rank': (layers.LowRank.Params().Set(rank=2, **_DENSE), [ROWS]),
   'embeddings': (_Embeddings.Params(), [ROWS]),
   'two_way_rnn': (
@@ -348,6 +349,7 @@ def test_every_layer_has_a_case():
   wanted = {x for x in classes.Below(base_layer.BaseLayer) if not issubclass(x, OTHER_KINDS)}
   tested = {type(layer) for name in CASES for layer in Build(name).Walk()}
   bases = {
+    adapters.Projection,
     rnn_cell.RNNCell,
     cells.GatedCell,
     body.Body,
@@ -399,7 +401,8 @@ def test_nan_in_the_padding_changes_nothing(name, do_eval):
     found = OutputsAndGradients(dirty_layer, dirty, paddings)
     AssertSame(found, OutputsAndGradients(clean_layer, x, paddings), 0)
   AssertSame(dirty_layer.vars.Flatten(), clean_layer.vars.Flatten(), 0)
-  skips = 'two_way_rnn', 'stacked_rnn', 'transformer_xl', 'stacked_transformer', 'experts_block'
+  residual = 'transformer_xl', 'stacked_transformer', 'rotary_grouped_gated', 'experts_block'
+  skips = 'two_way_rnn', 'stacked_rnn', *residual
   assert name in skips or not np.any(found[0][1, -1])
 
 
@@ -512,6 +515,7 @@ def _PaddedCases():
   decoder = bma.TransformerDecoderLayer.Params().Set(input_dim=3, num_heads=1, tr_fflayer_tpl=dense)
   cases['decoder'] = decoder, _Decoder
   cases['transformer_xl'] = _Stack(_XL).Set(dropout_prob=0.0), _Vectors
+  cases['rotary_grouped_gated'] = _Modern().Set(dropout_prob=0.0), _Vectors
   sizes = {'vocab_size': 5, 'model_dim': 4, 'hidden_dim': 4, 'num_heads': 2, 'num_layers': 1}
   chances = {key: 0.0 for key in bert.Bert.Params().GetKeys() if 'dropout' in key}
   cases['bert'] = bert.Bert.Params().Set(**chances, **sizes), _Ids
