@@ -22,6 +22,7 @@ py_test(
         "//ciklo/executors/export:subgraphs",
         "//ciklo/executors:driver",
         "//ciklo:model_registry",
+        "//ciklo:predictor",
         "//tests/support:exports",
         "//tests/support:runs",
         "//tests/support:samples",

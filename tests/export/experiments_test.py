@@ -7,6 +7,7 @@ from PIL import Image
 import pytest
 
 from ciklo import model_registry
+from ciklo import predictor
 from ciklo.core import errors
 from ciklo.core import program
 from ciklo.executors import driver
@@ -63,7 +64,12 @@ def test_language_models(tmp_path, key):
     _LM + '; input.tokenizer.vocab_size : 24' + '; task.body.stacked : True' * ('Moe' in key)
   )
   with Exported(key, overrides, tmp_path) as (_, records, served):
-    AssertSame(served.Predict({'prompt': ['red', 'big c', '$']}), records, 'text')
+    prompts = {'prompt': ['red', 'big c', '$']}
+    AssertSame(served.Predict(prompts), records, 'text')
+    assert served.outputs.keys() == {'text'}  # As in release 0.1.
+    if key.endswith('Transformer'):
+      told = predictor.Predictor(f'{tmp_path}/run', 'with_finish_reason').Predict(prompts)
+      AssertSame(told, records, 'text', 'finish_reason')
 
 
 def test_a_language_model_of_words_and_lines(tmp_path):

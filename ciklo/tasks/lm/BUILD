@@ -219,6 +219,7 @@ py_library(
     deps = [
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/attention:rotary",
+        "//ciklo/core/task:base_model",
         "//ciklo/core/text:hub_files",
         "//ciklo/core/text:hub_weights",
         "//ciklo/tasks/lm:__init__",

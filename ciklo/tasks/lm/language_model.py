@@ -115,7 +115,11 @@ class LanguageModel(TokenTask):
     return NestedMap(self._Continue(ids, taken), prompt_cut=taken < input_batch.prompt_length)
 
   def Inference(self) -> base_model.Subgraphs:
-    """Takes a `prompt`, and gives the `text` that goes on from it and the `finish_reason`."""
+    """Takes a `prompt`, and gives the `text` that goes on from it.
+
+    The subgraph `with_finish_reason` also says why it ended. A second output of `default` would
+    change the form of the replies that its clients get from TensorFlow Serving.
+    """
     own = self.input.prepared_tokenizer
     if reason := own.WhyNotInGraph():
       return self._InferenceOnIds(reason)
@@ -132,7 +136,10 @@ class LanguageModel(TokenTask):
       no_room=out.prompt_length >= out.ids.shape[1],
     )
     outputs = {'text': self._TextInGraph(out.ids, out.length), notices.KEY: found}
-    return {'default': (outputs | self._Reasons(out), {'prompt': prompt})}
+    subgraphs = {'default': (outputs, {'prompt': prompt})}
+    if reasons := self._Reasons(out):
+      subgraphs['with_finish_reason'] = outputs | reasons, {'prompt': prompt}
+    return subgraphs
 
   def CreateDecoderMetrics(self) -> dict[str, Any]:
     return {'samples': Samples()}

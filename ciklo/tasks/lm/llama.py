@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from ciklo.core.config import hyperparams
 from ciklo.core.layers.attention import rotary
+from ciklo.core.task import base_model
 from ciklo.core.text import hub_files
 from ciklo.core.text import hub_weights
 from ciklo.tasks.lm import from_hub
@@ -82,6 +83,11 @@ class Llama(from_hub.Pretrained):
         'mlp.down': dense.fc[1],
       }.items():
         weights.TakeLayers(f'layers.{i}.{name}_proj', part, transposed=True)
+
+  def Inference(self) -> base_model.Subgraphs:
+    """Has only `default`, which gives the `finish_reason` too."""
+    found = super().Inference()
+    return {'default': found.get('with_finish_reason', found['default'])}
 
   def _Longest(self) -> int | None:
     return self.params.body.max_positions or None
