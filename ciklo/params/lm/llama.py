@@ -85,10 +85,10 @@ class Chat(base_model_params.SingleTaskModelParams):
     return self.Dev().Set(split='test')
 
   def Task(self) -> hyperparams.Params:
-    return _Task(chat.Chat.Params(), self.SIZES_OF, 5e-5, 500)
+    return _Task(chat.Chat.Params(), self.SIZES_OF, 5e-5, 250)
 
   def ProgramSchedule(self) -> hyperparams.Params:
-    return program.SimpleProgramScheduleForTask('Train', 500, ['Dev'], -1, 0)
+    return program.SimpleProgramScheduleForTask('Train', 250, ['Dev'], -1, 0)
 
   def _Input(self) -> hyperparams.Params:
     return conversations.ChatInput.Params().Set(batch_size=1)
@@ -99,7 +99,7 @@ class ChatLora(Chat):
   """The same with adapters of rank 16 on all projections, and the weights frozen."""
 
   def Task(self) -> hyperparams.Params:
-    return _Task(chat.Chat.Params(), self.SIZES_OF, 1e-3, 500, rank=16)
+    return _Task(chat.Chat.Params(), self.SIZES_OF, 1e-3, 250, rank=16)
 
 
 @model_registry.RegisterSingleTaskModel
@@ -107,7 +107,7 @@ class Dpo(Chat):
   """Trains such adapters to prefer each row's `chosen` answer to its `rejected` one."""
 
   def Task(self) -> hyperparams.Params:
-    return _Task(preference.Dpo.Params(), self.SIZES_OF, 5e-5, 500, rank=16)
+    return _Task(preference.Dpo.Params(), self.SIZES_OF, 5e-5, 250, rank=16)
 
   def _Input(self) -> hyperparams.Params:
     return conversations.PreferenceInput.Params().Set(batch_size=2, sequence_length=256)
