@@ -21,6 +21,8 @@ def Exported(key, overrides, folder, data=True):
   run, records = logdir.LogDir(f'{folder}/run'), []
   run.RecordParams(experiment, '', 0)
   with driver.Driver(experiment, logdir=run.path) as own:
+    if 'pretrained' in experiment.task and experiment.task.pretrained:
+      own.Values()  # A scorer alone starts from random weights.
     dataset = next(x for x in ('Prompts', 'Dev', 'Test') if x in experiment.datasets)
     scorer = own.Scorer(
       program.DecodeProgram if experiment.decodes else program.EvalProgram, dataset
