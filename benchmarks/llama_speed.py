@@ -64,7 +64,8 @@ def _FineTuning(python: str, data_dir: str, batch: int, rank: int, rounds: int) 
   own = [f'--model={_KEY}', f'--data_dir={data_dir}', f'--model_params_override={overrides}']
   other = [_MODEL, f'--batch={batch}', f'--length={_LENGTH}', f'--rank={rank}']
   commands = {
-    'Ciklo': [*timing.TRAINER, *own],
+    'Ciklo': [*timing.TRAINER, *own],  # This also builds what evaluates and decodes.
+    'Ciklo, --job=trainer': [*timing.TRAINER, '--job=trainer', *own],
     'transformers': [python, str(timing.FOLDER / 'peers/tune_torch.py'), *other],
   }
   runs = np.array([list(map(_Tuned, commands.values())) for _ in range(rounds)])
