@@ -61,6 +61,7 @@ py_test(
     deps = [
         "//ciklo/core/layers:__init__",
         "//ciklo/core:base_model",
+        "//ciklo/core:program",
         "//ciklo/executors/jobs:curves",
         "//ciklo/executors:driver",
         "//ciklo:model_registry",

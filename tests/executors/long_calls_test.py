@@ -5,6 +5,7 @@ import pytest
 from ciklo import model_registry
 from ciklo.core import base_model
 from ciklo.core import layers
+from ciklo.core import program
 from ciklo.executors import driver
 from ciklo.executors.jobs import curves
 from tests.support import runs
@@ -63,6 +64,22 @@ def test_the_length_of_calls_changes_neither_curves_nor_weights(tmp_path):
 def test_large_outputs_make_calls_short():
   with toys.Driver('task.width : 65536') as running:  # Its mask takes 8 MiB a step.
     assert running.trainer.capacity == 3
+
+
+@pytest.mark.parametrize('kind', [program.EvalProgram, program.DecodeProgram])
+def test_each_call_of_a_pass_starts_the_stall_deadline_anew(monkeypatch, kind):
+  with toys.Driver() as running:
+    scorer, starts = running.Scorer(kind, 'Dev'), []
+    run = scorer.call.Run
+
+    def Run(stacks):
+      starts.append(running.monitor.current[1])
+      return run(stacks)
+
+    monkeypatch.setattr('ciklo.executors.programs.base._CALL_SECONDS', 0)  # As if steps were slow.
+    monkeypatch.setattr(scorer.call, 'Run', Run)
+    scorer.Run(0)
+  assert len(set(starts)) == len(starts) >= 3
 
 
 def test_a_large_compiled_step_resumes_exactly():

@@ -87,7 +87,8 @@ class ScoringProgram(base.Program):
     with prefetch.Prefetcher(stream, self._engine.monitor, self.call.Stage) as prefetcher:
       while stack := prefetcher.Take(min(self._pacer.steps, self.capacity)):
         self._engine.monitor.RaiseIfStopped()
-        with self._pacer.Timing(len(stack)):
+        # Entered for each call, so that the stall deadline is a call's and not the pass's.
+        with self._engine.monitor.In(Phase.EVALUATE), self._pacer.Timing(len(stack)):
           [result] = self.call.Run([stack])
         results.RaiseFailures(self.step, result.totals, global_step)
         yield stack, result
