@@ -31,6 +31,7 @@ ORDER = {
     'scoring',
     'data',
     'text',
+    'audio',
     'inputs',
     'training',
     'task',

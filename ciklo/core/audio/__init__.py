@@ -1,0 +1,1 @@
+"""Recordings: their files, their lists and their sample rates."""
