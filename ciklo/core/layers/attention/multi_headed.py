@@ -105,6 +105,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     p.Define('enable_per_dim_scale', True, 'Whether that scale is learned for each channel.')
     p.Define('use_bias', True, 'Whether the projections have biases.')
     p.Define('use_output_bias', None, 'The same for the last one, if it differs.')
+    p.Define('use_key_bias', None, "The same for the keys', if it differs.")
     p.Define('atten_logit_cap', 0.0, 'If above 0, logits are squashed by tanh to this magnitude.')
     p.Define('atten_dropout_prob', 0.0, 'Chance that a weight is dropped in training.')
     p.Define('packed_input', False, 'Whether `FProp` needs a `segment_mask`.')
@@ -133,6 +134,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     for name, dim in {**dims, 'post': p.output_dim or dims['query']}.items():
       projection = self._Projection(dim, is_output=name == 'post')
       projection.num_heads = self._kv_heads if name in ('key', 'value') else p.num_heads
+      if name == 'key' and p.use_key_bias is not None:
+        projection.use_bias = p.use_key_bias
       self.CreateChild(name, projection)
     if p.rope_tpl:
       self.CreateChild('rope', self.check.Filled('rope_tpl', embedding_dim=self.dim_per_head))
