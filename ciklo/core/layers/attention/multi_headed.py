@@ -1,5 +1,6 @@
 """Dot-product attention with several heads, on [batch, time, channels]."""
 
+import functools
 import math
 from typing import Any
 
@@ -18,6 +19,7 @@ from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
+from ciklo.core.tensors import streams
 
 _ZEROS = weight_init.WeightInit.Constant(0.0)
 
@@ -101,6 +103,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     p.Define(
       'sliding_window', None, 'If set, a query sees only the keys that are less far from it.'
     )
+    p.Define('left_context', None, 'If set, the keys that a query sees up to its own, with that.')
+    p.Define('right_context', None, 'If set, the keys that a query sees after its own.')
     p.Define('enable_query_scale', True, 'Whether queries are scaled.')
     p.Define('enable_per_dim_scale', True, 'Whether that scale is learned for each channel.')
     p.Define('use_bias', True, 'Whether the projections have biases.')
@@ -127,6 +131,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     if p.num_heads % self._kv_heads:
       self.check.Fail('num_kv_heads', f'a divisor of num_heads, {p.num_heads}')
     integer('sliding_window', optional=True)
+    integer('left_context', optional=True)
+    integer('right_context', minimum=0, optional=True)
     names = ['key', 'query', 'value']
     dims = p.input_dim if isinstance(p.input_dim, dict) else dict.fromkeys(names, p.input_dim)
     if sorted(dims) != names:
@@ -199,11 +205,12 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     """
     p = self.params
     query, first = self._ByHead(self.query.FProp(theta.query, query_vec)), first_position
-    if p.rope_tpl or p.sliding_window:
+    local = p.sliding_window or p.left_context or p.right_context is not None
+    if p.rope_tpl or local:
       queries, keys = shapes.GetShape(query)[1], shapes.GetShape(source.key)[2]
       first = keys - queries if first is None else first
-    if p.sliding_window:
-      far = tf.abs(first + tf.range(queries)[:, None] - tf.range(keys)) >= p.sliding_window
+    if local:
+      far = self._OutOfReach(first + tf.range(queries)[:, None] - tf.range(keys))
       hidden = far if hidden is None else hidden | far
     query = _SwapTimeAndHeads(self._Rotated(theta, query, first))
     if p.enable_query_scale and p.enable_per_dim_scale:
@@ -257,6 +264,45 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     given = masks.Hidden(paddings, segment_mask, per_step_padding)
     hidden = later if given is None else later | given
     return self.Attend(theta, query_vec, cache, hidden, time_step)[0], cache
+
+  def zero_state(self, batch_size: Any) -> NestedMap:
+    """Returns the state of `StreamStep` ahead of the first chunk."""
+    p = self.params
+    if not p.left_context:
+      self.check.Fail('left_context', 'set for a stream, whose state has a fixed size')
+    if p.right_context:
+      self.check.Fail('right_context', '0 for a stream, which does not wait for later chunks')
+    if p.rope_tpl:
+      self.check.Fail('rope_tpl', 'None for a stream')
+    kept = int(p.left_context) - 1
+    shape = [batch_size, self._kv_heads, kept, self.dim_per_head]
+    zeros = tf.zeros(shape, base_layer.FPropDtype(p))
+    return NestedMap(key=zeros, value=zeros, paddings=tf.ones([batch_size, kept]))
+
+  def StreamStep(
+    self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
+  ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
+    """Is causal self-attention on the next chunk [batch, time, channels] of a sequence.
+
+    Returns:
+      The output [batch, time, output_dim], its paddings [batch, time], and the next state.
+    """
+    x = padding.ApplyPadding(paddings[..., None], query_vec)
+    seen, state1 = NestedMap(), NestedMap()
+    new = NestedMap(paddings=tf.cast(paddings, tf.float32), **self.ProjectSource(theta, x, x))
+    for name, axis in (('key', 2), ('value', 2), ('paddings', 1)):
+      seen[name], state1[name] = streams.Extend(state0[name], new[name], axis)
+    later = masks.CausalPadding(shapes.GetShape(seen.key)[2])[None, state0.key.shape[2] :]
+    out, _ = self.Attend(theta, x, seen, masks.Hidden(seen.paddings, None, later))
+    return out, paddings, state1
+
+  def _OutOfReach(self, back: tf.Tensor) -> tf.Tensor:
+    """Tells which keys are hidden, from how far each lies before its query."""
+    p = self.params
+    far = [tf.abs(back) >= p.sliding_window] if p.sliding_window else []
+    far += [back >= int(p.left_context)] if p.left_context else []
+    far += [] if p.right_context is None else [back < -int(p.right_context)]
+    return functools.reduce(tf.logical_or, far)
 
   def _Projection(self, dim: int, is_output: bool = False) -> hyperparams.Params:
     p = self.params

@@ -133,6 +133,21 @@ class TransformerAttentionLayer(_Residual):
     )
     return self._Add(theta, query_vec, query, out), cache
 
+  def zero_state(self, batch_size: Any) -> NestedMap:
+    """Returns the state of `StreamStep` ahead of the first chunk."""
+    return self.atten.zero_state(batch_size)
+
+  def StreamStep(
+    self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
+  ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
+    """Is masked self-attention by `MultiHeadedAttention.StreamStep`, and returns what that does."""
+    if self.atten.params.right_context is None:
+      self.check.Choice('is_masked', [True])
+    query_vec = padding.ApplyPadding(paddings[..., None], query_vec)
+    query = self._Enter(theta, query_vec)
+    out, paddings, state1 = self.atten.StreamStep(theta.atten, query, paddings, state0)
+    return self._Add(theta, query_vec, query, out), paddings, state1
+
   def ProjectSource(self, theta: NestedMap, vecs: tf.Tensor, paddings: tf.Tensor) -> NestedMap:
     """Does the work on a source [batch, keys, channels] that all decoding steps share."""
     vecs = padding.ApplyPadding(paddings[..., None], vecs)
