@@ -145,12 +145,15 @@ class ErrorRate(basic.BaseMetric):
 
   def Update(self, reference: Sequence[Any], hypothesis: Sequence[Any]) -> None:
     """Adds two strings, to count in code points, or two lists of words."""
-    self._edits += EditDistance(reference, hypothesis)
+    self._edits += self._Distance(reference, hypothesis)
     self._length += len(reference)
 
   @property
   def value(self) -> float | None:
     return self._edits / self._length if self._length else None
+
+  def _Distance(self, reference: Sequence[Any], hypothesis: Sequence[Any]) -> int:
+    return EditDistance(reference, hypothesis)
 
 
 def EditDistance(a: Sequence[Any], b: Sequence[Any]) -> int:
