@@ -1,1 +1,1 @@
-"""The layers of speech models."""
+"""Layers for speech."""

@@ -1,0 +1,3 @@
+"""SpecAugment. It lives in the module it is imported from."""
+
+from ciklo.core.layers.speech.augmentation import SpectrumAugmenter
