@@ -39,6 +39,12 @@ def Read(path: str, kind: str, columns: Sequence[str | int]) -> Rows:
     yield line, [fields[place] for place in places]
 
 
+def FirstRow(path: str, kind: str) -> tuple[int, list[str]]:
+  """Returns the line and the cells of the first row of a table with several columns, if any."""
+  rows = ((line, [cell.strip() for cell in cells]) for line, cells in _Rows(path, kind, (0, 1)))
+  return next((row for row in rows if any(row[1])), (0, []))
+
+
 def MissingColumn(where: str, column: str | int, known: Iterable[str | int]) -> errors.UserError:
   """Returns the error for a column that a record lacks."""
   shown = [errors.Excerpt(x, 30) if isinstance(x, str) else x for x in itertools.islice(known, 20)]
