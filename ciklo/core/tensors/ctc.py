@@ -1,5 +1,7 @@
 """Connectionist temporal classification (Graves et al., 2006), in fixed shapes."""
 
+from typing import NamedTuple
+
 import tensorflow as tf
 
 from ciklo.core.state import scan
@@ -8,10 +10,44 @@ from ciklo.core.tensors import shapes
 _IMPOSSIBLE = -1e9
 
 
+class Path(NamedTuple):
+  """What the likeliest class of each frame spells.
+
+  Attributes:
+    ids: [batch, time], with zeros after the end.
+    lengths: [batch], how many of them count.
+    frames: [batch, time], the first frame of each.
+    scores: [batch], the path's log-probability.
+  """
+
+  ids: tf.Tensor
+  lengths: tf.Tensor
+  frames: tf.Tensor
+  scores: tf.Tensor
+
+
+def Greedy(logits: tf.Tensor, frames: tf.Tensor, blank: int) -> Path:
+  """Decodes logits [batch, time, classes], of which `frames` [batch] count."""
+  time = shapes.GetShape(logits)[1]
+  log_probs, counts = tf.nn.log_softmax(tf.cast(logits, tf.float32)), tf.sequence_mask(frames, time)
+  best = tf.argmax(log_probs, -1, tf.int32)
+  kept = counts & tf.not_equal(best, blank) & tf.not_equal(best, _Shifted(best, 1, blank))
+  lengths = tf.reduce_sum(tf.cast(kept, tf.int32), 1)
+  places = tf.sort(tf.where(kept, tf.range(time), time), 1) % time
+  ids = tf.where(tf.sequence_mask(lengths, time), tf.gather(best, places, batch_dims=1), 0)
+  scores = tf.reduce_sum(tf.where(counts, tf.reduce_max(log_probs, -1), 0.0), 1)
+  return Path(ids, lengths, places, scores)
+
+
 def Loss(
-  logits: tf.Tensor, frames: tf.Tensor, labels: tf.Tensor, lengths: tf.Tensor, blank: int
+  logits: tf.Tensor,
+  frames: tf.Tensor,
+  labels: tf.Tensor,
+  lengths: tf.Tensor,
+  blank: int,
+  too_long: float = 0.0,
 ) -> tf.Tensor:
-  """Returns minus the log-probability [batch] of the labels, or 0 if the frames are too few.
+  """Returns minus the log-probability [batch] of the labels.
 
   Args:
     logits: [batch, time, classes].
@@ -19,6 +55,7 @@ def Loss(
     labels: [batch, longest].
     lengths: [batch], how many of those count.
     blank: the class that stands for no label.
+    too_long: the result where the frames are too few for the labels. It has no gradient.
   """
   batch, time, classes = shapes.GetShape(logits)
   # The states are the labels with a blank before, between and after them.
@@ -50,7 +87,7 @@ def Loss(
   # The gradient is how often each state is visited, so the loops need not be differentiated.
   visits = tf.where(steps[1] & possible[:, None], tf.exp(alphas + betas - total[:, None]), 0.0)
   linear = tf.reduce_sum(tf.stop_gradient(visits) * emitted, [0, 2])
-  return tf.where(possible, tf.stop_gradient(linear) - linear - total, 0.0)
+  return tf.where(possible, tf.stop_gradient(linear) - linear - total, too_long)
 
 
 def _Shifted(x: tf.Tensor, by: int, fill: float = _IMPOSSIBLE) -> tf.Tensor:
