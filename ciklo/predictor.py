@@ -1,6 +1,8 @@
 """Exports a run, and answers from an export or a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+import itertools
 import json
 import logging
 import os
@@ -12,11 +14,13 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo import model_registry
+from ciklo.core.audio import sound
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.text import notices
 from ciklo.executors.export import hub_writer
 from ciklo.executors.export import subgraphs
+from ciklo.executors.export import transcripts
 from ciklo.executors.export import writer
 from ciklo.executors.storage import checkpoints
 
@@ -24,6 +28,8 @@ log = logging.getLogger('ciklo')
 
 ExportOptions = writer.Options
 SafetensorsOptions = hub_writer.Options
+Transcript = transcripts.Transcript
+RECORDINGS_AT_ONCE = 8
 
 
 def Export(
@@ -51,10 +57,12 @@ class Predictor:
   """Runs one subgraph of an export, or of a log directory, which it exports first.
 
     Predictor('runs/mt').Predict({'text': ['A dog runs.']})['hypothesis']
+    Predictor('runs/asr').Transcribe('talk.mp3')
 
   Attributes:
     inputs: a `tf.TensorSpec` for each input, by name.
     outputs: the same for the outputs.
+    transcribes: whether this is the default subgraph of a speech recogniser.
   """
 
   def __init__(
@@ -78,6 +86,11 @@ class Predictor:
       )
     else:
       self._loaded = _Load(path)
+    self._path = path
+    self._Select(subgraph_name)
+
+  def _Select(self, subgraph_name: str) -> None:
+    path = self._path
     known = {'default' if k == writer.DEFAULT else k: x for k, x in self._loaded.signatures.items()}
     name = 'default' if subgraph_name == writer.DEFAULT else subgraph_name
     if name not in known:
@@ -89,6 +102,8 @@ class Predictor:
     self.outputs = {
       k: tf.TensorSpec(x.shape, x.dtype) for k, x in sorted(known[name].structured_outputs.items())
     }
+    needed = {transcripts.PIECES, transcripts.LIMITS}
+    self.transcribes: bool = name == 'default' and known.keys() >= needed
 
   def Predict(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Maps a batch of each input to all outputs. Strings come back as bytes.
@@ -121,6 +136,49 @@ class Predictor:
     """Is `Predict` as Lingvo spells it: returns one output, or a list of them."""
     found = self.Predict(feeds)
     return tf.nest.map_structure(found.__getitem__, fetch_keys)
+
+  def Transcribe(self, recording: Any, rate: int | None = None) -> str:
+    """Returns the text of an audio file, or of samples [time] from -1 to 1 with their `rate`."""
+    self._CheckTranscribes()
+    if isinstance(recording, str | os.PathLike) != (rate is None):
+      raise errors.UserError('Transcribe takes a path without a rate, or samples with their rate.')
+    if rate is not None:
+      found = self.Predict({'waveform': [recording], 'rate': rate})
+      return found['hypothesis'][0].decode(errors='replace')
+    [transcript], tally = self.TranscribeFiles([recording]), notices.Tally()
+    if transcript.error:
+      raise transcript.error
+    tally.Add(os.fspath(recording), {'unfinished': transcript.unfinished})
+    tally.Report()
+    return transcript.hypothesis
+
+  def TranscribeFiles(
+    self, paths: Iterable[str | os.PathLike[str]], batch_size: int = RECORDINGS_AT_ONCE
+  ) -> Iterator[Transcript]:
+    """Yields a transcript for each audio file, in order. That of a bad file has an `error`.
+
+    Up to `batch_size` files are open at once, and of each only the next piece is in memory.
+    """
+    self._CheckTranscribes()
+    if isinstance(paths, str) or batch_size < 1:
+      raise errors.UserError('TranscribeFiles takes a list of paths, and a batch_size above 0.')
+    limits, run = self._Other(transcripts.LIMITS).Predict({}), self._Other(transcripts.PIECES)
+
+    def Blocks(path: str | os.PathLike[str]) -> Iterator[np.ndarray]:
+      yield from sound.Blocks(os.path.expanduser(path), int(limits['rate']))
+
+    recordings = map(Blocks, paths)
+    while group := list(itertools.islice(recordings, batch_size)):
+      yield from transcripts.Transcribe(run.PredictWithNotices, int(limits['samples']), group)
+
+  def _CheckTranscribes(self) -> None:
+    if not self.transcribes:
+      raise errors.UserError('only the default subgraph of a speech recogniser transcribes.')
+
+  def _Other(self, subgraph_name: str) -> 'Predictor':
+    other = copy.copy(self)
+    other._Select(subgraph_name)
+    return other
 
   def Checked(self, name: str, value: Any) -> np.ndarray:
     """Returns a value as an array for an input, or raises UserError if that would change it."""

@@ -1,4 +1,4 @@
-"""`ciklo predict`: lines of text, tables, JSON Lines or images in, and JSON Lines out."""
+"""`ciklo predict`: lines of text, tables, JSON Lines, images or sounds in; JSON Lines out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 import itertools
@@ -11,14 +11,17 @@ import numpy as np
 import tqdm
 
 from ciklo import predictor as predictor_lib
+from ciklo.core.audio import sound
 from ciklo.core.base import errors
 from ciklo.core.text import notices
 from ciklo.executors.storage import scores
 from ciklo.tools import predict_inputs
+from ciklo.tools import predict_recordings
 
 log = logging.getLogger('ciklo')
 
 Item = predict_inputs.Item
+_BATCH_SIZE = 32
 
 
 class CutShort(errors.UserError):
@@ -29,7 +32,7 @@ def Run(
   predictor: predictor_lib.Predictor,
   paths: Sequence[str],
   kind: str | None,
-  batch_size: int,
+  batch_size: int | None,
   write: Callable[[str], object],
   column: str = '',
 ) -> tuple[int, int]:
@@ -40,15 +43,24 @@ def Run(
   for path in paths:
     predict_inputs.CheckExists(path)
   typed = predict_inputs.STANDARD_INPUT in paths and os.isatty(0)
-  items = (x for path in paths for x in predict_inputs.Items(predictor.inputs, path, kind, column))
+  if predictor.transcribes:
+    if kind or column:
+      raise errors.UserError('the model takes recordings, which have no --format or --column.')
+    sound.Libraries()
+    items = (x for path in paths for x in predict_recordings.Items(path))
+    answers, size = predict_recordings.Answers, batch_size or predictor_lib.RECORDINGS_AT_ONCE
+  else:
+    specs = predictor.inputs
+    items = (x for path in paths for x in predict_inputs.Items(specs, path, kind, column))
+    answers, size = _Answers, batch_size or _BATCH_SIZE
   total, bad, tally = 0, 0, notices.Tally()
   try:
     with tqdm.tqdm(unit=' examples', leave=False, disable=typed or not sys.stderr.isatty()) as bar:
-      for group in _Groups(items, 1 if typed else batch_size):
-        for item, result in zip(group, _Answers(predictor, group), strict=True):
+      for group in _Groups(items, 1 if typed else size):
+        for item, result in zip(group, answers(predictor, group), strict=True):
           place = ':'.join(map(str, item.place.values()))
           if isinstance(result, errors.UserError):
-            log.warning('%s: %s', place, result)
+            log.warning('%s%s', f'{place}: ' * (not str(result).startswith(f'{place} ')), result)
             bad, result = bad + 1, ({'error': str(result)}, {})
           outputs, noticed = result
           tally.Add(place, noticed)
@@ -79,7 +91,7 @@ def _Groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
   yield group
 
 
-def _Answers(predictor: predictor_lib.Predictor, group: list[Item]) -> list[Any]:
+def _Answers(predictor: predictor_lib.Predictor, group: Sequence[Item]) -> list[Any]:
   """Returns each item's outputs and notices, or its error."""
   results: list[Any] = []
   for item in group:

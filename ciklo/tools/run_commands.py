@@ -44,7 +44,7 @@ def Add(add_tool: Any) -> None:
     'inputs',
     nargs='*',
     metavar='INPUT',
-    help='files, or folders of images; by default standard input',
+    help='files, or folders of images or recordings; by default standard input',
   )
   formats = ['text', 'jsonl', 'csv', 'tsv', 'tfrecord', 'image']
   predict.add_argument('--format', choices=formats, help='by default by suffix')
@@ -52,7 +52,9 @@ def Add(add_tool: Any) -> None:
     '--column', default='', metavar='NAME|N', help="by default the name of the model's input"
   )
   predict.add_argument('--out', metavar='FILE', help='by default standard output')
-  predict.add_argument('--batch_size', type=_Positive, default=32, metavar='N')
+  predict.add_argument(
+    '--batch_size', type=_Positive, metavar='N', help='by default 32, or 8 recordings'
+  )
   predict.add_argument('--subgraph', default='default', metavar='NAME')
   for tool in (export, predict):
     tool.add_argument('--step', metavar='N|best', help='by default the newest checkpoint')
@@ -102,7 +104,7 @@ def _Export(args: argparse.Namespace) -> None:
 
 
 def _Predict(args: argparse.Namespace) -> None:
-  """Answers lines of text, tables, JSON Lines or images with JSON Lines."""
+  """Answers lines of text, tables, JSON Lines, images or recordings with JSON Lines."""
   from ciklo import predictor
   from ciklo.core.base import files
   from ciklo.tools import predict

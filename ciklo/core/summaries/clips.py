@@ -29,10 +29,8 @@ def ClipSummary(
   row = [buffer.getvalue(), _Markdown(label).encode(errors='replace')]
   entry = summary.value.add(tag=name, tensor=tf.make_tensor_proto([row], tf.string))
   entry.metadata.summary_description = _Markdown(description)
-  entry.metadata.plugin_data.plugin_name, entry.metadata.plugin_data.content = (
-    _PLUGIN,
-    _WAV_ENCODING,
-  )
+  entry.metadata.plugin_data.plugin_name = _PLUGIN
+  entry.metadata.plugin_data.content = _WAV_ENCODING
   return summary
 
 

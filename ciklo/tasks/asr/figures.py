@@ -78,18 +78,16 @@ class Samples(basic.BaseMetric):
   def _Draw(self, axes: Any, one: Heard) -> None:
     seconds = max(len(one.waveform), 1) / self._rate
     levels = _Spectrogram(one.waveform, self._rate)
-    box = 0, seconds, 0, self._rate / 2000
+    box, top = (0, seconds, 0, self._rate / 2000), max(levels.max(), -30)  # Silence is white.
     axes.imshow(
-      levels.T, 'Greys', origin='lower', aspect='auto', extent=box, vmin=levels.max() - _DECIBELS
+      levels.T, 'Greys', origin='lower', aspect='auto', extent=box, vmin=top - _DECIBELS, vmax=top
     )
     marks = [(t, x) for t, x in zip(one.times, one.labels, strict=True) if x and t <= SECONDS]
-    for time, label in marks[:_MOST_LABELS]:
-      style = {'color': '#0072b2', 'transform': axes.get_xaxis_transform()}
-      time = min(time, seconds)
-      axes.plot([time, time], [0, 1], linewidth=0.5, **style)
-      axes.text(time, 1.01, label, ha='center', va='bottom', size='small', **style).set_in_layout(
-        False
-      )
+    marks = [(min(time, seconds), label) for time, label in marks[:_MOST_LABELS]]
+    style = {'color': '#0072b2', 'transform': axes.get_xaxis_transform(), 'in_layout': False}
+    axes.vlines([time for time, _ in marks], 0, 1, linewidth=0.5, **style)
+    for time, label in marks:
+      axes.text(time, 1.01, label, ha='center', va='bottom', size='small', **style)
     title = f'{one.title}: {one.reference}'[:150]
     axes.set_title(title, size='small', loc='left', color='dimgray', pad=16)
     axes.set(xlim=box[:2], xlabel='seconds', ylabel='kHz')

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.summaries import plot
 from ciklo.core.task import base_model
+from ciklo.core.tensors import resampling
 from ciklo.core.tensors import shapes
 from ciklo.core.text import error_rates
 from ciklo.core.text import notices
@@ -20,6 +22,8 @@ from ciklo.tasks.asr import pieces
 
 # What `tf.strings.strip` takes off.
 _SPACES = ' \t\n\v\f\r'
+# Lossy formats and filters overshoot 1 by less than this.
+_LOUDEST = 4.0
 _RATES = {'wer': 'word', 'cer': 'character'}
 
 
@@ -45,7 +49,7 @@ class Recognizer(base_model.BaseTask):
   def max_samples(self) -> int:
     """The most samples that `Transcribe` is given."""
     p = self.params.input
-    return max(round(p.max_seconds * p.sample_rate), 1)
+    return math.floor(round(p.max_seconds * p.sample_rate, 6))
 
   def Transcribe(self, theta: NestedMap, waveform: tf.Tensor, samples: tf.Tensor) -> NestedMap:
     """Hears recordings of at most `input.max_seconds`. It may be called within a `Scan`.
@@ -78,8 +82,6 @@ class Recognizer(base_model.BaseTask):
     stops after `count` pieces, and says at which sample they `end`. 'limits' gives the model's
     `rate`, and the most `samples` of a piece.
     """
-    from ciklo.core.tensors import resampling
-
     v1, own_rate = tf.compat.v1, self.params.input.sample_rate
     waveform = v1.placeholder(tf.float32, [None, None])
     batch, time = shapes.GetShape(waveform)
@@ -97,9 +99,12 @@ class Recognizer(base_model.BaseTask):
       'score': out.score,
       notices.KEY: {'unfinished': out.unfinished},
     }
+    message = "'waveform' takes values from -1 to 1. Divide samples of 16 bits by 32768."
+    with tf.control_dependencies([_Assert(tf.abs(checked[0]) <= _LOUDEST, message)]):
+      scaled = tf.nest.map_structure(tf.identity, outputs)
     return {
-      'default': (outputs, {'waveform': waveform, 'rate': rate}),
-      'padded': (outputs, {'waveform': waveform, 'rate': rate, 'samples': samples}),
+      'default': (scaled, {'waveform': waveform, 'rate': rate}),
+      'padded': (scaled, {'waveform': waveform, 'rate': rate, 'samples': samples}),
       'pieces': (
         {**outputs, 'end': out.end},
         {'waveform': waveform, 'samples': samples, 'count': count},
@@ -174,4 +179,8 @@ def _Checks(waveform: tf.Tensor, samples: tf.Tensor, count: tf.Tensor) -> list[t
     "'samples' has to be from 0 to the length of 'waveform'.": (samples >= 0) & (samples <= time),
     "'count' has to be at least 1.": count > 0,
   }
-  return [tf.debugging.Assert(tf.reduce_all(x), [message]) for message, x in conditions.items()]
+  return [_Assert(holds, message) for message, holds in conditions.items()]
+
+
+def _Assert(holds: tf.Tensor, message: str) -> tf.Operation:
+  return tf.debugging.Assert(tf.reduce_all(holds), [message])

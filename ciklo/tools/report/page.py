@@ -24,7 +24,7 @@ _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+  content="default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'">
 <title>Ciklo report</title><style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff;
   max-width: 1200px; margin: 0 auto; padding: 1em; overflow-wrap: break-word }
@@ -51,6 +51,7 @@ def Render(runs: Runs) -> str:
     'Scores': _Scores(runs),
     'Curves': _Curves(runs),
     'Figures': _Figures(runs),
+    'Clips': _Clips(runs),
     'Decoded examples': _Examples(runs),
     'Speed': _Speed(runs),
     'Time': _Time(runs),
@@ -100,6 +101,19 @@ def _Figures(runs: Runs) -> str:
     for run in runs
     for (job, name), (step, png) in run.figures.items()
   )
+
+
+def _Clips(runs: Runs) -> str:
+  def Player(wav: bytes) -> _Html:
+    data = base64.b64encode(wav).decode()
+    return _Html(f'<audio controls src="data:audio/wav;base64,{data}"></audio>')
+
+  rows = [
+    [_Name(runs, run), job, f'{step:,}', Player(wav), label]
+    for run in runs
+    for (job, _), (step, wav, label) in run.clips.items()
+  ]
+  return _Table(['run', 'job', 'step', 'clip', 'text'], rows) if rows else ''
 
 
 def _Examples(runs: Runs) -> str:

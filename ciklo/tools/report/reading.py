@@ -1,5 +1,6 @@
 """Reads what a report shows from a log directory."""
 
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import itertools
@@ -12,6 +13,7 @@ import tensorflow as tf
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import literals
+from ciklo.core.summaries import clips
 from ciklo.core.text import lines
 from ciklo.executors.storage import logdir
 from ciklo.executors.storage import scores
@@ -32,6 +34,7 @@ class Run:
     params: the text of each value, by path.
     curves: by job and name, the training curves and the scores.
     figures: by job and name, the step and the PNG of the latest.
+    clips: by job and name, the step, the WAV file and the label of the latest.
     records: by job, the step and the first records of the latest decode.
     seconds: the trainer's time, by phase.
   """
@@ -42,6 +45,7 @@ class Run:
   params: dict[str, str]
   curves: dict[tuple[str, str], Curve] = dataclasses.field(default_factory=dict)
   figures: dict[tuple[str, str], tuple[int, bytes]] = dataclasses.field(default_factory=dict)
+  clips: dict[tuple[str, str], tuple[int, bytes, str]] = dataclasses.field(default_factory=dict)
   records: dict[str, tuple[int, list[dict[str, Any]]]] = dataclasses.field(default_factory=dict)
   seconds: dict[str, float] = dataclasses.field(default_factory=dict)
 
@@ -71,20 +75,34 @@ def Read(path: str) -> Run:
     for name, match in {x[1]: x for x in named if x}.items():
       png = files.ReadBytes(f'{own}/figures/{match[0]}', _MAX_FIGURE_BYTES)
       run.figures[job, name] = int(match[2]), png
+    if job.startswith('decoder_'):
+      run.clips |= {(job, name): clip for name, clip in _Clips(own).items()}
     if decodes := [x for x in files.List(own) if re.fullmatch(r'decoder_out_\d+\.jsonl', x)]:
       run.records[job] = int(decodes[-1][12:-6]), _Records(f'{own}/{decodes[-1]}')
   return run
 
 
-def _TrainingCurves(folder: str) -> dict[str, Curve]:
-  curves: dict[str, Curve] = {}
+def _Events(folder: str) -> Iterator[Any]:
   for name in (x for x in files.List(folder) if 'tfevents' in x):
     with contextlib.suppress(tf.errors.DataLossError):  # A killed run may end within a record.
-      for event in tf.compat.v1.train.summary_iterator(f'{folder}/{name}'):
-        if event.session_log.status == tf.compat.v1.SessionLog.START:
-          curves = {k: {s: x for s, x in c.items() if s < event.step} for k, c in curves.items()}
-        for entry in (x for x in event.summary.value if x.HasField('simple_value')):
-          curves.setdefault(entry.tag, {})[event.step] = entry.simple_value
+      yield from tf.compat.v1.train.summary_iterator(f'{folder}/{name}')
+
+
+def _Clips(folder: str) -> dict[str, tuple[int, bytes, str]]:
+  latest: dict[str, tuple[int, bytes, str]] = {}
+  for event in _Events(folder):
+    found = {name: (event.step, wav, label) for name, wav, label in clips.Read(event.summary)}
+    latest = found or latest
+  return latest
+
+
+def _TrainingCurves(folder: str) -> dict[str, Curve]:
+  curves: dict[str, Curve] = {}
+  for event in _Events(folder):
+    if event.session_log.status == tf.compat.v1.SessionLog.START:
+      curves = {k: {s: x for s, x in c.items() if s < event.step} for k, c in curves.items()}
+    for entry in (x for x in event.summary.value if x.HasField('simple_value')):
+      curves.setdefault(entry.tag, {})[event.step] = entry.simple_value
   return {name: curve for name, curve in curves.items() if curve}
 
 
