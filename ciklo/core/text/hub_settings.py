@@ -9,8 +9,8 @@ from ciklo.core.base import files
 from ciklo.core.text import hub_files
 
 TEMPLATE, MODEL = 'chat_template.jinja', 'config.json'
-_SPECIAL, _GENERATION = 'special_tokens_map.json', 'generation_config.json'
-FILES = (hub_files.TOKENIZER_CONFIG, TEMPLATE, _SPECIAL, _GENERATION, MODEL)
+_SPECIAL, GENERATION = 'special_tokens_map.json', 'generation_config.json'
+FILES = (hub_files.TOKENIZER_CONFIG, TEMPLATE, _SPECIAL, GENERATION, MODEL)
 QWEN2_WORDS = (
   r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
   r'|\s*[\r\n]+|\s+(?!\S)|\s+'
@@ -50,11 +50,11 @@ class Settings:
   def __init__(self, found: Mapping[str, bytes], model: str, template_path: str = '') -> None:
     self._found, self._model, self._template_path = found, model, template_path
     self._path = f'{model}/{hub_files.TOKENIZER_CONFIG}'
-    self._config = self._Json(hub_files.TOKENIZER_CONFIG)
+    self._config = self.Json(hub_files.TOKENIZER_CONFIG)
     if 'added_tokens_decoder' not in self._config:  # The older layout.
-      self._config |= self._Json(_SPECIAL)
+      self._config |= self.Json(_SPECIAL)
     self.tokens = {x: self._Content(x, self._config[x]) for x in _NAMES if self._config.get(x)}
-    ends = [self._Json(name).get('eos_token_id') for name in (_GENERATION, MODEL)]
+    ends = [self.Json(name).get('eos_token_id') for name in (GENERATION, MODEL)]
     listed = [i for x in ends for i in (x if isinstance(x, list) else [x])]
     self.end_ids = [i for i in listed if isinstance(i, int)]
 
@@ -67,6 +67,13 @@ class Settings:
       raise errors.UserError(
         f'{self._path} has split_special_tokens True; set input.tokenizer.split_special_tokens too.'
       )
+
+  def Json(self, name: str) -> dict[str, Any]:
+    """Returns the object in one of the files, which is empty if the model has no such file."""
+    try:
+      return dict(json.loads(self._found.get(name, b'{}')))
+    except (ValueError, RecursionError, TypeError) as error:
+      raise errors.UserError(f'{self._model}/{name} is no JSON object: {error}.') from None
 
   def Template(self) -> tuple[str, str] | None:
     """Returns the chat template and where it is from, or None if there is none."""
@@ -95,13 +102,13 @@ class Settings:
 
   def _OfClass(self, config: dict[str, Any], on_bytes: dict[str, Any] | None) -> dict[str, Any]:
     """Returns the parts that a class of `transformers` puts in place of the file's."""
-    model = self._Json(MODEL)
+    model = self.Json(MODEL)
     name = str(self._config.get('tokenizer_class') or model.get('tokenizer_class') or '')
     kind = {'qwen2': 'Qwen2Tokenizer', 'mistral': ''}.get(
       str(model.get('model_type')), name.removesuffix('Fast')
     )
     plain = config['model'] | {'ignore_merges': False}
-    if kind == 'GPT2Tokenizer' and on_bytes:
+    if kind in ('GPT2Tokenizer', 'WhisperTokenizer') and on_bytes:
       return {'model': plain, 'normalizer': None, 'pre_tokenizer': on_bytes | {'use_regex': True}}
     if kind == 'Qwen2Tokenizer' and on_bytes:
       words = {'type': 'Split', 'pattern': {'Regex': QWEN2_WORDS}, 'behavior': 'Isolated'}
@@ -161,9 +168,3 @@ class Settings:
     if not isinstance(content, str):
       raise errors.UserError(f'{self._path} has no text as {key}.')
     return content
-
-  def _Json(self, name: str) -> dict[str, Any]:
-    try:
-      return dict(json.loads(self._found.get(name, b'{}')))
-    except (ValueError, RecursionError, TypeError) as error:
-      raise errors.UserError(f'{self._model}/{name} is no JSON object: {error}.') from None

@@ -75,7 +75,8 @@ class Dealer:
   """What a layer's `DealWeights` tells which stored array holds which of its variables.
 
   A stored matrix is a variable as [shape[0], -1], or the transpose of that. A stored bias is the
-  variable flattened. Several variables in one array lie side by side, along their last axis.
+  variable flattened. A filter [time, 1, channels in, channels out] is stored without its second
+  axis. Several variables in one array lie side by side, along their last axis.
   """
 
   def Take(self, name: str, *targets: Any, transposed: bool = False) -> None:
@@ -152,6 +153,8 @@ def StoredShape(name: str, shapes: Sequence[Sequence[int]], transposed: bool) ->
   size = sum(map(math.prod, shapes))
   if name.endswith('bias') or len(shapes[0]) < 2:
     return (size,)
+  if len(shapes[0]) == 4:
+    return (shapes[0][0], *shapes[0][2:])[:: -1 if transposed else 1]
   return (shapes[0][0], size // shapes[0][0])[:: -1 if transposed else 1]
 
 

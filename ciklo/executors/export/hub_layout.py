@@ -106,7 +106,7 @@ class Layout(hub_weights.Dealer):
       value = self.Read(part)
       if one := self.adapters.get(part.variable.ref()):
         value = value + one.Delta(*self.Factors(part))
-      columns.append(value.reshape([len(value), -1] if len(shape) > 1 else -1))
+      columns.append(value.reshape(*shape[:: -1 if transposed else 1][:-1], -1))
     whole = np.concatenate(columns, -1) if len(columns) > 1 else columns[0]
     return whole.T if transposed else whole
 

@@ -50,9 +50,10 @@ def Plan(
       rows_are_inputs = entry.transposed == one.transposed
   alpha = settings.alpha or settings.rank
   fused = {module: rank for module, rank in ranks.items() if rank != settings.rank}
+  is_task = isinstance(layer, base_model.BaseTask)
   config = {
     'peft_type': 'LORA',
-    'task_type': 'CAUSAL_LM' if isinstance(layer, base_model.BaseTask) else None,
+    'task_type': getattr(layer, 'PEFT_TASK', 'CAUSAL_LM' if is_task else None),
     'base_model_name_or_path': base,
     'r': settings.rank,
     'lora_alpha': alpha,
