@@ -29,14 +29,23 @@ def Of(path: str, kind: str, report: str) -> Ending:
   if kind == 'OGG':
     return _Ogg(path)
   if kind == 'MP3':
-    return Ending(counted=_HasFrameCount(path))
+    return _Mp3(path)
   if kind == 'FLAC':  # The last 36 bits of these hold the number of samples, or 0.
-    return Ending(counted=bool(int.from_bytes(_AfterTag(path)[21:26], 'big') % (1 << 36)))
+    count = int.from_bytes(_Bytes(path, TagBytes(path) + 21, 5), 'big') % (1 << 36)
+    return Ending(counted=count > 0)
   sizes = _Sphere(path) if kind == 'NIST' else _SHORT.findall(report)
   for stated, found in (map(int, pair) for pair in sizes):
     if stated > found + 1 and all(abs(stated - x) > _NEAR for x in _UNKNOWN_SIZES):
       return Ending(f'is cut off: it has {found:,} of the {stated:,} bytes that its header states')
   return Ending()
+
+
+def TagBytes(path: str) -> int:
+  """Returns the size of the ID3 tags with which a file starts."""
+  start = 0
+  while (head := _Bytes(path, start, 10)).startswith(b'ID3'):
+    start += 10 + sum(byte << 7 * i for i, byte in enumerate(reversed(head[6:])))
+  return start
 
 
 def _Ogg(path: str) -> Ending:
@@ -57,9 +66,16 @@ def _Ogg(path: str) -> Ending:
   return Ending('is cut off: it ends within a page')
 
 
-def _HasFrameCount(path: str) -> bool:
-  """Whether the first frame of an MP3 file says how many there are."""
-  return bool(re.search(rb'(Xing|Info)\0\0\0[\1\3\5\7\x09\x0b\x0d\x0f]', _AfterTag(path)[:64]))
+def _Mp3(path: str) -> Ending:
+  """The first frame may say how many there are, and then how many bytes."""
+  start, size = TagBytes(path), files.Stamp(path)[0]
+  if not (found := re.search(rb'(?s)(?:Xing|Info)\0\0\0(.)....(....)', _Bytes(path, start, 64))):
+    return Ending(counted=False)
+  flags, stated = found[1][0], int.from_bytes(found[2], 'big')
+  is_longer = flags & 3 == 3 and stated and size - start > stated + _HEAD_BYTES
+  if is_longer and b'APETAGEX' not in _Bytes(path, size - _HEAD_BYTES, _HEAD_BYTES):
+    return Ending('holds more than its header states, as joined files do. Convert it anew')
+  return Ending(counted=bool(flags & 1))
 
 
 def _Sphere(path: str) -> list[tuple[int, int]]:
@@ -70,14 +86,6 @@ def _Sphere(path: str) -> list[tuple[int, int]]:
   if len(found) < len(fields):
     return []
   return [(found[1] * found[2] * found[3], files.Stamp(path)[0] - found[0])]
-
-
-def _AfterTag(path: str) -> bytes:
-  """Returns the first bytes that follow any ID3 tags."""
-  start = 0
-  while (head := _Bytes(path, start, _HEAD_BYTES)).startswith(b'ID3'):
-    start += 10 + sum(byte << 7 * i for i, byte in enumerate(reversed(head[6:10])))
-  return head
 
 
 def _Bytes(path: str, start: int, count: int) -> bytes:

@@ -82,15 +82,15 @@ def Relative(folder: str, path: str) -> str:
   return path.removeprefix(os.path.join(folder, ''))
 
 
-def FindLists(folder: str, columns: lists.Columns) -> tuple[list[List], list[errors.UserError]]:
-  """Returns the lists in a folder, and the reasons for which other tables are none."""
-  found, refusals = list[List](), list[errors.UserError]()
+def FindLists(folder: str, columns: lists.Columns) -> tuple[list[List], errors.UserError | None]:
+  """Returns the lists in a folder, and why the first of the other tables is none."""
+  found, refusals = list[List](), dict[str, errors.UserError]()
 
   def Usable(one: List) -> bool:
     try:
-      return any(lists.Read(Join(folder, one.path), one.kind, columns))
+      return lists.HasRows(Join(folder, one.path), one.kind, columns)
     except errors.UserError as error:
-      refusals[1:] = [error]
+      refusals.setdefault(one.split, error)
       return False
 
   for inner, names, folders in _Walk(folder):
@@ -98,7 +98,7 @@ def FindLists(folder: str, columns: lists.Columns) -> tuple[list[List], list[err
     tables = [List(inner + x, kind, SplitOf(x)) for x in names if (kind := lists.Format(x))]
     own = [x for x in tables if x.split]
     if not any(map(Usable, own)):
-      own = [x._replace(split=SplitOf(*above)) for x in tables if Usable(x)]
+      own = list(filter(Usable, (x._replace(split=x.split or SplitOf(*above)) for x in tables)))
       _RefuseSeveral(folder, own)
     for split in _WORDS:  # Beside train.tsv, train_small.tsv is taken for a part of it.
       plain = [x for x in own if x.path[len(inner) :].split('.')[0].lower() in _WORDS[split]]
@@ -107,7 +107,10 @@ def FindLists(folder: str, columns: lists.Columns) -> tuple[list[List], list[err
     found += own
     if own or len(above) == _LIST_DEPTH:
       folders.clear()
-  return found, refusals
+  lacking = [x for x in _WORDS if x in refusals and all(one.split not in (x, '') for one in found)]
+  if found and lacking:  # That split would be held out of training, though the data have it.
+    raise refusals[lacking[0]]
+  return found, next(iter(refusals.values()), None)
 
 
 def _RefuseSeveral(folder: str, found: Sequence[List]) -> None:

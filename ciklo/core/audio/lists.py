@@ -50,7 +50,7 @@ def Format(path: str) -> str:
 
 def Read(path: str, kind: str, columns: Columns = None) -> Iterator[Row]:
   """Yields the rows. `columns` are those of the file and the text, if they have no usual names."""
-  for line, row in _Objects(path, columns) if kind == 'jsonl' else _Table(path, kind, columns):
+  for line, row in _Rows(path, kind, columns):
     where, audio, text = f'{path}:{line}', row['file'], row['text']
     audio = audio.get('path') if isinstance(audio, dict) else audio  # As `datasets` writes it.
     if not isinstance(audio, str) or not audio.strip() or '\0' in audio:
@@ -59,6 +59,15 @@ def Read(path: str, kind: str, columns: Columns = None) -> Iterator[Row]:
       raise errors.UserError(f'{where}: the text has to be a string, and "" for silence.')
     offset, duration = (_Seconds(row.get(x), x, where) for x in ('offset', 'duration'))
     yield Row(line, audio.strip(), str(text), offset, duration or None, str(row.get('split') or ''))
+
+
+def HasRows(path: str, kind: str, columns: Columns = None) -> bool:
+  """Whether a list has any. A file without the columns of a list raises UserError."""
+  return any(_Rows(path, kind, columns))
+
+
+def _Rows(path: str, kind: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:
+  return _Objects(path, columns) if kind == 'jsonl' else _Table(path, kind, columns)
 
 
 def _Objects(path: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -1,11 +1,13 @@
 """Reads sound files as one channel at a wanted rate, whatever their format."""
 
 from collections.abc import Callable, Iterator
+from concurrent import futures
 import contextlib
 import functools
 import logging
 import math
 import os
+import shutil
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,8 @@ _BLOCK_VALUES = 1 << 17
 _LOUDEST = 4.0
 # Lists round their times, so a part may end this many seconds after its file.
 _ROUNDING = 0.1
+# A lossy format's frames build on earlier ones, so a part is decoded from this far ahead of it.
+_LEAD_SECONDS = 2
 
 
 def Read(path: str, rate: int, offset: float = 0.0, duration: float | None = None) -> np.ndarray:
@@ -48,12 +52,15 @@ def Blocks(
     doubt: takes a sentence about a file that may be cut off, and may be whole.
   """
   name, count = files.Printable(path), 0
-  with _Open(path) as file:
+  with contextlib.ExitStack() as stack:
+    file = stack.enter_context(_Open(path))
     ending = endings.Of(path, file.format, file.extra_info)
     if ending.problem:
       raise errors.UserError(f'{name} {ending.problem}.')
     if ending.doubt:
       doubt(f'{name} {ending.doubt}.')
+    if file.format == 'MP3' and not ending.counted:
+      file = stack.enter_context(_Piped(path))
     blocks = _Mono(file, name, offset, duration, ending.counted)
     for block in blocks if file.samplerate == rate else _Resampled(blocks, file.samplerate, rate):
       if len(block):
@@ -64,9 +71,12 @@ def Blocks(
 
 
 def Seconds(path: str) -> float:
-  """Returns the length that a file's header states."""
+  """Returns the length that a file's header states, or else that of its samples."""
   with _Open(path) as file:
-    return file.frames / file.samplerate
+    rate = file.samplerate
+    if endings.Of(path, file.format, file.extra_info).counted:
+      return file.frames / rate
+  return sum(map(len, Blocks(path, rate))) / rate
 
 
 @functools.cache
@@ -118,6 +128,24 @@ def _Open(path: str) -> Iterator[Any]:
       raise errors.UserError(f'{name} is damaged or cut off ({cause}).') from None
 
 
+@contextlib.contextmanager
+def _Piped(path: str) -> Iterator[Any]:
+  """Opens an MP3 file as a stream, or the decoder would stop at its own guess of the length."""
+  reading, writing = os.pipe()
+
+  def Feed() -> None:
+    with contextlib.suppress(BrokenPipeError), open(writing, 'wb') as pipe:
+      with files.Open(path) as (_, source):
+        source.read(endings.TagBytes(path))
+        shutil.copyfileobj(source, pipe)
+
+  with futures.ThreadPoolExecutor(1) as pool:
+    fed = pool.submit(Feed)
+    with _Decoder()(reading) as file:  # It closes its end, also if it fails.
+      yield file
+    fed.result()
+
+
 def _Mono(
   file: Any, name: str, offset: float, duration: float | None, counted: bool
 ) -> Iterator[np.ndarray]:
@@ -131,11 +159,15 @@ def _Mono(
 
   place = round(offset * rate)
   stop = math.inf if duration is None else place + round(duration * rate)
-  if place:
-    if place >= file.frames:
-      raise Short(file.frames)
-    file.seek(place)
   size = max(_BLOCK_VALUES // file.channels, 1)
+  if counted and place and place >= file.frames:
+    raise Short(file.frames)
+  lead = _LEAD_SECONDS * rate if file.format in ('MP3', 'OGG') else 0
+  if passed := max(place - lead, 0) if counted else 0:
+    file.seek(passed)
+  passed += sum(len(file.read(min(size, place - at))) for at in range(passed, place, size))
+  if passed < place:
+    raise Short(passed)
   while len(block := file.read(min(size, stop - place), 'float32', always_2d=True)):
     if not (peak := np.abs(block).max()) <= _LOUDEST:
       raise errors.UserError(

@@ -32,13 +32,13 @@ class Splits:
   def __init__(self, data_dir: str, pattern: str = '', columns: lists.Columns = None) -> None:
     """`pattern` names the lists, with {split} if each split has its own. Else they are found."""
     self.folder, self._columns = os.path.expanduser(data_dir), columns
-    self._refusals: list[errors.UserError] = []
+    self._refusal: errors.UserError | None = None
     if pattern:
       self._lists = self._Matching(pattern)
     elif not data_dir:
       raise errors.UserError('--data_dir is needed: the folder with the recordings and texts.')
     elif files.IsFolder(self.folder):
-      self._lists, self._refusals = layouts.FindLists(self.folder, columns)
+      self._lists, self._refusal = layouts.FindLists(self.folder, columns)
     else:
       files.Stamp(self.folder)  # Refuses what does not exist.
       if not (kind := lists.Format(self.folder)):
@@ -150,7 +150,7 @@ class Splits:
     return given, {key: lacking[i // each] for i, key in enumerate(keys[: each * len(lacking)])}
 
   def _Nothing(self, problem: str) -> errors.UserError:
-    return self._refusals[0] if self._refusals else errors.UserError(f'{self.folder} {problem}.')
+    return self._refusal or errors.UserError(f'{self.folder} {problem}.')
 
 
 def _Key(entry: layouts.Entry) -> int:

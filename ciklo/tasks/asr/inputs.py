@@ -243,7 +243,7 @@ class SpeechInput(bucketed_input.BucketedInputGenerator):
     if other and issubclass(other.cls, SpeechInput):
       with self._made_in:
         source = other.Instantiate()
-    return map(source.LabelText, source._TrainingTexts())
+    yield from map(source.LabelText, source._TrainingTexts())
 
   def _TrainingTexts(self) -> Iterable[str]:
     return (entry.text for entry in self._splits.Read('train'))
