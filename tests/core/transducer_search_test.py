@@ -86,9 +86,9 @@ def PlainBeam(row, time, width, max_length=5, per_frame=2):
     for score, ids, frames, t in (x for x in beam if x[3] < time):
       for k, log_prob in enumerate(LogProbs(row, t, ids)):
         if k == BLANK:
-          by_ids[*ids,].append((score + log_prob, ids, frames, t + 1))
+          by_ids[tuple(ids)].append((score + log_prob, ids, frames, t + 1))
         elif len(ids) < max_length and frames.count(t) < per_frame:
-          by_ids[*ids, k].append((score + log_prob, [*ids, k], [*frames, t], t))
+          by_ids[(*ids, k)].append((score + log_prob, [*ids, k], [*frames, t], t))
     merged = [(np.logaddexp.reduce([x[0] for x in xs]), *max(xs)[1:]) for xs in by_ids.values()]
     beam = sorted(merged, reverse=True)[:width]
   return max(done)[:3]
