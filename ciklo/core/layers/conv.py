@@ -39,6 +39,7 @@ class Conv2DLayer(base_layer.BaseLayer):
       'weight_norm', False, "Whether to learn each filter's length apart from its direction."
     )
     p.Define('partial_strides', False, 'Whether a stride that ends in padding gives an output.')
+    p.Define('padding_algorithm', 'SAME', "'SAME', or 'VALID' for whole windows and no paddings.")
     p.Define('allow_spectral', True, 'Whether training on a CPU may use a DFT where it is faster.')
     return p
 
@@ -51,6 +52,7 @@ class Conv2DLayer(base_layer.BaseLayer):
       self.check.Fail('filter_stride', '(1, 1) in a dilated convolution')
     if p.causal_convolution and width != 1:
       self.check.Fail('filter_shape', 'of width 1 in a causal convolution')
+    self.check.Choice('padding_algorithm', ['SAME'] if p.causal_convolution else ['SAME', 'VALID'])
     self.check.Choice('activation', activations.BY_NAME)
     if p.batch_norm:
       if p.bias:
@@ -73,6 +75,9 @@ class Conv2DLayer(base_layer.BaseLayer):
     """Returns the shape of the output for an input of `in_shape`."""
     p = self.params
     batch, *sizes, _ = tf.TensorShape(in_shape).as_list()
+    if p.padding_algorithm == 'VALID':
+      axes = zip(sizes, p.filter_shape, p.dilation_rate, strict=False)
+      sizes = [n and n - (window - 1) * rate for n, window, rate in axes]
     sizes = [n and -(-n // stride) for n, stride in zip(sizes, p.filter_stride, strict=True)]
     return tf.TensorShape([batch, *sizes, p.filter_shape[3]])
 
@@ -93,6 +98,7 @@ class Conv2DLayer(base_layer.BaseLayer):
     x = self._CastToFPropDtype(shapes.HasShape(inputs, [-1, -1, -1, p.filter_shape[2]]))
     out_paddings = None
     if paddings is not None:
+      self.check.Choice('padding_algorithm', ['SAME'])
       paddings = shapes.HasShape(paddings, shapes.GetShape(x, 2))
       stride = p.filter_stride[0]
       out_paddings = (
@@ -109,7 +115,7 @@ class Conv2DLayer(base_layer.BaseLayer):
   def _Convolve(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
     p = self.params
     w = linear.NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
-    edges = 'SAME'
+    edges = p.padding_algorithm
     if p.causal_convolution:
       reach = (p.filter_shape[0] - 1) * p.dilation_rate[0]
       x, edges = tf.pad(x, [[0, 0], [reach, 0], [0, 0], [0, 0]]), 'VALID'
@@ -118,7 +124,7 @@ class Conv2DLayer(base_layer.BaseLayer):
     if max(p.dilation_rate) > 1:
       # The plain op has no dilated gradient on a CPU.
       x = tf.nn.convolution(x, w, padding=edges, dilations=list(p.dilation_rate))
-    elif self._SpectralPays(x):
+    elif edges == 'SAME' and self._SpectralPays(x):
       x = spectral.Conv2D(x, w)
     else:
       if edges == 'SAME' and (margins := self._MarginsOfSmallImage(x)):
@@ -138,7 +144,7 @@ class Conv2DLayer(base_layer.BaseLayer):
 
   def _SpectralPays(self, x: tf.Tensor) -> bool:
     p = self.params
-    plain = max(p.filter_stride) == 1 and not p.causal_convolution and x.dtype == tf.float32
+    plain = max(p.filter_stride) == 1 and x.dtype == tf.float32
     wanted = p.allow_spectral and target.Current().has_whole_weights_on_cpu and not self.do_eval
     return (
       plain and wanted and x.shape.is_fully_defined() and spectral.IsFaster(x.shape, p.filter_shape)

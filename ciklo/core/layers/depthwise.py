@@ -12,7 +12,6 @@ from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.tensors import streams
-from ciklo.core.tensors import taps
 
 _ZEROS = weight_init.WeightInit.Constant(0.0)
 
@@ -72,7 +71,8 @@ class DepthwiseConv2DLayer(base_layer.BaseLayer):
   def _Convolve(self, theta: NestedMap, x: tf.Tensor, time_margins: list[int]) -> tf.Tensor:
     p = self.params
     w = tf.math.l2_normalize(theta.w, [0, 1]) * (1 + theta.g) if p.weight_norm else theta.w
-    x = taps.Depthwise(x, w, [time_margins, _Halves(self._reach[1])], self._dilations)
+    x = tf.pad(x, [[0, 0], time_margins, _Halves(self._reach[1]), [0, 0]])
+    x = tf.nn.depthwise_conv2d(x, w, [1] * 4, 'VALID', dilations=self._dilations)
     x = tf.nn.bias_add(x, theta.b) if p.bias else x
     return self._Shard(x, ['batch', ..., 'channels'], p.activation_split_dims_mapping)
 

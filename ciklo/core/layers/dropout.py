@@ -21,6 +21,12 @@ class DropoutLayer(base_layer.BaseLayer):
     p.Define('noise_shape', None, "Shape of the mask, if not the input's.")
     p.Define('noise_shape_broadcast_dims', None, 'Axes along which the mask repeats.')
     p.Define('dropout_at_eval', False, 'Whether to drop values in evaluation too.')
+    p.Define(
+      'coarse',
+      False,
+      'Whether to draw 8 bits for a value, not 32, which is faster. keep_prob is then rounded to '
+      '256ths, unless that would change it or the chance of a drop by over 5%.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -38,9 +44,14 @@ class DropoutLayer(base_layer.BaseLayer):
     shape = p.noise_shape or shapes.GetShape(inputs)
     for axis in p.noise_shape_broadcast_dims or []:
       shape[axis] = 1
-    # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
-    kept = randomness.UniformByRow(shape, self.NextSeed) < p.keep_prob
-    return inputs * tf.cast(tf.cast(kept, tf.float32) / p.keep_prob, inputs.dtype)
+    level = round(256 * p.keep_prob)
+    close = abs(level / 256 - p.keep_prob) <= 0.05 * min(p.keep_prob, 1 - p.keep_prob)
+    if p.coarse and close and len(shape) > 1:
+      kept, share = randomness.BytesByRow(shape, self.NextSeed) < level, level / 256
+    else:
+      # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
+      kept, share = randomness.UniformByRow(shape, self.NextSeed) < p.keep_prob, p.keep_prob
+    return inputs * tf.cast(tf.cast(kept, tf.float32) / share, inputs.dtype)
 
 
 def WithChance(

@@ -1,6 +1,6 @@
 """Seeds for stateless random ops, so that a run repeats wherever it is compiled or resumed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 import hashlib
 from typing import Any, NamedTuple
 
@@ -76,25 +76,41 @@ def Uniform(shape: Any, seed: tf.Tensor) -> tf.Tensor:
   Both give the same random bits, but `tf.random.stateless_uniform` makes its floats from the high
   ones under XLA and from the low ones elsewhere.
   """
-  if target.Current().mesh.size > 1 and (sizes := _Static(shape)) is not None:
-    return _Floats(philox.Bits(sizes, seed))
-  return _Floats(tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg='philox'))
+  return _Floats(_Words(shape, seed))
 
 
 def UniformByRow(shape: Any, next_seed: Callable[[], tf.Tensor]) -> tf.Tensor:
   """Is `Uniform` for [batch or 1, ...], of which a micro-batch gets its rows of the whole draw."""
-  block, sizes = context_lib.Current().block, _Static(shape)
-  if block is None or block.micro_batch is None or not sizes or sizes[0] not in (1, block.rows):
-    return Uniform(shape, next_seed())
-  with context_lib.With(block=block._replace(micro_batch=None)):
-    seed = next_seed()
-  rows = tf.range(block.rows) * block.micro_batches + block.micro_batch
-  return _Floats(philox.Bits(sizes, seed, rows if sizes[0] == block.rows else None))
+  return _Floats(_WordsByRow(shape, next_seed))
+
+
+def BytesByRow(shape: Sequence[Any], next_seed: Callable[[], tf.Tensor]) -> tf.Tensor:
+  """Is `UniformByRow` for uint8 of at least one axis, with a quarter of the generator's work."""
+  *leading, last = shape
+  words = -(-last // 4)
+  drawn = tf.bitcast(_WordsByRow([*leading, words], next_seed), tf.uint8)
+  return tf.slice(tf.reshape(drawn, [*leading, 4 * words]), [0] * len(shape), shape)
 
 
 def Normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:
   """Returns standard normal float32 draws that are the same with and without XLA."""
   return tf.math.ndtri(Uniform(shape, seed) + 2.0**-24)
+
+
+def _Words(shape: Any, seed: tf.Tensor) -> tf.Tensor:
+  if target.Current().mesh.size > 1 and (sizes := _Static(shape)) is not None:
+    return philox.Bits(sizes, seed)
+  return tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg='philox')
+
+
+def _WordsByRow(shape: Any, next_seed: Callable[[], tf.Tensor]) -> tf.Tensor:
+  block, sizes = context_lib.Current().block, _Static(shape)
+  if block is None or block.micro_batch is None or not sizes or sizes[0] not in (1, block.rows):
+    return _Words(shape, next_seed())
+  with context_lib.With(block=block._replace(micro_batch=None)):
+    seed = next_seed()
+  rows = tf.range(block.rows) * block.micro_batches + block.micro_batch
+  return philox.Bits(sizes, seed, rows if sizes[0] == block.rows else None)
 
 
 def _Key(seed: int, path: str, *more: int) -> tf.Tensor:

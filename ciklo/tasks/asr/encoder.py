@@ -12,7 +12,20 @@ from ciklo.core.layers import normalization
 from ciklo.core.layers import stacks
 from ciklo.core.layers.speech import conformer
 from ciklo.core.layers.speech import subsampling
+from ciklo.core.model import base_layer
 from ciklo.core.tensors import padding
+
+_COARSE = dropout.DropoutLayer.Params().Set(coarse=True)
+
+
+def BlockParams(**settings: Any) -> hyperparams.Params:
+  """Returns a `layer_tpl`: `ConformerLayer.CommonParams(**settings)` with the faster dropout."""
+  p = conformer.ConformerLayer.CommonParams(**settings)
+  for layer in base_layer.RecursiveFindLayerParams(p):
+    for name in ('dropout_tpl', 'residual_dropout_tpl'):
+      if name in layer:
+        layer.Get(name).coarse = True
+  return p
 
 
 class ConformerEncoder(stacks.Stack):
@@ -42,8 +55,7 @@ class ConformerEncoder(stacks.Stack):
     p.Define('subsampler', subsampling.ConvSubsampler.Params(), 'Template of the subsampling.')
     # Unlike batch norm, this is the same in training and in a stream, and lets blocks be stacked.
     norm = normalization.LayerNorm.Params()
-    block = conformer.ConformerLayer.CommonParams(conv_norm_layer_tpl=norm)
-    p.Define('layer_tpl', block, 'Template of the blocks.')
+    p.Define('layer_tpl', BlockParams(conv_norm_layer_tpl=norm), 'Template of the blocks.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -52,7 +64,7 @@ class ConformerEncoder(stacks.Stack):
     sizes = {'input_dim': self.check.Integer('input_dim'), 'output_dim': dim}
     self.CreateChild('subsampler', self.check.Filled('subsampler', **sizes))
     self.stride = self.subsampler.stride
-    self.CreateChild('dropout', dropout.WithChance(self.check, 'dropout_prob'))
+    self.CreateChild('dropout', dropout.WithChance(self.check, 'dropout_prob', _COARSE))
     self.CreateBlocks('blocks', self._Block(), self.check.Integer('num_layers'))
 
   def FProp(

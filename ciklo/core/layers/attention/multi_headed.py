@@ -380,8 +380,10 @@ class MultiHeadedAttentionXL(MultiHeadedAttention):
       tf.matmul(asking, distances, transpose_b=True), [-1, heads, queries * count]
     )
     # Rows that are cut one shorter start one column further left each.
-    shifted = scores[..., queries - 1 : queries * count - 1]
-    by_key = tf.reshape(shifted, [-1, heads, queries, count - 1])[..., :keys]
+    # On a CPU the gradient of `tf.slice` is far faster than that of indexing.
+    shifted = tf.slice(scores, [0, 0, queries - 1], [-1, -1, queries * (count - 1)])
+    by_key = tf.reshape(shifted, [-1, heads, queries, count - 1])
+    by_key = tf.slice(by_key, [0, 0, 0, 0], [-1, -1, -1, keys])
     return tf.matmul(query + theta.u[:, None], key, transpose_b=True) + by_key
 
 

@@ -1,14 +1,19 @@
 """Strided convolutions that shorten a spectrogram."""
 
+import itertools
+import math
 from typing import Any
 
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import conv
 from ciklo.core.layers import linear
 from ciklo.core.model import base_layer
+from ciklo.core.tensors import checks
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.tensors import streams
@@ -17,7 +22,7 @@ from ciklo.core.tensors import streams
 class ConvSubsampler(base_layer.BaseLayer):
   """3x3 convolutions with ReLU, each of which halves the bins, and then a dense layer.
 
-  The last convolutions halve the time as well. A window ends with the last frame of its stride, so
+  The first log2(stride) halve the time as well. A window ends with the last frame of its stride, so
   the layer is causal as it stands: output t sees no frame from `stride * (t + 1)` on. A row of n
   frames gives ceil(n / stride).
   """
@@ -33,18 +38,23 @@ class ConvSubsampler(base_layer.BaseLayer):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    channels = self.check.Integers('channels')
+    channels, bins = self.check.Integers('channels'), self.check.Integer('input_dim')
     self.stride = int(self.check.Choice('stride', [2**i for i in range(len(channels) + 1)]))
-    self._strides = [2 if 2**i < self.stride else 1 for i in range(len(channels))]
-    bins, depth, convs = self.check.Integer('input_dim'), 1, []
-    self._frame_shapes = []
-    for size in channels:
-      self._frame_shapes.append([bins, depth])
-      convs.append(linear.FCLayer.Params().Set(input_dim=9 * depth, output_dim=size))
-      bins, depth = -(-bins // 2), size
+    strides = [2 if 2**i < self.stride else 1 for i in range(len(channels))]
+    # The input alone is widened, so that the far larger tensors after it are never copied.
+    self._context = sum((3 - n) * math.prod(strides[:i]) for i, n in enumerate(strides))
+    step = 2 ** len(channels)
+    bins_out = -(-bins // step)
+    extra = (bins_out + 1) * step - 1 - bins
+    self._margins = [extra // 2, extra - extra // 2]
+    plain = conv.Conv2DLayer.Params().Set(batch_norm=False, bias=True, padding_algorithm='VALID')
+    convs = [
+      plain.Copy().Set(filter_shape=(3, 3, *depths), filter_stride=(stride, 2))
+      for depths, stride in zip(itertools.pairwise([1, *channels]), strides, strict=True)
+    ]
     self.CreateChildren('conv', convs)
     dense = linear.FCLayer.Params().Set(activation='NONE', axes=(None, 'embed'))
-    dense.Set(input_dim=bins * depth, output_dim=self.check.Integer('output_dim'))
+    dense.Set(input_dim=bins_out * [1, *channels][-1], output_dim=self.check.Integer('output_dim'))
     self.CreateChild('proj', dense)
 
   def FProp(
@@ -55,29 +65,35 @@ class ConvSubsampler(base_layer.BaseLayer):
     whole = -(-time // self.stride) * self.stride
     features = shapes.PadSequenceDimension(features, whole, 0)
     paddings = shapes.PadSequenceDimension(paddings, whole, 1)
-    return self.StreamStep(theta, features, paddings, self.zero_state(batch))[:2]
+    return self._Subsample(theta, features, paddings, self.zero_state(batch))[:2]
 
   def zero_state(self, batch_size: Any) -> NestedMap:
     """Returns the state of `StreamStep` ahead of the first chunk."""
-    dtype, pairs = (
-      base_layer.FPropDtype(self.params),
-      zip(self._strides, self._frame_shapes, strict=True),
-    )
-    return NestedMap(context=[tf.zeros([batch_size, 3 - n, *shape], dtype) for n, shape in pairs])
+    shape = [batch_size, self._context, int(self.params.input_dim)]
+    return NestedMap(context=tf.zeros(shape, base_layer.FPropDtype(self.params)))
 
   def StreamStep(
     self, theta: NestedMap, features: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
     """Is `FProp` on the next chunk, of a multiple of `stride` frames, with the next state."""
-    features = shapes.HasShape(features, [-1, -1, self.params.input_dim])
-    x, contexts = self._CastToFPropDtype(features)[..., None], []
-    for i, stride in enumerate(self._strides):
-      x, context = streams.Extend(state0.context[i], padding.ZeroPaddedRows(paddings, x))
-      contexts.append(context)
-      w = tf.reshape(theta.conv[i].w, [3, 3, x.shape[3], -1])
-      x = tf.nn.conv2d(x, w, [stride, 2], [[0, 0], [0, 0], [1, x.shape[2] % 2], [0, 0]])
-      x = tf.nn.relu(tf.nn.bias_add(x, theta.conv[i].b))
-      paddings = paddings[:, ::stride]
+    time = shapes.GetShape(features)[1]
+    rule = f'{self.path} takes chunks of a multiple of {self.stride} frames'
+    if tf.is_tensor(time):
+      whole = checks.Check(time % self.stride == 0, checks.Mistake(f'{rule}; pad the last one.'))
+      features = checks.with_dependencies([whole], features)
+    elif time % self.stride or not time:
+      raise errors.UserError(f'{rule}, not of {time}; pad the last one.')
+    return self._Subsample(theta, features, paddings, state0)
+
+  def _Subsample(
+    self, theta: NestedMap, features: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
+  ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
+    x = self._CastToFPropDtype(shapes.HasShape(features, [-1, -1, self.params.input_dim]))
+    x, context = streams.Extend(state0.context, padding.ApplyPadding(paddings[..., None], x))
+    x = tf.expand_dims(tf.pad(x, [[0, 0], [0, 0], self._margins]), 3)
+    for layer, own in zip(self.conv, theta.conv, strict=True):
+      x, _ = layer.FProp(own, x)
     x = tf.reshape(x, [*shapes.GetShape(x, 2), self.proj.params.input_dim])
+    paddings = paddings[:, :: self.stride]
     x = padding.ApplyPadding(paddings[..., None], self.proj.FProp(theta.proj, x))
-    return x, paddings, NestedMap(context=contexts)
+    return x, paddings, NestedMap(context=context)
