@@ -10,6 +10,7 @@ from ciklo import model_registry
 from ciklo import predictor
 from ciklo.core import errors
 from ciklo.core import program
+from ciklo.core.audio import sound
 from ciklo.executors import driver
 from ciklo.executors.export import subgraphs
 from tests.support import runs
@@ -119,6 +120,23 @@ def test_lines(tmp_path):
     assert [row['squeezed'] for row in noticed] == [False, True]
     with pytest.raises(errors.UserError, match='no PNG or JPEG'):
       served.Predict({'image': [b'GIF89a']})
+
+
+@pytest.mark.parametrize('name', runs.Slow(['Ctc', 'Las', 'Transducer']))
+def test_speech(tmp_path, name):
+  samples.WriteSpeech(tmp_path)
+  with Exported(f'asr.an4.{name}', samples.TINY_ASR, tmp_path) as (_, records, served):
+    paths = [str(tmp_path / x['name']) for x in records]
+    assert len(paths) == 3 and any(x['hypothesis'] for x in records)
+    for path, record, one in zip(paths, records, served.TranscribeFiles(paths), strict=True):
+      whole = served.Predict({'waveform': [sound.Read(path, 8000)], 'rate': 8000})
+      assert one.hypothesis == whole['hypothesis'][0].decode() == record['hypothesis']
+      np.testing.assert_allclose([one.score, whole['score'][0]], record['score'], atol=1e-3)
+    # The graph's resampler is near that of files, and not equal to it.
+    other = served.Predict({'waveform': [sound.Read(path, 16000)], 'rate': 16000})
+    np.testing.assert_allclose(other['score'], whole['score'], rtol=0.05)
+    assert served.Transcribe([], 8000) == ''
+    assert np.isfinite(served.Run('score', waveform=[[0.5]], rate=8000)).all()
 
 
 @pytest.mark.parametrize('name', ['Pixel2Mesh', 'Pixel2MeshMultiView'])

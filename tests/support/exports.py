@@ -16,8 +16,9 @@ def Exported(key, overrides, folder, data=True):
   """Yields the decoder's input, its records and the predictor, for weights that are not trained."""
   experiment = model_registry.GetExperiment(key, overrides, data_dir=str(folder) * data)
   experiment.FollowPretrained()
-  if 'search' in experiment.task and experiment.task.search.method == 'beam':
-    experiment.task.search.length_normalization = 4.0  # Or else it would end at once.
+  search = experiment.task.search if 'search' in experiment.task else ()
+  if 'length_normalization' in search and search.method == 'beam':
+    search.length_normalization = 4.0  # Or else it would end at once.
   run, records = logdir.LogDir(f'{folder}/run'), []
   run.RecordParams(experiment, '', 0)
   with driver.Driver(experiment, logdir=run.path) as own:

@@ -1,4 +1,4 @@
-"""Small data and models that the tests make for summarization, OCR and meshes."""
+"""Small data and models that the tests make for summarization, OCR, meshes and speech."""
 
 import csv
 import json
@@ -10,6 +10,7 @@ import pytest
 
 from ciklo.tasks.mesh import surfaces
 from ciklo.tasks.mesh import topology
+from tests.support import tones
 from tests.support import vectors
 
 [BERT], [GPT2] = vectors.Load('bert'), vectors.Load('gpt2')
@@ -36,6 +37,11 @@ TINY_MESH = (
   'input.image_size : 16; input.train_views : 8; input.held_out_views : 5; input.batch_size : 3; '
   'input.num_points : 128; task.subdivisions : 0; task.num_stages : 2; '
   'task.decoder.num_layers : 1; task.decoder.hidden_dim : 16; task.encoder.channels : [8, 8]'
+)
+TINY_ASR = (
+  'input.sample_rate : 8000; input.max_seconds : 1.0; input.max_length : 12; '
+  'input.batch_size : 3; input.tokenizer.vocab_size : 16; task.encoder.encoder.model_dim : 8; '
+  'task.encoder.encoder.hidden_dim : 8; task.encoder.encoder.num_layers : 1'
 )
 
 
@@ -81,6 +87,18 @@ def WriteLines(folder, works=10, lines=12):
     (folder / f'{stem}.txt').write_text(text + '\n')
     texts[name] = text
   return texts
+
+
+def WriteSpeech(folder):
+  """Writes tones at 16 kHz with their texts. One of the dev set lasts over two seconds."""
+  soundfile = pytest.importorskip('soundfile', reason='needs the extra `audio`')
+  rng = np.random.RandomState(0)
+  for split, texts in (('train', ['ab c', 'ba', 'c ab']), ('dev', ['cab', 'a', 'abc/cc ba/ab c'])):
+    (folder / split).mkdir()
+    for i, text in enumerate(texts):
+      clean = tones.Played(text, 16000)
+      soundfile.write(folder / f'{split}/{i}.flac', clean + rng.normal(0, 0.01, len(clean)), 16000)
+      (folder / f'{split}/{i}.txt').write_text(text.replace('/', ' ') + '\n')
 
 
 def WriteMeshes(folder):

@@ -38,7 +38,7 @@ def test_rates_and_their_kinds_equal_those_of_jiwer(pairs):
   [
     ('  Hello,\tWORLD!\n', 'hello world'),
     ("'Tis the dogs' — don\u2019t, rock'n'roll, a''b", "tis the dogs don't rock'n'roll a b"),
-    ('Straße ﬁne ２５\u00a0e\u0301', 'strasse fine 25 é'),
+    ('Straße ﬁne \uff12\uff15\u00a0e\u0301', 'strasse fine 25 é'),
     ('well-known 3.5% $4 + 1', 'well known 3 5 $4 + 1'),
     ('नमस्ते। 犬、猫。', 'नमस्ते 犬 猫'),
     ('\u01f0 J\u030c', '\u01f0 \u01f0'),
