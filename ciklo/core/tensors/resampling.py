@@ -4,14 +4,15 @@ The filter passes what lies below 91% of the lower rate's Nyquist frequency, and
 above that frequency. Those are the edges of soxr's default, through which files are read.
 """
 
+from collections.abc import Sequence
 import dataclasses
+import fractions
 import math
 from typing import Any
 
 import tensorflow as tf
 
 from ciklo.core.tensors import checks
-from ciklo.core.tensors import mel
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
@@ -46,13 +47,8 @@ class _Filter:
     """Returns the size of a window that holds all inputs of `count` outputs in a row."""
     return _Ceil(count * self.down, self.up) + 2 * self.reach + 1
 
-  def Start(self, first: Any) -> Any:
-    """Returns where that window starts, if the outputs start at `first`."""
-    return first * self.down // self.up - self.reach
-
-  def Weights(self, first: Any, count: Any) -> tf.Tensor:
-    """Returns float32 [window, count]."""
-    inputs, outputs = self.Start(first) + _Range(self.Width(count)), first + _Range(count)
+  def Weights(self, inputs: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    """Maps two int64 vectors of positions to float32 [inputs, outputs]."""
     # Distances are whole numbers until they are small, so that no position is rounded.
     unit = tf.cast(_Max(self.up, self.down), tf.float32)
     distance = tf.cast(inputs[:, None] * self.up - outputs * self.down, tf.float32) / unit
@@ -65,26 +61,39 @@ class _Filter:
     return tf.where(arc > 0, gain * sinc * window, 0.0)
 
 
-def Stretch(waveform: tf.Tensor, up: int, down: int, time: Any) -> tf.Tensor:
-  """Resamples by a fixed ratio of small numbers, cheaply and in shapes that XLA compiles.
+def Stretch(
+  waveform: tf.Tensor, speeds: Sequence[fractions.Fraction], choices: tf.Tensor, time: Any
+) -> tf.Tensor:
+  """Plays each row at one of a few speeds, in one product whose shapes XLA compiles.
 
   Args:
     waveform: float32 [batch, any], with silence before and after it.
-    up: this many outputs...
-    down: ...are made of this many inputs.
+    speeds: inputs for each output, with a small common denominator.
+    choices: int32 [batch], an index into `speeds`.
     time: the number of outputs.
 
   Returns:
-    [batch, time], in which aliases are 60 dB down.
+    [batch, time], in which aliases are 60 dB down. A row at speed 1 is not filtered.
   """
   batch, size = shapes.GetShape(waveform)
-  periods = _Ceil(48, up)  # With fewer outputs to a window, copying the windows costs most.
-  count, step, lowpass = periods * up, periods * down, _Filter(up, down, 60)
-  blocks, width = _Ceil(time, count), lowpass.Width(count)
-  after = _Max((blocks - 1) * step + width - lowpass.reach - size, 0)
-  windows = mel.Frames(tf.pad(waveform, [[0, 0], [lowpass.reach, after]]), width, step)
-  out = tf.reshape(windows, [-1, width]) @ lowpass.Weights(0, count)
-  return tf.reshape(out, [batch, shapes.GetShape(windows)[1] * count])[:, :time]
+  period = math.lcm(*(speed.denominator for speed in speeds))
+  count = period * _Ceil(80, period)  # Fewer outputs to a window cost copies, and more cost zeros.
+  filters = [_Filter(count, int(count * speed), 60) for speed in speeds]
+  widest = max(filters, key=lambda x: x.down)
+  # Every window starts on a multiple of this, so runs of samples are gathered and not single ones.
+  run = math.gcd(*(x.down for x in filters))
+  blocks, runs = _Ceil(time, count), _Ceil(widest.Width(count), run)
+  inputs, outputs = _Range(runs * run) - widest.reach, _Range(count)
+  unchanged = tf.cast(tf.equal(inputs[:, None], outputs), tf.float32)
+  weights = [unchanged if x.down == count else x.Weights(inputs, outputs) for x in filters]
+
+  needed = _Max(blocks * (widest.down // run) + runs, _Ceil(widest.reach + size, run))
+  padded = tf.pad(waveform, [[0, 0], [widest.reach, needed * run - widest.reach - size]])
+  steps = tf.gather([x.down // run for x in filters], choices)
+  places = steps[:, None, None] * tf.range(blocks)[:, None] + tf.range(runs)
+  windows = tf.gather(tf.reshape(padded, [batch, needed, run]), places, batch_dims=1)
+  out = tf.reshape(windows, [batch, blocks, runs * run]) @ tf.gather(weights, choices)
+  return tf.reshape(out, [batch, blocks * count])[:, :time]
 
 
 def Resample(
@@ -142,14 +151,15 @@ def _InTiles(
   run = _Ceil(periods, runs)
 
   def Group(first: tf.Tensor) -> tf.Tensor:
-    weights = lowpass.Weights(first, count)
+    inputs, outputs = first * down // up - lowpass.reach + _Range(width), first + _Range(count)
+    weights = lowpass.Weights(inputs, outputs)
 
     def Tile(period: tf.Tensor) -> tf.Tensor:
       rows = period + _Range(run)[:, None]
-      places = rows * down + lowpass.Start(first) + _Range(width)
+      places = rows * down + inputs
       windows = tf.gather(waveform, tf.clip_by_value(places, 0, time - 1), axis=1)
       windows = padding.ApplyPadding((places < 0) | (places >= samples[:, None, None]), windows)
-      beyond = rows * up + first + _Range(count) >= counts[:, None, None]
+      beyond = rows * up + outputs >= counts[:, None, None]
       return padding.ApplyPadding(beyond, windows @ weights)
 
     return _Map(Tile, _Range(runs) * run)

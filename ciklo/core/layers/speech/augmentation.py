@@ -176,7 +176,7 @@ class SpectrumAugmenter(base_layer.BaseLayer):
     places = _Float(tf.range(shapes.GetShape(x)[axis]))
     later = origin + (places - goal) * (lengths - origin) / tf.maximum(lengths - goal, 1)
     sources = tf.where(places < goal, places * origin / goal, later)
-    sources = tf.minimum(sources, tf.nn.relu(lengths - 1))
+    sources = tf.nn.relu(tf.minimum(sources, lengths - 1))
     below, above = (
       tf.gather(x, tf.cast(rounded(sources), tf.int32), axis=axis, batch_dims=1)
       for rounded in (tf.floor, tf.math.ceil)

@@ -20,11 +20,7 @@ class SpeedPerturbation(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define(
-      'speeds',
-      [0.9, 1.0, 1.1],
-      'Each row draws one: a multiple of 0.01 from 0.5 to 2. All are computed for the whole batch.',
-    )
+    p.Define('speeds', [0.9, 1.0, 1.1], 'Each row draws one: a multiple of 0.01 from 0.5 to 2.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -52,13 +48,9 @@ class SpeedPerturbation(base_layer.BaseLayer):
     longest = _Duration(time, min(self._speeds))
     draws = randomness.UniformByRow([batch], self.NextSeed)
     choices = tf.cast(draws * len(self._speeds), tf.int32)
-    waveform = _Silenced(waveform, samples)
-    out, counts = shapes.PadSequenceDimension(waveform[:, :longest], longest, 0), samples
-    for speed in sorted(set(self._speeds) - {1}):
-      chosen = tf.gather([x == speed for x in self._speeds], choices)
-      played = resampling.Stretch(waveform, speed.denominator, speed.numerator, longest)
-      out = tf.where(chosen[:, None], played, out)
-      counts = tf.where(chosen, _Duration(samples, speed), counts)
+    out = resampling.Stretch(_Silenced(waveform, samples), self._speeds, choices, longest)
+    durations = tf.stack([_Duration(samples, speed) for speed in self._speeds], 1)
+    counts = tf.gather(durations, choices, batch_dims=1)
     return _Silenced(out, counts), counts
 
 
