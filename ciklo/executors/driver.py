@@ -33,6 +33,7 @@ class Driver:
 
   Programs are built on first use. `engine='pjrt'` runs them under XLA's runtime, and `num_replicas`
   on that many of this machine's devices. `mesh='fsdp=4,model=2'` takes the place of `train.mesh`.
+  `reads_data` lets a program with buckets look at its data as it is built, which saves it a trace.
 
   Attributes:
     experiment: the params.
@@ -51,13 +52,14 @@ class Driver:
     engine: str | None = None,
     num_replicas: int | None = None,
     mesh: str | None = None,
+    reads_data: bool = False,
   ) -> None:
     # A model that is gone is missed only if its weights are needed, and not after `Restore`.
     experiment.FollowPretrained(required=False).Validate()
     if device and (engine or num_replicas or mesh):
       raise errors.UserError('a device settles the engine and the replicas; give it or them.')
     device = device or engines.Local(engine, num_replicas, experiment.Mesh(mesh))
-    self.experiment = experiment
+    self.experiment, self._reads_data = experiment, reads_data
     self.monitor, seed = monitor or monitor_lib.Monitor(), experiment.task.random_seed or 0
     self.engine = engines.Open(device, options or options_lib.Options(), self.monitor, seed, logdir)
     self._trainer: training.TrainProgram | None = None
@@ -100,7 +102,7 @@ class Driver:
       if decodes:
         self.experiment.CheckDecodes()
       cls = scoring.DecodeProgram if decodes else scoring.EvalProgram
-      self._scorers[kind, dataset] = cls(self.engine, self.experiment, p)
+      self._scorers[kind, dataset] = cls(self.engine, self.experiment, p, self._reads_data)
     return self._scorers[kind, dataset]
 
   def ScheduledScorers(self) -> list[scoring.ScoringProgram]:
@@ -198,7 +200,7 @@ class Driver:
       p = self.experiment.schedule.train_program
       fused = issubclass(p.cls, program.FusedTrainDecodeProgram)
       cls = training.FusedProgram if fused else training.TrainProgram
-      self._trainer = cls(self.engine, self.experiment, p)
+      self._trainer = cls(self.engine, self.experiment, p, self._reads_data)
     return self._trainer
 
   def _Ready(self, kind: type, dataset: str) -> scoring.ScoringProgram:

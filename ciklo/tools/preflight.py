@@ -183,6 +183,12 @@ def _Calls(running: driver.Driver) -> list[Any]:
     except errors.UserError as error:
       trainer.decode_steps = steps = trainer.decoder.capacity
       log.warning(f'{trainer.decoder.name} is compiled for {steps} batches, not its own: {error}')
+  for program in (x for x in running.Programs() if x.has_buckets):
+    try:
+      _ = program.buckets
+    except errors.UserError as error:
+      program.buckets = [dataclasses.replace(program.source.whole, suffix=' at its longest')]
+      log.warning(f'{program.name} is compiled for its longest shape, not its buckets: {error}')
   return list(dict.fromkeys(call for program in running.Programs() for call in program.Calls()))
 
 

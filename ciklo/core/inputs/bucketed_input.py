@@ -34,7 +34,7 @@ class BucketedInputGenerator(base_input_generator.IndexedInputGenerator):
     p.Define(
       'bucket_batch_limit',
       None,
-      "The size of each bucket's batches, for one replica; None is batch_size for all.",
+      "The size of each bucket's batches, for one replica, if not batch_size for all.",
     )
     p.Define('num_buckets', 0, 'Without bucket_upper_bound, how many bounds to find in the data.')
     p.Define('bucket_steps', 1, 'How many training steps in a row take the same bucket.')
@@ -45,25 +45,25 @@ class BucketedInputGenerator(base_input_generator.IndexedInputGenerator):
     p, check = self.params, self.check
     if check.Integer('num_buckets', minimum=0) > MOST_BUCKETS:
       check.Fail('num_buckets', f'at most {MOST_BUCKETS}')
-    if p.bucket_upper_bound is not None:
+    if p.bucket_upper_bound:
       bounds = check.Integers('bucket_upper_bound')
-      if not 0 < len(bounds) <= MOST_BUCKETS or any(a >= b for a, b in itertools.pairwise(bounds)):
-        check.Fail('bucket_upper_bound', f'1 to {MOST_BUCKETS} lengths, each above the one before')
-      if p.bucket_batch_limit is not None:
+      if len(bounds) > MOST_BUCKETS or any(a >= b for a, b in itertools.pairwise(bounds)):
+        check.Fail('bucket_upper_bound', f'up to {MOST_BUCKETS} lengths, each above the one before')
+      if p.bucket_batch_limit:
         check.Integers('bucket_batch_limit', len(bounds))
-    elif p.bucket_batch_limit is not None:
-      check.Fail('bucket_batch_limit', 'None without bucket_upper_bound')
+    elif p.bucket_batch_limit:
+      check.Fail('bucket_batch_limit', 'empty without bucket_upper_bound')
     if check.Integer('bucket_steps') > 1 and not self.has_buckets:
       check.Fail('bucket_steps', '1 without buckets')
 
   @property
   def has_buckets(self) -> bool:
     """Whether its params ask for any."""
-    return self.params.bucket_upper_bound is not None or self.params.num_buckets > 0
+    return bool(self.params.bucket_upper_bound or self.params.num_buckets)
 
   def InfeedBatchSize(self) -> int:
     """Returns the size of one replica's largest batches."""
-    if self.params.bucket_batch_limit is None:
+    if not self.params.bucket_batch_limit:
       return super().InfeedBatchSize()
     return max(self.check.Integers('bucket_batch_limit'))
 

@@ -26,9 +26,7 @@ class MixedSource(indexed.IndexedSource):
   def __init__(self, name: str, generator: text_input.TextInput) -> None:
     super().__init__(name, generator)
     self._parts = [indexed.IndexedSource(name, one) for one in generator.sources]
-    exact = [fractions.Fraction(str(weight)) for weight in generator.weights.values()]
-    scale = math.lcm(*(weight.denominator for weight in exact))
-    self._weights = [int(weight * scale) for weight in exact]
+    self._weights = Whole([fractions.Fraction(str(x)) for x in generator.weights.values()])
 
   @functools.cached_property
   def _sizes(self) -> list[int]:
@@ -43,35 +41,49 @@ class MixedSource(indexed.IndexedSource):
     weights = [weight / sum(self._weights) for weight in self._weights]
     return list(map(source.Share, self.generator.weights, weights, self._sizes, counts))
 
+  def Parts(self) -> list[indexed.Part]:
+    firsts = np.cumsum([0, *self._sizes]).tolist()
+    return list(map(indexed.Part, self._parts, self._weights, firsts))
+
   def TrainingOrder(self) -> shuffling.Slicer:
-    return self._ByTurns(self._weights, [part.TrainingOrder() for part in self._parts])
+    return ByTurns(self._weights, [_From(x.first, x.source.TrainingOrder()) for x in self.Parts()])
 
-  def _PassOrder(self) -> shuffling.Slicer:
-    return self._ByTurns(self._sizes, [np.arange] * len(self._parts))
+  def PassOrder(self) -> shuffling.Slicer:
+    return ByTurns(self._sizes, [_From(part.first, np.arange) for part in self.Parts()])
 
-  def _ByTurns(
-    self, weights: Sequence[int], orders: Sequence[shuffling.Slicer]
-  ) -> shuffling.Slicer:
-    def Between(start: int, stop: int) -> np.ndarray:
-      indices, firsts = np.empty(stop - start, np.int64), np.cumsum([0, *self._sizes])
-      counts = Counts(weights, np.arange(start, stop + 1))
-      for order, first, own in zip(orders, firsts, counts, strict=False):
-        if own[-1] > own[0]:
-          indices[np.diff(own) > 0] = first + order(int(own[0]), int(own[-1]))
-      return indices
-
-    return Between
-
-  def _Examples(self, indices: np.ndarray) -> NestedMap:
+  def Ask(self, indices: np.ndarray, question: indexed.Question) -> NestedMap:
     firsts = np.cumsum([0, *self._sizes])
     owners = np.searchsorted(firsts, indices, 'right') - 1
     read = [
-      NestedMap(self._parts[i].generator.ReadExamples(indices[owners == i] - firsts[i]))
+      NestedMap(question(self._parts[i].generator, indices[owners == i] - firsts[i]))
       for i in np.unique(owners)
     ]
     places = np.argsort(np.argsort(owners, kind='stable'))
     fields = zip(*(one.Flatten() for one in read), strict=True)
     return read[0].Pack(np.concatenate(field)[places] for field in fields)
+
+
+def _From(first: int, order: shuffling.Slicer) -> shuffling.Slicer:
+  return lambda start, stop: first + order(start, stop)
+
+
+def Whole(weights: Sequence[fractions.Fraction]) -> list[int]:
+  """Returns integers in the same proportions."""
+  scale = math.lcm(*(weight.denominator for weight in weights))
+  return [int(weight * scale) for weight in weights]
+
+
+def ByTurns(weights: Sequence[int], orders: Sequence[shuffling.Slicer]) -> shuffling.Slicer:
+  """Returns the order that takes from each of `orders` in proportion to its weight."""
+
+  def Between(start: int, stop: int) -> np.ndarray:
+    indices, counts = np.empty(stop - start, np.int64), Counts(weights, np.arange(start, stop + 1))
+    for order, own in zip(orders, counts, strict=True):
+      if own[-1] > own[0]:
+        indices[np.diff(own) > 0] = order(int(own[0]), int(own[-1]))
+    return indices
+
+  return Between
 
 
 def Counts(weights: Sequence[int], totals: np.ndarray) -> np.ndarray:

@@ -43,10 +43,10 @@ class Prefetcher:
   def Take(self, steps: int) -> batches.Batches | None:
     """Returns the next `steps` steps, or None after the end.
 
-    Fewer come before the end, before an error, and at the end of a stack that is staged.
+    Fewer come before the end, an error or another bucket, and at the end of a staged stack.
     """
     while not self._ended and sum(map(len, self._held)) < steps:
-      if self._held and self._held[0].staged:
+      if self._held and (self._held[0].staged or self._held[0].bucket is not self._held[-1].bucket):
         break
       item = self._Wait()
       if isinstance(item, batches.Batches):
@@ -55,8 +55,8 @@ class Prefetcher:
         self._ended, self._error = True, item
     if not self._held and self._error:
       raise self._error
-    parts = []
-    while self._held and steps:
+    parts: list[batches.Batches] = []
+    while self._held and steps and (not parts or self._held[0].bucket is parts[0].bucket):
       first = self._held.pop(0)
       if len(first) > steps:
         self._held.insert(0, first[steps:])

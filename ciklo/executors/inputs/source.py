@@ -1,17 +1,19 @@
 """The executor's view of an input generator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 import contextlib
+import functools
 from typing import NamedTuple
-
-import numpy as np
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.inputs import base_input_generator
+from ciklo.executors.engine import protocol
+from ciklo.executors.tracing import batches
 
 # Returns that many replica batches as arrays [batches, ...], and the number of real rows in them.
 # Fewer, or none, come at the end of the data. Rows after the real ones hold anything.
 Read = Callable[[int], tuple[NestedMap, int]]
+Stream = Generator[batches.Batches, None, None]
 
 
 class Share(NamedTuple):
@@ -46,6 +48,19 @@ class Source:
   spec: NestedMap
   varies = may_end_early = False
 
+  @functools.cached_property
+  def whole(self) -> batches.Bucket:
+    """The shape of a batch that is of no bucket."""
+    return batches.Bucket(self.batch_size, self.spec)
+
+  def Buckets(self) -> list[batches.Bucket]:
+    """Returns the shapes that steps take. Finding them may need the data."""
+    return [self.whole]
+
+  def StepShares(self) -> list[float]:
+    """Returns the part of training's steps that each of `Buckets` takes."""
+    return [1.0]
+
   @property
   def obstacle(self) -> str:
     """What keeps a resumed run from getting the same batches, such as 'calls Python', or ''."""
@@ -78,6 +93,29 @@ class Source:
     return []
 
   def BytesPerBatch(self) -> int:
-    """Returns the size of the numbers in one replica's batch."""
-    numeric = [s for s in self.spec.Flatten() if s.dtype.as_numpy_dtype is not np.object_]
-    return sum(s.shape.num_elements() * s.dtype.size for s in numeric)
+    """Returns the size of the numbers in one replica's largest batch."""
+    return max(bucket.Bytes() for bucket in self.Buckets())
+
+
+class Bucketed(Source):
+  """One whose steps differ in shape. No stack holds two shapes, and each names its own.
+
+  Attributes:
+    run_steps: the most training steps in a row that surely have one shape.
+  """
+
+  run_steps = 1
+
+  def Describe(self) -> str:
+    """Returns a line about the buckets."""
+    raise NotImplementedError
+
+  def Steps(
+    self, replicas: int, position: int, step: int, chunk: int, share: protocol.Share | None = None
+  ) -> Stream:
+    """Yields training's steps after `position` examples, or one host's rows of them."""
+    raise NotImplementedError
+
+  def Pass(self, replicas: int, limit: float, chunk: int) -> Stream:
+    """Yields each of the first `limit` examples once, in stacks of up to `chunk` steps."""
+    raise NotImplementedError

@@ -1,6 +1,7 @@
 """Turns a source into the steps of training, or of one pass over a data set."""
 
 from collections.abc import Generator
+import contextlib
 import dataclasses
 import logging
 import math
@@ -13,10 +14,12 @@ from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.inputs import base_input_generator
+from ciklo.core.inputs import bucketed_input
 from ciklo.core.inputs import text_input
 from ciklo.core.model import base_layer
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.inputs import adapter
+from ciklo.executors.inputs import bucketed
 from ciklo.executors.inputs import indexed
 from ciklo.executors.inputs import joined
 from ciklo.executors.inputs import mixed
@@ -27,14 +30,22 @@ log = logging.getLogger('ciklo')
 
 _REPLAYED_BATCHES = 100  # Between two looks at the monitor.
 
-Stream = Generator[batches.Batches, None, None]
+Stream = source_lib.Stream
 
 
 def MakeSource(name: str, params: Any) -> source_lib.Source:
   """Returns the source for an input generator's params, with the batches that steps take here."""
-  if (cluster := cluster_factory.Current()).joined > 1:
-    with dataclasses.replace(cluster, joined=1):
-      return joined.JoinedSource(MakeSource(name, params), cluster.joined)
+  cluster = cluster_factory.Current()
+  with dataclasses.replace(cluster, joined=1):
+    source = _OfOneReplica(name, params)
+    if isinstance(source.generator, bucketed_input.BucketedInputGenerator):
+      assert isinstance(source, indexed.IndexedSource)
+      if source.generator.has_buckets:
+        return bucketed.BucketedSource(source, cluster.joined, training=not cluster.do_eval)
+    return joined.JoinedSource(source, cluster.joined) if cluster.joined > 1 else source
+
+
+def _OfOneReplica(name: str, params: Any) -> source_lib.Source:
   if issubclass(params.cls, base_input_generator.IndexedInputGenerator):
     for name in ('_InputBatch', '_PreprocessInputBatch', 'GetPreprocessedInputBatch'):
       if base_layer.Overrides(params.cls, base_input_generator.IndexedInputGenerator, name):
@@ -97,6 +108,9 @@ def _Training(
   monitor: monitor_lib.Monitor,
 ) -> Generator[Any, None, None]:
   """Yields None after the batches that it drops, if there are any, and then the steps."""
+  if isinstance(source, source_lib.Bucketed):
+    yield from source.Steps(replicas, position, step, chunk)
+    return
   per_step = source.batch_size * replicas
   with source.Open(position) as read:
     if left := source.Replayed(position):
@@ -127,7 +141,26 @@ def _Training(
 def OnePass(
   source: source_lib.Source, replicas: int, limit: float, chunk: int, cancel_filler: bool = False
 ) -> Stream:
-  """Yields each of the first `limit` examples once, in order."""
+  """Yields each of the first `limit` examples once; in order, or in order within each bucket."""
+  seen = 0
+  if isinstance(source, source_lib.Bucketed):
+    stacks = source.Pass(replicas, limit, chunk)
+  else:
+    stacks = _InOrder(source, replicas, limit, chunk)
+  with contextlib.closing(stacks):
+    for stack in stacks:
+      seen += int(stack.examples.sum())
+      cancel = cancel_filler and not source.varies
+      yield batches.CancelFiller(stack, (stack.bucket or source).batch_size) if cancel else stack
+  if not seen:
+    raise errors.UserError(f"the input of '{source.name}' is empty.")
+  if seen < min(limit, size := source.Size() or 0) and size < math.inf and not source.may_end_early:
+    raise errors.UserError(
+      f"the input of '{source.name}' ended after {seen:,} examples, but num_samples is {size:,}."
+    )
+
+
+def _InOrder(source: source_lib.Source, replicas: int, limit: float, chunk: int) -> Stream:
   seen = 0
   with source.Open(None) as read:
     while seen < limit:
@@ -139,17 +172,10 @@ def OnePass(
         if source.varies:
           yield _Alone(arrays, examples, real)
           continue
-        stack = _Assemble(source, arrays, real, replicas)
-        yield batches.CancelFiller(stack, source.batch_size) if cancel_filler else stack
+        yield _Assemble(source, arrays, real, replicas)
       if examples < count * source.batch_size:
         read(1)  # Raises the input's own error, if it has one.
         break
-  if not seen:
-    raise errors.UserError(f"the input of '{source.name}' is empty.")
-  if seen < min(limit, size := source.Size() or 0) and size < math.inf and not source.may_end_early:
-    raise errors.UserError(
-      f"the input of '{source.name}' ended after {seen:,} examples, but num_samples is {size:,}."
-    )
 
 
 def _Alone(arrays: NestedMap, rows: int, wanted: int) -> batches.Batches:

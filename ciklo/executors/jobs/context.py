@@ -59,4 +59,5 @@ class Context:
   def Driver(self, role: roles_lib.Role, monitor: monitor_lib.Monitor) -> driver.Driver:
     """Returns a driver on the role's device."""
     device = self.open_device(role, monitor)
-    return driver.Driver(self.experiment, device, self.options, monitor, self.logdir.path)
+    logdir = self.logdir.path
+    return driver.Driver(self.experiment, device, self.options, monitor, logdir, reads_data=True)

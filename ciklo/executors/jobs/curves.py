@@ -54,7 +54,8 @@ class Curves:
     with monitor.In(monitor_lib.Phase.SUMMARIZE):
       rate = (last - self._since[0]) / (time.monotonic() - self._since[1])
       self._since = last, time.monotonic()
-      rates = {'global_step/sec': rate, 'examples/sec': rate * trainer.examples_per_step}
+      examples = trainer.MeanOverSteps(lambda x: x.batch_size) * self._driver.engine.num_replicas
+      rates = {'global_step/sec': rate, 'examples/sec': rate * examples}
       rates |= self._meter.Rates(rate, self._tokens.TakeMean()) if self._meter else {}
       state = self._driver.engine.Read([bad_steps.NAME, *self._counters])
       skipped = bad_steps.Decode(state.pop(bad_steps.NAME)).total

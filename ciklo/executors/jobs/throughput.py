@@ -54,7 +54,8 @@ class Meter:
   ) -> None:
     self._work = self._peak = 0.0
     try:
-      self._work = (flops.Count(trainer.step.function) or 0) * engine.num_replicas
+      work = trainer.MeanOverSteps(lambda x: flops.Count(trainer.StepOf(x).function) or 0)
+      self._work = work * engine.num_replicas
     except Exception as error:  # A user's graph may hold anything, and trains all the same.
       log.warning(
         f"no share of the peak is shown, as a step's ops cannot be counted: {error!r:.200}"

@@ -10,6 +10,7 @@ from ciklo.core.base import files
 from ciklo.core.model import model_analysis
 from ciklo.executors import driver as driver_lib
 from ciklo.executors.base import monitor as monitor_lib
+from ciklo.executors.inputs import source
 from ciklo.executors.jobs import context as context_lib
 from ciklo.executors.jobs import curves
 from ciklo.executors.jobs import mixture
@@ -137,7 +138,7 @@ class _Training:
     if self._step < self._max_steps or resumed is None:
       self._logdir.SetEngine(self._driver.engine.name)
     if self._step < self._max_steps:
-      progress.LogLoops(program.call for program in self._Programs())
+      progress.LogLoops(call for program in self._Programs() for call in program.Loops())
 
   def Run(self) -> None:
     loss_name = self._trainer.task.learners[0].loss_name
@@ -298,10 +299,14 @@ class _Training:
   def _Announce(self, context: context_lib.Context) -> None:
     task = self._trainer.task
     shares = model_analysis.Shares(task, self._trainer.trained)
+    sizes = {x.batch_size * self._driver.engine.num_replicas for x in self._trainer.buckets}
+    batch = f'{min(sizes):,}' + f' to {max(sizes):,}' * (len(sizes) > 1)
     log.info(
       f'{context.experiment.key}: {model_analysis.NumParameters(task):,} parameters{shares}, '
-      f'global batch {self._trainer.examples_per_step:,}, on {self._driver.engine.Describe()}.'
+      f'global batch {batch}, on {self._driver.engine.Describe()}.'
     )
+    if isinstance(self._trainer.source, source.Bucketed):
+      log.info('%s', self._trainer.source.Describe())
     occupancy.Report(self._driver.engine, self._trainer)
     own = {role.folder for role in context.roles} | self._recorders.keys()
     for job in sorted(self._plateau.jobs - own):

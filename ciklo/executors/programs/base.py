@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 import contextlib
+import dataclasses
 import functools
 import time
 from typing import Any
@@ -23,6 +24,7 @@ from ciklo.executors.base import monitor
 from ciklo.executors.engine import choice
 from ciklo.executors.engine import protocol
 from ciklo.executors.inputs import joined
+from ciklo.executors.inputs import source as source_lib
 from ciklo.executors.inputs import streams
 from ciklo.executors.programs import fitting
 from ciklo.executors.programs import results
@@ -58,7 +60,7 @@ class Program:
   Attributes:
     name: the program's folder in the log directory.
     task: the task.
-    step: its traced step.
+    step: its traced step; with buckets, that of one shape.
   """
 
   step: steps.Step
@@ -69,7 +71,9 @@ class Program:
     experiment: experiment_lib.Experiment,
     params: Any,
     kind: str,
+    reads_data: bool = False,
   ) -> None:
+    """With `reads_data` it may open its input now, and so traces no shape that never comes."""
     self._engine, self.params = runtime, params
     self.dataset = experiment.DatasetName(params.dataset_name)
     training = kind == 'train'
@@ -80,7 +84,9 @@ class Program:
     if self.source.varies:
       runtime.AllowVaryingShapes(f"the batches of '{self.dataset}'")
     self._all_params = experiment.params
-    self._Require(f"a batch of '{self.dataset}'", self.source.spec.FlattenItems())
+    self.has_buckets = isinstance(self.source, source_lib.Bucketed)
+    if not self.has_buckets:
+      self._Require(f"a batch of '{self.dataset}'", self.source.spec.FlattenItems())
     with runtime.Building(self._do_eval):
       variables.GlobalStep()
       task = experiment.Task(self.dataset)
@@ -109,15 +115,41 @@ class Program:
     )
     self.examples_per_step = self.source.batch_size * runtime.num_replicas
     self._pacer = _Pacer()
+    self._steps: dict[batches.Bucket, steps.Step] = {}
+    self._calls: dict[batches.Bucket, protocol.Call] = {}
+    self._summary_calls: dict[batches.Bucket, protocol.Call] = {}
+    self._first = self.source.Buckets()[-1] if reads_data else self.source.whole
+
+  @functools.cached_property
+  def buckets(self) -> list[batches.Bucket]:
+    """The shapes that its steps take, as far as they are known ahead."""
+    return self.source.Buckets()
 
   def Calls(self) -> list[protocol.Call]:
     """Returns every call that running the program makes."""
-    return [self.call, *([self.summary_call] if self.step.renderers else [])]
+    drawn = map(self._SummaryCallOf, self.buckets if self.step.renderers else [])
+    return [*self.Loops(), *drawn]
 
-  @functools.cached_property
+  def Loops(self) -> list[protocol.Call]:
+    """Returns the call that runs the program's loop, for each bucket."""
+    return list(map(self._CallOf, self.buckets))
+
+  @property
   def call(self) -> protocol.Call:
-    """The call that runs the program's loop."""
-    return self._engine.Plan(self.name, [protocol.Segment(self.step, self.capacity)])
+    """The call that runs the program's loop; with buckets, the last one's."""
+    return self._CallOf(self.buckets[-1])
+
+  @property
+  def summary_call(self) -> protocol.Call:
+    """The same for the summaries that are not scalars."""
+    return self._SummaryCallOf(self.buckets[-1])
+
+  def StepOf(self, bucket: batches.Bucket | None) -> steps.Step:
+    """Returns the step for batches of one shape, which it traces once."""
+    bucket = bucket or self.source.whole
+    if bucket not in self._steps:
+      self._steps[bucket] = self._TraceStep(bucket)
+    return self._steps[bucket]
 
   @property
   def capacity(self) -> int:
@@ -129,8 +161,8 @@ class Program:
     if not self.step.renderers:
       return []
     with self._engine.monitor.In(Phase.SUMMARIZE):
-      [result] = self.summary_call.Run([stack[:1]])
-      step = self.summary_call.segments[0].step
+      call = self._SummaryCallOf(stack.bucket or self.source.whole)
+      [result], step = call.Run([stack[:1]]), call.segments[0].step
       arrays = step.PackOutputs([x[0] for x in result.outputs[0]], {})
       return [render(arrays, stack.Strings(0, 0)) for render in step.renderers.values()]
 
@@ -140,10 +172,39 @@ class Program:
     metrics, per_example = results.CheckLossResult(returned, type(self.task).__name__)
     return metrics, self.task.FilterPerExampleTensors(per_example)
 
-  def _Trace(self, name: str, body: steps.Body, **options: bool) -> steps.Step:
+  def _TraceStep(self, bucket: batches.Bucket) -> steps.Step:
+    raise NotImplementedError
+
+  def _Plan(self, step: steps.Step) -> protocol.Call:
+    return self._engine.Plan(step.name, [protocol.Segment(step, self.capacity)])
+
+  def _CallOf(self, bucket: batches.Bucket | None) -> protocol.Call:
+    bucket = bucket or self.source.whole
+    if bucket not in self._calls:
+      step = self.StepOf(bucket)
+      if self.has_buckets and bucket is self.source.whole:  # For given arrays; it needs no data.
+        self._calls[bucket] = self._engine.Plan(step.name, [protocol.Segment(step, 1)])
+      else:
+        self._calls[bucket] = self._Plan(step)
+    return self._calls[bucket]
+
+  def _Stage(self, stack: batches.Batches) -> batches.Batches:
+    """Runs on the reading thread, which may not trace."""
+    call = self._calls.get(stack.bucket or self.source.whole)
+    return call.Stage(stack) if call else stack
+
+  def _Trace(
+    self, name: str, body: steps.Body, bucket: batches.Bucket, **options: bool
+  ) -> steps.Step:
+    name += bucket.suffix
+    if bucket.suffix:
+      self._Require(f'a batch of {name}', bucket.spec.FlattenItems())
+    tracer = dataclasses.replace(self._tracer, spec=bucket.spec, batch_size=bucket.batch_size)
     with self._engine.Building(self._do_eval):
-      step = self._tracer.Trace(name, body, **options)
+      step = tracer.Trace(name, body, **options)
       self._CheckBatchSize()
+    if self.has_buckets and not bucket.suffix:  # It may never run.
+      return step
     largest = max(
       (x for op in graph_ops.LiveOps(step.function) for x in op.outputs), key=memory.Bytes
     )
@@ -168,36 +229,43 @@ class Program:
     if kind != 'TPU' and not (cut and kind == 'GPU'):
       memory.Require(what, arrays, self._all_params, self._engine.hosts if cut else 1)
 
-  @functools.cached_property
-  def summary_call(self) -> protocol.Call:
+  def _SummaryCallOf(self, bucket: batches.Bucket) -> protocol.Call:
     def Body(batch: NestedMap) -> tuple[Any, Any]:
       self._Forward(batch)
       context = step_context.Current()
       assert context is not None
       return {}, context.Recorded(step_context.Effect.SUMMARY)
 
-    step = self._Trace(f'{self.name} summaries', Body)
-    return self._engine.Plan(step.name, [protocol.Segment(step, 1)])
+    if bucket not in self._summary_calls:
+      step = self._Trace(f'{self.name} summaries', Body, bucket)
+      self._summary_calls[bucket] = self._engine.Plan(step.name, [protocol.Segment(step, 1)])
+    return self._summary_calls[bucket]
 
   def _Fitting(self, steps: int) -> int:
     """Returns how many of `steps` steps fit in a stack, and their outputs in another."""
     if self.source.varies:
       return 1
-    size = max(self.source.BytesPerBatch(), sum(map(memory.Bytes, self.step.output_specs)), 1)
-    return max(1, min(steps, _STACK_BYTES // (size * self._engine.num_replicas)))
+    return max(1, min(steps, _STACK_BYTES // (self._step_bytes * self._engine.num_replicas)))
+
+  @functools.cached_property
+  def _step_bytes(self) -> int:
+    outputs = (sum(map(memory.Bytes, self.StepOf(x).output_specs)) for x in self.buckets)
+    return max(*(bucket.Bytes() for bucket in self.buckets), *outputs, 1)
 
   def _Rows(self, stack: batches.Batches) -> int:
     """Returns the size of one replica's batches in a stack."""
-    return int(stack.examples[0]) if self.source.varies else self.source.batch_size
+    return (
+      int(stack.examples[0]) if self.source.varies else (stack.bucket or self.source).batch_size
+    )
 
   def _Process(
     self, stack: batches.Batches, result: protocol.Result, global_step: int
   ) -> results.Means:
     """Hands one loop's results to the task, and returns its metrics."""
-    means = results.Means.Of(self.step, result.totals)
-    per_example = {}
-    if tf.nest.flatten(self.step.outputs):
-      per_example = results.Join(results.ByBatch(self.step, stack, result, self._Rows(stack)))
+    step, per_example = self.StepOf(stack.bucket), {}
+    means = results.Means.Of(step, result.totals)
+    if tf.nest.flatten(step.outputs):
+      per_example = results.Join(results.ByBatch(step, stack, result, self._Rows(stack)))
     with self._engine.Mode(self._do_eval):
       self.task.ProcessFPropResults(self._engine.Session(), global_step, means.Pairs(), per_example)
     return means

@@ -24,6 +24,7 @@ from ciklo.executors.inputs import streams
 from ciklo.executors.programs import base
 from ciklo.executors.programs import results
 from ciklo.executors.tracing import batches
+from ciklo.executors.tracing import steps as steps_lib
 
 log = logging.getLogger('ciklo')
 Phase = monitor.Phase
@@ -53,7 +54,7 @@ class ScoringProgram(base.Program):
     with self._engine.monitor.In(Phase.EVALUATE):
       if loop:
         return self.Score([loop], global_step, sink)
-      with contextlib.closing(self._Pass(self.Stream(), global_step)) as loops:
+      with contextlib.closing(self._Pass(self.Stream(), global_step, self.Loops())) as loops:
         return self.Score(loops, global_step, sink)
 
   def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
@@ -81,16 +82,20 @@ class ScoringProgram(base.Program):
     replicas, cancel = self._engine.num_replicas, self.step.counts_filler
     return streams.OnePass(self.source, replicas, self._Limit(), self.capacity, cancel)
 
-  def _Pass(self, stream: streams.Stream, global_step: int) -> Any:
-    self.call.Compile()
+  def _TraceStep(self, bucket: batches.Bucket) -> steps_lib.Step:
+    return self._Trace(self.name, self._Forward, bucket, scored=True)
+
+  def _Pass(self, stream: streams.Stream, global_step: int, calls: list[protocol.Call]) -> Any:
+    for call in calls:
+      call.Compile()
     self._engine.Clear(self.step.per_replica)
-    with prefetch.Prefetcher(stream, self._engine.monitor, self.call.Stage) as prefetcher:
-      while stack := prefetcher.Take(min(self._pacer.steps, self.capacity)):
+    with prefetch.Prefetcher(stream, self._engine.monitor, self._Stage) as prefetcher:
+      while stack := prefetcher.Take(min(self._pacer.steps, calls[0].segments[0].capacity)):
         self._engine.monitor.RaiseIfStopped()
         # Entered for each call, so that the stall deadline is a call's and not the pass's.
         with self._engine.monitor.In(Phase.EVALUATE), self._pacer.Timing(len(stack)):
-          [result] = self.call.Run([stack])
-        results.RaiseFailures(self.step, result.totals, global_step)
+          [result] = self._CallOf(stack.bucket).Run([stack])
+        results.RaiseFailures(self.StepOf(stack.bucket), result.totals, global_step)
         yield stack, result
 
   def _BatchLimit(self) -> int | None:
@@ -127,11 +132,15 @@ class EvalProgram(ScoringProgram):
   """Averages the task's metrics."""
 
   def __init__(
-    self, runtime: protocol.Engine, experiment: experiment_lib.Experiment, params: Any
+    self,
+    runtime: protocol.Engine,
+    experiment: experiment_lib.Experiment,
+    params: Any,
+    reads_data: bool = False,
   ) -> None:
-    super().__init__(runtime, experiment, params, 'eval')
+    super().__init__(runtime, experiment, params, 'eval', reads_data)
     self.first_step = experiment.task.eval.start_eval_after or 0
-    self.step = self._Trace(self.name, self._Forward, scored=True)
+    self.step = self.StepOf(self._first)
 
   def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
     means, examples, summaries = results.Means(), 0, None
@@ -148,11 +157,15 @@ class DecodeProgram(ScoringProgram):
   """Decodes on the device, and scores the outputs on the host."""
 
   def __init__(
-    self, runtime: protocol.Engine, experiment: experiment_lib.Experiment, params: Any
+    self,
+    runtime: protocol.Engine,
+    experiment: experiment_lib.Experiment,
+    params: Any,
+    reads_data: bool = False,
   ) -> None:
-    super().__init__(runtime, experiment, params, 'decoder')
+    super().__init__(runtime, experiment, params, 'decoder', reads_data)
     self.first_step = experiment.task.eval.start_decoder_after or 0
-    self.step = self._Trace(self.name, self._Forward, scored=True)
+    self.step = self.StepOf(self._first)
 
   def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
     means, examples, summaries = results.Means(), 0, None
@@ -160,10 +173,11 @@ class DecodeProgram(ScoringProgram):
       metrics, kept = self.task.CreateDecoderMetrics(), list[Any]()
       finalizes = base_layer.Overrides(type(self.task), base_model.BaseTask, 'DecodeFinalize')
       for stack, result in loops:
-        means += results.Means.Of(self.step, result.totals)
+        step = self.StepOf(stack.bucket)
+        means += results.Means.Of(step, result.totals)
         examples += int(stack.examples.sum())
         summaries = self.Summaries(stack) if summaries is None else summaries
-        for outputs in results.ByBatch(self.step, stack, result, self._Rows(stack), True):
+        for outputs in results.ByBatch(step, stack, result, self._Rows(stack), True):
           records = self.task.PostProcessDecodeOut(outputs, metrics)
           for record in records.items() if isinstance(records, dict) else records or []:
             sink(record)
@@ -186,8 +200,8 @@ class DecodeProgram(ScoringProgram):
     stream = streams.Given(self.source, self._engine.num_replicas, examples)
     return results.Join(
       outputs
-      for stack, result in self._Pass(stream, global_step)
-      for outputs in results.ByBatch(self.step, stack, result, self.source.batch_size)
+      for stack, result in self._Pass(stream, global_step, [self._CallOf(None)])
+      for outputs in results.ByBatch(self.StepOf(None), stack, result, self.source.batch_size)
     )
 
   def _Forward(self, batch: NestedMap) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 import contextlib
 import dataclasses
 import functools
@@ -39,6 +40,7 @@ from ciklo.executors.storage import provenance
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import costs
 from ciklo.executors.tracing import loop as loop_lib
+from ciklo.executors.tracing import steps as steps_lib
 
 log = logging.getLogger('ciklo')
 Phase = monitor.Phase
@@ -88,14 +90,18 @@ class TrainProgram(base.Program):
   settled = True
 
   def __init__(
-    self, runtime: protocol.Engine, experiment: experiment_lib.Experiment, params: Any
+    self,
+    runtime: protocol.Engine,
+    experiment: experiment_lib.Experiment,
+    params: Any,
+    reads_data: bool = False,
   ) -> None:
-    super().__init__(runtime, experiment, params, 'train')
+    super().__init__(runtime, experiment, params, 'train', reads_data)
     self.steps_per_run = self.epoch_steps = int(params.steps_per_loop)
     self._summary_interval = int(experiment.task.train.summary_interval_steps)
     with runtime.Building():
       self._position = variables.Scalar(INPUT_POSITION, variables.Kind.TRAINER)
-    self.step = self._Trace(self.name, self._Train, commit=True)
+    self.step = self.StepOf(self._first)
     with runtime.Building():  # After the trace, so that the step does not take them.
       self._fingerprints = [provenance.EXAMPLES, *provenance.Tokenizers(self.source.generator)]
       for name in self._fingerprints:
@@ -108,12 +114,22 @@ class TrainProgram(base.Program):
   def capacity(self) -> int:
     if self._parts:
       return self._parts.number * self._parts.steps
-    return self._Fitting(min(int(self.params.steps_per_loop), self._summary_interval))
+    most = min(int(self.params.steps_per_loop), self._summary_interval)
+    if isinstance(self.source, source_lib.Bucketed) and len(self.buckets) > 1:
+      most = min(most, self.source.run_steps)
+    return self._Fitting(most)
 
-  @functools.cached_property
-  def call(self) -> protocol.Call:
-    segment = protocol.Segment(self.step, self.capacity, parts=self._parts)
-    return self._engine.Plan(self.name, [segment])
+  def MeanOverSteps(self, of: Callable[[batches.Bucket], float]) -> float:
+    """Returns the mean over training's steps of something that depends on their shape."""
+    pairs = zip(self.buckets, self.source.StepShares(), strict=True)
+    return sum(share * of(bucket) for bucket, share in pairs)
+
+  def _TraceStep(self, bucket: batches.Bucket) -> steps_lib.Step:
+    body = functools.partial(self._Train, bucket.batch_size * self._engine.num_replicas)
+    return self._Trace(self.name, body, bucket, commit=True)
+
+  def _Plan(self, step: steps_lib.Step) -> protocol.Call:
+    return self._engine.Plan(step.name, [protocol.Segment(step, self.capacity, parts=self._parts)])
 
   @property
   def trained(self) -> list[tf.Variable]:
@@ -139,6 +155,8 @@ class TrainProgram(base.Program):
   @functools.cached_property
   def _parts(self) -> loop_lib.Parts | None:
     """Lets a call of tiny steps span several summary intervals, if none needs its own state."""
+    if self.has_buckets:
+      return None
     interval = self._summary_interval
     number = min(self._Fitting(int(self.params.steps_per_loop)) // interval, _MOST_PARTS)
     counts = any(variables.SpecOf(v).kind is variables.Kind.SUMMED for v in self.step.writes)
@@ -152,14 +170,14 @@ class TrainProgram(base.Program):
     self.settled = False
     with self._engine.monitor.In(Phase.TRAIN):
       with self._pacer.Timing(len(stack)):
-        [result] = self.call.Run([stack])
+        [result] = self._CallOf(stack.bucket).Run([stack])
       trained = self._Finish(step, stack, result)
     self.settled = True
     return trained
 
   def Summaries(self, stack: batches.Batches) -> list[summary_utils.Summary]:
     if stack.own_rows and self.step.renderers:  # It is of the last step, which is read whole.
-      position = self._Position() - self.examples_per_step
+      position = self._Position() - int(stack.examples[0])
       with contextlib.closing(streams.Training(self.source, 1, position, 0, 1)) as stream:
         stack = next(stream)
     return super().Summaries(stack)
@@ -198,13 +216,10 @@ class TrainProgram(base.Program):
       self._prefetcher.Close()
       self._prefetcher = None
 
-  def _Train(self, batch: NestedMap) -> tuple[Any, Any]:
+  def _Train(self, examples: int, batch: NestedMap) -> tuple[Any, Any]:
     metrics, outputs = self._Forward(batch)
     self.update.Apply(metrics)
-    for variable, increment in (
-      (variables.GlobalStep(), 1),
-      (self._position, self.examples_per_step),
-    ):
+    for variable, increment in ((variables.GlobalStep(), 1), (self._position, examples)):
       step_context.Write(variable, step_context.Read(variable) + increment)
     return metrics, outputs
 
@@ -226,9 +241,10 @@ class TrainProgram(base.Program):
     if self._prefetcher is None:
       self._WarnIfInexact()
       self.Bind()
-      stream = self._Stream(step)
-      self._prefetcher = prefetch.Prefetcher(stream, self._engine.monitor, self.call.Stage)
-      self.call.Compile()
+      calls, stream = self.Loops(), self._Stream(step)
+      self._prefetcher = prefetch.Prefetcher(stream, self._engine.monitor, self._Stage)
+      for call in calls:
+        call.Compile()
     stack = self._prefetcher.Take(count)
     assert stack is not None, 'A training stream ends only with an error.'
     return stack
@@ -266,7 +282,7 @@ class TrainProgram(base.Program):
     self._warned = True
 
   def _Finish(self, start: int, stack: batches.Batches, result: protocol.Result) -> list[Trained]:
-    results.RaiseFailures(self.step, result.totals, start)
+    results.RaiseFailures(self.StepOf(stack.bucket), result.totals, start)
     rows = np.atleast_2d(result.totals.sums)
     if skipped := int(rows[:, -1].sum()):
       self._ReportBadSteps(start, start + len(stack), skipped)
@@ -309,13 +325,22 @@ class FusedProgram(TrainProgram):
   decoder: scoring.DecodeProgram
 
   def __init__(
-    self, runtime: protocol.Engine, experiment: experiment_lib.Experiment, params: Any
+    self,
+    runtime: protocol.Engine,
+    experiment: experiment_lib.Experiment,
+    params: Any,
+    reads_data: bool = False,
   ) -> None:
-    super().__init__(runtime, experiment, params)
+    super().__init__(runtime, experiment, params, reads_data)
     experiment.CheckDecodes()
     self.decoder = scoring.DecodeProgram(runtime, experiment, params.decode_program)
     if self.source.varies or self.decoder.source.varies:
       raise errors.UserError('a fused program needs batches of one shape; pad them.')
+    if self.has_buckets or self.decoder.has_buckets:
+      raise errors.UserError(
+        'a fused program needs batches of one shape. Take the buckets off its inputs, or schedule '
+        'training and decoding as two programs.'
+      )
     self.epochs_per_call = validation.Validator(params, 'train_program').Integer(
       'num_epochs_per_session_run'
     )
@@ -330,11 +355,10 @@ class FusedProgram(TrainProgram):
     own = [self.decoder.summary_call] if self.decoder.step.renderers else []
     return super().Calls() + own
 
-  @functools.cached_property
-  def call(self) -> protocol.Call:
+  def _Plan(self, step: steps_lib.Step) -> protocol.Call:
     staged = self._engine.stages_batches
     decode = protocol.Segment(self.decoder.step, self.decode_steps if staged else 0, fresh=True)
-    pair = [protocol.Segment(self.step, self.capacity), decode]
+    pair = [protocol.Segment(step, self.capacity), decode]
     return self._engine.Plan(f'train and {self.decoder.name}', pair * self.epochs_per_call)
 
   @functools.cached_property

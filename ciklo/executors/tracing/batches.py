@@ -24,6 +24,20 @@ class Staged(NamedTuple):
   call: Any = None
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bucket:
+  """One shape of a replica's batch. A step is traced for it, whose name ends with `suffix`."""
+
+  batch_size: int
+  spec: NestedMap
+  suffix: str = ''
+
+  def Bytes(self) -> int:
+    """Returns the size of the batch's numbers."""
+    numeric = (x for x in self.spec.Flatten() if x.dtype != tf.string)
+    return sum(x.shape.num_elements() * x.dtype.size for x in numeric)
+
+
 @dataclasses.dataclass(frozen=True)
 class Batches:
   """Consecutive steps' batches.
@@ -34,6 +48,7 @@ class Batches:
     shares: [steps], the factor on the metrics that ignore example weights; see `CancelFiller`.
     own_rows: whether `arrays` has this host's share of each batch alone.
     staged: where they are on the devices, if they are there already.
+    bucket: their shape, if their source has several.
   """
 
   arrays: NestedMap
@@ -41,6 +56,7 @@ class Batches:
   shares: np.ndarray
   own_rows: bool = False
   staged: Staged | None = None
+  bucket: Bucket | None = None
 
   def __len__(self) -> int:
     return len(self.examples)
@@ -48,7 +64,8 @@ class Batches:
   def __getitem__(self, steps: slice) -> Batches:
     arrays, skipped = self.arrays.Transform(lambda x: x[steps]), range(len(self))[steps].start
     staged = self.staged and self.staged._replace(first=self.staged.first + skipped)
-    return Batches(arrays, self.examples[steps], self.shares[steps], self.own_rows, staged)
+    counts = self.examples[steps], self.shares[steps]
+    return Batches(arrays, *counts, self.own_rows, staged, self.bucket)
 
   def Strings(self, step: int, replica: int) -> dict[str, np.ndarray]:
     """Returns the fields that stay on the host, by path."""
@@ -64,6 +81,7 @@ def Concatenate(parts: Sequence[Batches]) -> Batches:
     parts[0].arrays.Pack(map(np.concatenate, fields)),
     np.concatenate([part.examples for part in parts]),
     np.concatenate([part.shares for part in parts]),
+    bucket=parts[0].bucket,
   )
 
 
