@@ -26,13 +26,16 @@ from ciklo.core import py_utils
 from ciklo.core import rnn_cell
 from ciklo.core import rnn_layers
 from ciklo.core import schedule
+from ciklo.core import spectrum_augmenter
 from ciklo.core import tokenizers
 from ciklo.core.decoding import search
 from ciklo.core.layers import adapters
 from ciklo.core.layers.recurrent import attending
 from ciklo.core.layers.recurrent import cells
+from ciklo.core.layers.speech import speed
 from ciklo.core.nested_map import NestedMap
 from ciklo.executors.storage import checkpoints
+from ciklo.tasks.asr import frontend
 from ciklo.tasks.image import convnet
 from ciklo.tasks.image import mixing
 from ciklo.tasks.image import resnet
@@ -156,6 +159,25 @@ def _Read(layer, theta, x):
   return x[:, :2] * layer.lines.FProp(theta.lines, tf.constant(PIXELS), tf.constant([4, 2]))[0]
 
 
+def _Hear(layer, theta, x):
+  waveform = tf.cast(tf.reshape(x, [2, 15]), tf.float32)
+  waveform, samples = layer.speed.FProp(theta.speed, waveform, tf.constant([15, 9]))
+  paddings = py_utils.PaddingsFromLengths(samples, waveform.shape[1])
+  out = layer.mel.FProp(theta.mel, NestedMap(src_inputs=waveform, paddings=paddings))
+  return layer.augmenter.FProp(theta.augmenter, out.src_inputs, out.paddings)
+
+
+def _SpeechFeatures():
+  mel = frontend.MelAsrFrontend.Params().Set(frame_size_ms=0.25, frame_step_ms=0.125, num_bins=3)
+  augmenter = spectrum_augmenter.SpectrumAugmenter.Params().Set(freq_mask_max_bins=2)
+  augmenter.Set(time_mask_max_frames=2, time_warp_max_frames=2, time_warp_max_ratio=0.5)
+  return {
+    'speed': speed.SpeedPerturbation.Params(),
+    'mel': mel.Set(noise_scale=0.1, stack_right_context=1),
+    'augmenter': augmenter,
+  }
+
+
 def _Stack(atten_tpl):
   p = batch_major_attention.StackedTransformerLayers.Params()
   p.transformer_layer_params_tpl.tr_atten_tpl.atten_tpl = atten_tpl
@@ -171,6 +193,7 @@ def _Modern():
 
 
 CASES = {
+  'speech_features': (_Around(_Hear, **_SpeechFeatures()), [ROWS]),
   'rotary_grouped_gated': (_Modern().Set(mdl_dim=4), (WIDE_ROWS, PADDINGS)),
   'low_rank': (layers.LowRank.Params().Set(rank=2, **_DENSE), [ROWS]),
   'embeddings': (_Embeddings.Params(), [ROWS]),
@@ -472,6 +495,16 @@ def _Ink(fprop, x, paddings):
   return [fprop(tf.cast(_Bytes(x), tf.uint8), py_utils.LengthsFromPaddings(paddings))]
 
 
+def _Packets(fprop, x, paddings):
+  out = fprop(NestedMap(src_inputs=x[..., None], paddings=paddings))
+  return [(out.src_inputs, out.paddings)]
+
+
+def _Samples(fprop, x, paddings):
+  out, samples = fprop(x[..., 0], py_utils.LengthsFromPaddings(paddings))
+  return [(out, py_utils.PaddingsFromLengths(samples, out.shape[1]))]
+
+
 def _Swap(x):
   return tf.transpose(x, [1, 0, 2])
 
@@ -521,6 +554,8 @@ def _PaddedCases():
   cases['bert'] = bert.Bert.Params().Set(**chances, **sizes), _Ids
   lines = encoder.LineEncoder.Params().Set(height=3, channels=[2, 2, 2], output_dim=3)
   cases['line_encoder'] = lines.Set(dropout_prob=0.0), _Ink
+  for name, run in {'speed': _Samples, 'mel': _Packets, 'augmenter': _Images}.items():
+    cases[f'speech_{name}'] = _SpeechFeatures()[name].Set(random_seed=1), run
   return cases
 
 
