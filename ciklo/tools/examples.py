@@ -11,7 +11,6 @@ import numpy as np
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
-from ciklo.core.inputs import text_input
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.executors.inputs import streams
 
@@ -47,7 +46,7 @@ class _Speller:
   """Spells out the ids of an input."""
 
   def __init__(self, generator: Any) -> None:
-    is_prepared = isinstance(generator, text_input.TextInput)
+    is_prepared = hasattr(type(generator), 'prepared_tokenizer')
     own = generator.prepared_tokenizer if is_prepared else generator.tokenizer
     self._bytes, self._first_copy = own.TokenBytes(), getattr(generator, 'num_generated', None)
     usual = {own.sos_id: 'start', own.eos_id: 'end'}
@@ -67,6 +66,8 @@ class _Speller:
     labels = row.labels if np.ndim(row.get('labels', 0)) == 1 else row.ids
     # An encoder's text is only read. Other ids are the labels one place later, after a first one.
     is_read = labels is row.get('ids') or (name == 'src' and 'ids' in row)
+    if np.ndim(row.get('length', ())) == 0 and 'paddings' not in row:
+      row = NestedMap(row, paddings=1.0 * (np.arange(len(labels)) >= row.length))
     weights = row.get('weights', 1 - row.get('paddings', 0 * labels))
     real = row.paddings < 1 if 'paddings' in row else weights > 0
     counted = (weights > 0) & (

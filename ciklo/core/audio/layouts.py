@@ -88,10 +88,11 @@ def FindLists(folder: str, columns: lists.Columns) -> tuple[list[List], errors.U
 
   def Usable(one: List) -> bool:
     try:
-      return lists.HasRows(Join(folder, one.path), one.kind, columns)
+      lists.Check(Join(folder, one.path), one.kind, columns)
     except errors.UserError as error:
       refusals.setdefault(one.split, error)
       return False
+    return True
 
   for inner, names, folders in _Walk(folder):
     above = inner.split('/')[:-1]

@@ -61,9 +61,10 @@ def Read(path: str, kind: str, columns: Columns = None) -> Iterator[Row]:
     yield Row(line, audio.strip(), str(text), offset, duration or None, str(row.get('split') or ''))
 
 
-def HasRows(path: str, kind: str, columns: Columns = None) -> bool:
-  """Whether a list has any. A file without the columns of a list raises UserError."""
-  return any(_Rows(path, kind, columns))
+def Check(path: str, kind: str, columns: Columns = None) -> None:
+  """Raises UserError unless a file has the columns of a list, and a row."""
+  if not any(_Rows(path, kind, columns)):
+    raise errors.UserError(f'{path} lists no recordings.')
 
 
 def _Rows(path: str, kind: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:

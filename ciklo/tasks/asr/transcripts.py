@@ -120,7 +120,8 @@ class Transcripts:
         )
       log.warning('%s They are %s.', text, 'left out of training' if leave_out else 'kept whole')
     if 'empty' in facts:
-      log.info('%s', Say('empty', 'have an empty text, which stands for silence'))
+      level = logging.WARNING if 2 * facts['empty'] > len(self._found) else logging.INFO
+      log.log(level, '%s', Say('empty', 'have an empty text, which stands for silence'))
     if 'unknown' in facts:
       unknown, tokens = facts['unknown_tokens'], facts['tokens']
       text = Say('unknown', f'have tokens unknown to the vocabulary, {unknown:,} of {tokens:,}')

@@ -168,6 +168,7 @@ def test_a_link_back_up_is_not_followed(tmp_path):
   'files, message',
   [
     ({'a.wav': ''}, 'holds no recordings with texts'),
+    ({'train.tsv': 'audio\ttext\n'}, 'train.tsv lists no recordings'),
     ({'a.wav': '', 'a.txt': 'a'}, 'too few recordings'),
     ({'test.tsv': 'audio\ttext\na\tb'}, r"has no split 'train', only \['test'\]"),
     ({'train.tsv': 'audio\twords\na\tb'}, "train.tsv:1: .*for the text.*'words'.*input.columns"),

@@ -1,10 +1,12 @@
 import logging
 import os
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
 
+from ciklo import model_registry
 from ciklo.core.audio import recordings
 from ciklo.core.audio import sound
 from ciklo.core.base import cluster_factory
@@ -14,6 +16,7 @@ from ciklo.core.text import corpus_writer
 from ciklo.core.text import hub
 from ciklo.tasks.asr import inputs
 from ciklo.tasks.asr import tones
+from ciklo.tools import examples
 from tests.support import chats
 from tests.support import speech
 
@@ -227,6 +230,33 @@ def test_the_vocabulary_is_that_of_training(data, caplog):
   speech.WriteCorpus(data, {'dev': ['ab', 'aXY']})
   assert Spelt(Input(data, 'dev')) == ['ab', 'a\ufffd\ufffd']
   assert 'unknown to the vocabulary, 2 of 5. The first is audio/dev-1.wav' in Logged(caplog)
+
+
+def test_empty_texts_are_silence_and_many_are_a_warning(data, caplog):
+  speech.WriteCorpus(data, {'dev': ['', 'a'], 'test': ['', 'a', ' ']})
+  assert Everything(Input(data, 'dev')).length.tolist() == [1, 2] and not Logged(caplog)
+  assert Spelt(Input(data, 'test')) == ['', 'a', '']
+  assert "2 of the 3 recordings of 'test' have an empty text" in Logged(caplog)
+
+
+def test_examples_shows_the_labels_and_the_name(data):
+  experiment = model_registry.GetExperiment('asr.an4.Ctc', data_dir=str(data))
+  text = '\n'.join(examples.Run(experiment, 'Dev', 1))
+  assert 'cab⟨end⟩⟧\n  name: audio/dev-0.wav' in text.lower()
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_corpus(data, tmp_path):
+  def Peak(count):
+    speech.WriteList(data / 'train.tsv', [{'audio': 'audio/train-0.wav', 'text': 'ab'}] * count)
+    tracemalloc.start()
+    assert Input(data, logdir=tmp_path / 'run').NumExamples() == count
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+  small = Peak(1000)
+  assert Peak(3000) - small < 2000 * 100  # The samples of one take 12,800 bytes.
 
 
 def test_the_case_changes_the_labels_alone(data):
