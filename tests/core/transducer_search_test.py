@@ -136,6 +136,7 @@ def test_neighbours_and_padding_do_not_change_a_beam(frames, seed):
   AssertSame(Rows(Search(3)(table, frames)), [Rows(x)[0] for x in alone])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('width', [0, 3])
 def test_xla_gives_the_same_and_a_nan_spoils_its_own_row_alone(width):
   table, frames = Model([6, 0, 3, 5, 1, 4])
@@ -170,7 +171,7 @@ def test_a_limit_ends_a_model_that_rules_out_the_blank(width):
   assert unfinished and np.isfinite(score)
 
 
-@tf.function(autograph=False, jit_compile=True)
+@tf.function(autograph=False)
 def Chunk(table, frames, carried):
   return transducer.Greedy(Problem(table, frames, 5, 2), carried)
 

@@ -36,6 +36,7 @@ from ciklo.core.layers.speech import speed
 from ciklo.core.nested_map import NestedMap
 from ciklo.executors.storage import checkpoints
 from ciklo.tasks.asr import frontend
+from ciklo.tasks.asr import predictor
 from ciklo.tasks.image import convnet
 from ciklo.tasks.image import mixing
 from ciklo.tasks.image import resnet
@@ -178,6 +179,14 @@ def _SpeechFeatures():
   }
 
 
+def _Predicting(context):
+  def Call(layer, theta, x):
+    return x * layer.labels.FProp(theta.labels, tf.constant(IDS[:, :4]))
+
+  p = predictor.Predictor.Params().Set(vocab_size=5, output_dim=3, embedding_dim=2, hidden_dim=3)
+  return _Around(Call, labels=p.Set(context=context)), [ROWS]
+
+
 def _Stack(atten_tpl):
   p = batch_major_attention.StackedTransformerLayers.Params()
   p.transformer_layer_params_tpl.tr_atten_tpl.atten_tpl = atten_tpl
@@ -270,6 +279,8 @@ CASES = {
       ROWS[:, 0],
     ),
   ),
+  'stateless_predictor': _Predicting(2),
+  'recurrent_predictor': _Predicting(0),
   'lstm_body': _Body(lstm.Lstm),
   'transformer_body': _Body(lm_transformer.Transformer, **_SIZES),
   'transformer_xl_body': _Body(transformer_xl.TransformerXL, memory_length=2, **_SIZES),

@@ -37,10 +37,10 @@ class Tiny(base_model_params.SingleTaskModelParams):
     p.encoder.specaugment.Set(freq_mask_max_bins=0, time_mask_max_frames=0)
     p.encoder.encoder.Set(model_dim=24, num_layers=1, num_heads=2, hidden_dim=32, kernel_size=5)
     p.decoder.Set(embedding_dim=8, hidden_dim=16)
-    return recipes.CosineAdam(p, 0.01, 300)
+    return recipes.CosineAdam(p, 0.01, 200)
 
   def ProgramSchedule(self):
-    return program.SimpleProgramScheduleForTask('Train', 300, ['Dev'], 0, -1)
+    return program.SimpleProgramScheduleForTask('Train', 200, ['Dev'], 0, -1)
 
 
 def Task(overrides=''):
@@ -131,8 +131,8 @@ def test_a_wrong_or_unused_setting_is_named(overrides, field):
 @pytest.mark.slow
 def test_tones_are_learned_and_an_export_hears_them_as_the_decoder_does(cli):
   cli.Train(model=KEY)
-  records = runs.Records(cli.logdir / 'decoder_dev', 300)
-  assert runs.Scores(cli.logdir / 'decoder_dev')[300]['cer'] < 0.1
+  records = runs.Records(cli.logdir / 'decoder_dev', 200)
+  assert runs.Scores(cli.logdir / 'decoder_dev')[200]['cer'] < 0.1
   serving.Export(str(cli.logdir), folder := str(cli.folder / 'export'))
   served, rows = serving.Predictor(folder), Task().input.ReadExamples(np.arange(4))
   by_name = {x['name'].encode(): x for x in records}
