@@ -26,6 +26,7 @@ from ciklo.executors.inputs import streams
 from tests.support import buckets
 from tests.support import hosts
 from tests.support import runs
+from tests.support import toys
 
 LENGTHS = st.lists(st.integers(0, 30), min_size=1, max_size=40)
 HALVED = "datasets['Train'].bucket_batch_limit : [4, 2];"
@@ -265,3 +266,20 @@ def test_two_hosts_that_stop_and_go_on_equal_one_trainer(cli, tmp_path_factory):
     running.Train(30)
     runs.AssertClose(runs.Checkpoint(cli.logdir), running.Values(), 1e-3)
   assert sorted(x['id'] for x in runs.Records(cli.logdir / 'decoder_dev', 30)) == list(range(21))
+
+
+def test_a_task_that_takes_any_length_has_one_loop_for_each_batch_size(monkeypatch):
+  own = "datasets['Train'].bucket_upper_bound : [1, 2, 4]; datasets['Train'].bucket_batch_limit : "
+  found = []
+  for any_length, loops in ((False, 3), (True, 2)):
+    monkeypatch.setattr(toys.Tagger, 'TAKES_ANY_LENGTH', any_length)
+    with Driver(own + '[8, 4, 4]') as running:
+      running.Train(9)
+      found.append(running.Values())
+      assert len(running.trainer.Loops()) == loops
+  runs.AssertClose(*found, 1e-5)
+
+
+def test_messages_name_the_data_set():
+  with pytest.raises(errors.UserError, match="the input of 'Some' is empty"):
+    Source([]).Size()

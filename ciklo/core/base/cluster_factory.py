@@ -20,6 +20,7 @@ class Cluster:
     sequential: if set, replaces `require_sequential_input_order`.
     uncompiled_eval: that field of the target.
     joined: how many replicas' batches a step sees as one.
+    pads_to_buckets: whether `GenericInput` pads to a few sizes, and not to a batch's longest.
   """
 
   do_eval: bool = False
@@ -31,6 +32,7 @@ class Cluster:
   sequential: bool | None = None
   uncompiled_eval: bool = False
   joined: int = 1
+  pads_to_buckets: bool = False
 
   @property
   def num_replicas(self) -> int:

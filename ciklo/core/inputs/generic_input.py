@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.data import omissions
@@ -18,6 +19,8 @@ from ciklo.core.text import tfrecords
 
 # Records pass from Python to TensorFlow in groups of this many, or of this size.
 _GROUP_RECORDS, _GROUP_SIZE = 1024, 1 << 20
+# A graph has an entry in this collection if `Cluster.pads_to_buckets` would change it.
+PADS = 'ciklo/pads'
 
 
 def GenericInput(
@@ -52,7 +55,8 @@ def GenericInput(
     repeat_count: the number of passes; -1 is no end.
     require_sequential_order: whether to keep the order of the files and their records.
     dynamic_padding_dimensions: for each output, the axis that is padded to the longest, or -1.
-      Along all others the examples of a batch have to agree.
+      Along all others the examples of a batch have to agree. On several replicas or in a compiled
+      loop it is padded further, to the bucket's bound times a power of two.
     dynamic_padding_constants: for each output, what it is padded with.
   """
   bounds, limits = list(bucket_upper_bound), list(bucket_batch_limit)
@@ -77,6 +81,7 @@ def GenericInput(
     records = names.shuffle(len(paths), seed).interleave(read, file_parallelism)
     records = records.shuffle(file_buffer_size, seed)
   template: list[Any] = []
+  static = cluster_factory.Current().pads_to_buckets
 
   def Process(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
     takes_id = 'source_id' in inspect.signature(processor).parameters
@@ -103,6 +108,15 @@ def GenericInput(
   examples = records.map(Process, None if num_threads == 1 else num_threads).filter(Fits)
   specs = examples.element_spec
   batch = _Batcher(specs, dynamic_padding_dimensions, dynamic_padding_constants, max(limits))
+  if pads := max(dynamic_padding_dimensions, default=-1) >= 0:
+    tf.compat.v1.add_to_collection(PADS, file_pattern)
+
+  def Batches(bucket: tf.Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
+    if not (pads and static):
+      return batch(window)
+    paddings = dynamic_padding_dimensions, dynamic_padding_constants, tf.gather(bounds, bucket)
+    return batch(window).map(lambda *fields: _Rounded(fields, *paddings))
+
   with tf.name_scope(omissions.REPEATABLE):
     end = tf.data.Dataset.from_generator(EndOfPass, output_signature=specs)
   batches = (
@@ -110,7 +124,7 @@ def GenericInput(
     .repeat(repeat_count)
     .group_by_window(
       lambda *x: tf.reduce_sum(tf.cast(x[-1] > bounds, tf.int64)),
-      lambda _, window: batch(window),
+      Batches,
       window_size_func=lambda bucket: tf.gather(tf.constant(limits, tf.int64), bucket),
     )
   )
@@ -120,6 +134,26 @@ def GenericInput(
     iterator = tf.compat.v1.data.make_initializable_iterator(batches)
   *values, keys = iterator.get_next()
   return template[0].Pack(values).outputs, keys
+
+
+def _Rounded(
+  batch: Sequence[tf.Tensor], axes: Sequence[int], constants: Sequence[Any], bound: tf.Tensor
+) -> tuple[tf.Tensor, ...]:
+  """Pads each axis that varies to the least of `bound` times a power of two that holds it."""
+  sizes = tf.math.ceil(tf.cast(bound, tf.float64) * 2.0 ** np.arange(-31, 32))
+  padded = list(batch)
+  for i, (x, axis) in enumerate(zip(batch, axes, strict=False)):
+    if axis >= 0 and x.shape[axis + 1] is None:
+      length = tf.cast(tf.shape(x)[axis + 1], tf.float64)
+      more = tf.cast(tf.reduce_min(sizes[sizes >= length]) - length, tf.int32)
+      margins = [[0, more if own == axis + 1 else 0] for own in range(x.shape.rank)]
+      y = tf.pad(x, margins, constant_values=_Fill(constants[i] if constants else 0, x))
+      padded[i] = tf.ensure_shape(y, x.shape)
+  return tuple(padded)
+
+
+def _Fill(constant: Any, like: Any) -> tf.Tensor:
+  return tf.constant(constant or '' if like.dtype == tf.string else constant, like.dtype)
 
 
 def _Batcher(
@@ -143,10 +177,7 @@ def _Batcher(
       )
     if others := [a for a, length in enumerate(spec.shape) if length is None and a != axis]:
       rigid[i] = others
-  fills = [
-    tf.constant(x or '' if s.dtype == tf.string else x, s.dtype)
-    for x, s in zip([*(constants or [0] * count), 0], specs, strict=True)
-  ]
+  fills = list(map(_Fill, [*(constants or [0] * count), 0], specs))
   if not rigid:
     return lambda window: window.padded_batch(size, padding_values=tuple(fills))
 

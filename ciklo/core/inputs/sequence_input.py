@@ -13,6 +13,7 @@ from typing_extensions import Self
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.inputs import bucketed_input
 from ciklo.core.inputs import text_input
 from ciklo.core.text import corpus
 from ciklo.core.text import packing
@@ -199,7 +200,28 @@ class SequenceInput(text_input.TextInput):
     return value if isinstance(value, str) else self.prepared_tokenizer.Decode(value)
 
 
-class PairInput(SequenceInput):
+class BucketedSequences(SequenceInput, bucketed_input.BucketedInputGenerator):
+  """A `SequenceInput` that may have buckets. An example's length is that of its longest column."""
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    if self.has_buckets and self.packed:
+      self.check.Fail('packed_input', 'False with buckets; packed rows are all full')
+
+  def Lengths(self, indices: np.ndarray) -> np.ndarray:
+    count, read = len(self._limits), self._corpus.Read
+    own = np.array([np.diff(read('tokens_ends', i * count, (i + 1) * count + 1)) for i in indices])
+    return np.concatenate([own.max(1, keepdims=True), own], 1)
+
+  def BucketSpec(self, sizes: Sequence[int]) -> NestedMap:
+    spec = self.ExampleSpec()
+    for name, length in zip(self.COLUMNS, sizes[1:], strict=False):
+      for field in _INTEGERS + _FLOATS:
+        spec[name][field] = bucketed_input.Shortened(spec[name][field], length)
+    return spec
+
+
+class PairInput(BucketedSequences):
   """A source `src` and a target `tgt`. As an encoder needs no start, `src.ids` is `src.labels`."""
 
   COLUMNS = ('src', 'tgt')

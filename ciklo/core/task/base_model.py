@@ -83,6 +83,10 @@ def _EvalParams() -> hyperparams.Params:
 class BaseTask(base_layer.BaseLayer):
   """A subclass defines `ComputePredictions` and `ComputeLoss`, and to decode, three more."""
 
+  # Whether it can be traced without knowing the sizes in which its input's buckets differ. On a CPU
+  # they then share one uncompiled loop, which starts far sooner than one for each.
+  TAKES_ANY_LENGTH = False
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()

@@ -110,6 +110,7 @@ class Engine(Snapshots, Protocol):
     hosts: how many machines hold the state between them.
     stages_batches: whether a call's batches go to the devices at once, so that a segment's
       `capacity` counts.
+    runs_any_shape: whether one loop takes batches of any shape, without compiling for each.
   """
 
   name: str
@@ -120,6 +121,7 @@ class Engine(Snapshots, Protocol):
   joined: int
   hosts: int
   stages_batches: bool
+  runs_any_shape: bool
 
   def Describe(self) -> str:
     """Names the devices, and how they are fed."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import contextlib
+import dataclasses
 import functools
 import math
 import re
@@ -17,6 +18,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.data import omissions
 from ciklo.core.inputs import base_input_generator
 from ciklo.core.inputs import datasource
+from ciklo.core.inputs import generic_input
 from ciklo.core.model import base_layer
 from ciklo.core.state import as_eager
 from ciklo.core.state import randomness
@@ -27,6 +29,7 @@ from ciklo.executors.session import sessions
 from ciklo.executors.tracing import batches
 
 _FILE_ERRORS = (tf.errors.NotFoundError, tf.errors.DataLossError, tf.errors.PermissionDeniedError)
+_FIRST_BATCHES = 50  # They tell whether an input's shapes vary.
 
 
 class _InputGraph:
@@ -115,9 +118,16 @@ def _ReadiesItself(layer: base_layer.BaseLayer) -> bool:
 
 
 class AdapterSource(source.Source):
-  """The batches that `_InputBatch` gives, one after the other."""
+  """The batches that `_InputBatch` gives, one after the other.
 
-  def __init__(self, name: str, params: Any) -> None:
+  Attributes:
+    padded: whether they vary among a few shapes, which they do only if steps need static ones.
+  """
+
+  padded = False
+
+  def __init__(self, name: str, params: Any, static: bool = False) -> None:
+    """`static` says that even a lone replica needs static shapes."""
     self.name, self._params, self._cluster = name, params, cluster_factory.Current()
     self._first = self._Build(0)
     self._fresh = True
@@ -128,8 +138,15 @@ class AdapterSource(source.Source):
     shapes = [x.shape for x in batch.Flatten()]
     self.may_end_early = 'bucket_upper_bound' in params  # Its longest examples are left out.
     alone = self._cluster.num_splits_per_client == 1 and self._cluster.device_kind != 'TPU'
-    if alone and all(x.rank is not None for x in shapes):
-      self.varies = not all(x[1:].is_fully_defined() for x in shapes)
+    ranked = all(x.rank is not None for x in shapes)
+    unknown = ranked and not all(x[1:].is_fully_defined() for x in shapes)
+    if unknown and (static or not alone) and self._first.graph.get_collection(generic_input.PADS):
+      seen = {tuple(x.shape[1:] for x in one.Flatten()) for one in self.FirstBatches()}
+      self.padded = len(seen) > 1
+    if self.padded:
+      self._cluster = dataclasses.replace(self._cluster, pads_to_buckets=True)
+      self._first = self._Build(0)
+    self.varies = unknown and (alone or self.padded)
     if self.varies:
       self.spec = batch.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
       return
@@ -184,6 +201,14 @@ class AdapterSource(source.Source):
         return self.spec.Pack(arrays), count * self.batch_size
 
       yield Read
+
+  def FirstBatches(self) -> Iterator[NestedMap]:
+    """Yields some as they come."""
+    self._fresh, batch = not self._first.calls_python, self._first.batch
+    ended = contextlib.suppress(tf.errors.OutOfRangeError)
+    with self._first.Session(reporting=False) as session, ended:
+      for _ in range(_FIRST_BATCHES):
+        yield batch.Pack(map(np.asarray, session.run(batch.Flatten())))
 
   def _ReadOne(self, fetch: Any, count: int) -> tuple[NestedMap, int]:
     try:

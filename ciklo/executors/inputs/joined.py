@@ -65,6 +65,7 @@ class JoinedSource(source_lib.Source):
 
 def Enlarge(input_params: Any, count: int) -> None:
   """Has an input's params describe `count` of its batches as one."""
-  input_params.batch_size *= count
+  if 'batch_size' in input_params:
+    input_params.batch_size *= count
   if 'bucket_batch_limit' in input_params and input_params.bucket_batch_limit:
     input_params.bucket_batch_limit = [count * x for x in input_params.bucket_batch_limit]

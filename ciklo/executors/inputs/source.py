@@ -106,6 +106,10 @@ class Bucketed(Source):
 
   run_steps = 1
 
+  def Dropped(self, position: int) -> int:
+    """Returns how many examples at the start of `Steps` come before `position`."""
+    return 0
+
   def Describe(self) -> str:
     """Returns a line about the buckets."""
     raise NotImplementedError

@@ -23,6 +23,7 @@ from ciklo.executors.inputs import bucketed
 from ciklo.executors.inputs import indexed
 from ciklo.executors.inputs import joined
 from ciklo.executors.inputs import mixed
+from ciklo.executors.inputs import sorting
 from ciklo.executors.inputs import source as source_lib
 from ciklo.executors.tracing import batches
 
@@ -33,11 +34,16 @@ _REPLAYED_BATCHES = 100  # Between two looks at the monitor.
 Stream = source_lib.Stream
 
 
-def MakeSource(name: str, params: Any) -> source_lib.Source:
-  """Returns the source for an input generator's params, with the batches that steps take here."""
+def MakeSource(name: str, params: Any, static: bool = False) -> source_lib.Source:
+  """Returns the source for an input generator's params, with the batches that steps take here.
+
+  `static` says that even on one replica they should have static shapes.
+  """
   cluster = cluster_factory.Current()
   with dataclasses.replace(cluster, joined=1):
-    source = _OfOneReplica(name, params)
+    source = _OfOneReplica(name, params, static)
+    if isinstance(source, adapter.AdapterSource) and source.padded:
+      return sorting.SortedSource(source, cluster.joined)
     if isinstance(source.generator, bucketed_input.BucketedInputGenerator):
       assert isinstance(source, indexed.IndexedSource)
       if source.generator.has_buckets:
@@ -45,17 +51,17 @@ def MakeSource(name: str, params: Any) -> source_lib.Source:
     return joined.JoinedSource(source, cluster.joined) if cluster.joined > 1 else source
 
 
-def _OfOneReplica(name: str, params: Any) -> source_lib.Source:
+def _OfOneReplica(name: str, params: Any, static: bool) -> source_lib.Source:
   if issubclass(params.cls, base_input_generator.IndexedInputGenerator):
-    for name in ('_InputBatch', '_PreprocessInputBatch', 'GetPreprocessedInputBatch'):
-      if base_layer.Overrides(params.cls, base_input_generator.IndexedInputGenerator, name):
+    for hook in ('_InputBatch', '_PreprocessInputBatch', 'GetPreprocessedInputBatch'):
+      if base_layer.Overrides(params.cls, base_input_generator.IndexedInputGenerator, hook):
         raise errors.UserError(
-          f'a job would not call {params.cls.__name__}.{name}. Do its work in ReadExamples.'
+          f'a job would not call {params.cls.__name__}.{hook}. Do its work in ReadExamples.'
         )
     generator = params.Instantiate()
     mixes = isinstance(generator, text_input.TextInput) and generator.weights
     return (mixed.MixedSource if mixes else indexed.IndexedSource)(name, generator)
-  return adapter.AdapterSource(name, params)
+  return adapter.AdapterSource(name, params, static)
 
 
 def Training(
@@ -109,7 +115,14 @@ def _Training(
 ) -> Generator[Any, None, None]:
   """Yields None after the batches that it drops, if there are any, and then the steps."""
   if isinstance(source, source_lib.Bucketed):
-    yield from source.Steps(replicas, position, step, chunk)
+    with contextlib.closing(source.Steps(replicas, position, step, chunk)) as steps:
+      if left := source.Dropped(position):
+        while left > 0:
+          monitor.RaiseIfStopped()
+          with monitor.In(monitor_lib.Phase.START):
+            left -= int(next(steps).examples.sum())
+        yield None
+      yield from steps
     return
   per_step = source.batch_size * replicas
   with source.Open(position) as read:

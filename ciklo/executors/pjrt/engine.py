@@ -41,6 +41,7 @@ class Engine:
   name = choice.PJRT
   num_replicas = 1
   stages_batches = True
+  runs_any_shape = False
 
   def __init__(
     self,

@@ -80,7 +80,8 @@ class Program:
     self.name = kind if training else f'{kind}_{self.dataset.lower()}'
     self._do_eval = not training
     with runtime.Mode(self._do_eval):
-      self.source = streams.MakeSource(self.dataset, experiment.Input(self.dataset))
+      static = not runtime.runs_any_shape
+      self.source = streams.MakeSource(self.dataset, experiment.Input(self.dataset), static)
     if self.source.varies:
       runtime.AllowVaryingShapes(f"the batches of '{self.dataset}'")
     self._all_params = experiment.params
@@ -118,7 +119,9 @@ class Program:
     self._steps: dict[batches.Bucket, steps.Step] = {}
     self._calls: dict[batches.Bucket, protocol.Call] = {}
     self._summary_calls: dict[batches.Bucket, protocol.Call] = {}
-    self._first = self.source.Buckets()[-1] if reads_data else self.source.whole
+    self._first = self.source.whole
+    if reads_data and self.has_buckets:
+      self._first = self.buckets[-1]
 
   @functools.cached_property
   def buckets(self) -> list[batches.Bucket]:
@@ -128,11 +131,11 @@ class Program:
   def Calls(self) -> list[protocol.Call]:
     """Returns every call that running the program makes."""
     drawn = map(self._SummaryCallOf, self.buckets if self.step.renderers else [])
-    return [*self.Loops(), *drawn]
+    return [*self.Loops(), *dict.fromkeys(drawn)]
 
   def Loops(self) -> list[protocol.Call]:
-    """Returns the call that runs the program's loop, for each bucket."""
-    return list(map(self._CallOf, self.buckets))
+    """Returns the calls that run the program's loop on its buckets."""
+    return list(dict.fromkeys(map(self._CallOf, self.buckets)))
 
   @property
   def call(self) -> protocol.Call:
@@ -146,8 +149,7 @@ class Program:
 
   def StepOf(self, bucket: batches.Bucket | None) -> steps.Step:
     """Returns the step for batches of one shape, which it traces once."""
-    bucket = bucket or self.source.whole
-    if bucket not in self._steps:
+    if (bucket := self._Traced(bucket)) not in self._steps:
       self._steps[bucket] = self._TraceStep(bucket)
     return self._steps[bucket]
 
@@ -161,7 +163,7 @@ class Program:
     if not self.step.renderers:
       return []
     with self._engine.monitor.In(Phase.SUMMARIZE):
-      call = self._SummaryCallOf(stack.bucket or self.source.whole)
+      call = self._SummaryCallOf(stack.bucket)
       [result], step = call.Run([stack[:1]]), call.segments[0].step
       arrays = step.PackOutputs([x[0] for x in result.outputs[0]], {})
       return [render(arrays, stack.Strings(0, 0)) for render in step.renderers.values()]
@@ -172,6 +174,22 @@ class Program:
     metrics, per_example = results.CheckLossResult(returned, type(self.task).__name__)
     return metrics, self.task.FilterPerExampleTensors(per_example)
 
+  def _Traced(self, bucket: batches.Bucket | None) -> batches.Bucket:
+    """Returns the shape of the step that takes a bucket's batches."""
+    if bucket is None or bucket is self.source.whole:
+      return self.source.whole
+    return self._shared.get(bucket, bucket)
+
+  @functools.cached_property
+  def _shared(self) -> dict[batches.Bucket, batches.Bucket]:
+    """A loop that is not compiled gains nothing from static shapes, so buckets may share it."""
+    engine, shared = self._engine, {}
+    if self.task.TAKES_ANY_LENGTH and engine.runs_any_shape and engine.target.kind == 'CPU':
+      for size in {bucket.batch_size for bucket in self.buckets}:
+        own = [bucket for bucket in self.buckets if bucket.batch_size == size]
+        shared |= dict.fromkeys(own, batches.Common(own))
+    return shared
+
   def _TraceStep(self, bucket: batches.Bucket) -> steps.Step:
     raise NotImplementedError
 
@@ -179,8 +197,7 @@ class Program:
     return self._engine.Plan(step.name, [protocol.Segment(step, self.capacity)])
 
   def _CallOf(self, bucket: batches.Bucket | None) -> protocol.Call:
-    bucket = bucket or self.source.whole
-    if bucket not in self._calls:
+    if (bucket := self._Traced(bucket)) not in self._calls:
       step = self.StepOf(bucket)
       if self.has_buckets and bucket is self.source.whole:  # For given arrays; it needs no data.
         self._calls[bucket] = self._engine.Plan(step.name, [protocol.Segment(step, 1)])
@@ -190,7 +207,7 @@ class Program:
 
   def _Stage(self, stack: batches.Batches) -> batches.Batches:
     """Runs on the reading thread, which may not trace."""
-    call = self._calls.get(stack.bucket or self.source.whole)
+    call = self._calls.get(self._Traced(stack.bucket))
     return call.Stage(stack) if call else stack
 
   def _Trace(
@@ -229,14 +246,14 @@ class Program:
     if kind != 'TPU' and not (cut and kind == 'GPU'):
       memory.Require(what, arrays, self._all_params, self._engine.hosts if cut else 1)
 
-  def _SummaryCallOf(self, bucket: batches.Bucket) -> protocol.Call:
+  def _SummaryCallOf(self, bucket: batches.Bucket | None) -> protocol.Call:
     def Body(batch: NestedMap) -> tuple[Any, Any]:
       self._Forward(batch)
       context = step_context.Current()
       assert context is not None
       return {}, context.Recorded(step_context.Effect.SUMMARY)
 
-    if bucket not in self._summary_calls:
+    if (bucket := self._Traced(bucket)) not in self._summary_calls:
       step = self._Trace(f'{self.name} summaries', Body, bucket)
       self._summary_calls[bucket] = self._engine.Plan(step.name, [protocol.Segment(step, 1)])
     return self._summary_calls[bucket]

@@ -56,6 +56,7 @@ class Runtime:
     )
     self.target, self.num_replicas = target.Target(device.kind, uncompiled), device.num_replicas
     self.stages_batches = self.feed is feeds.Feed.STAGED
+    self.runs_any_shape = self.stages_batches and self.form in (None, loop_form.LoopForm.GRAPH)
     self._session: sessions.Session | None = None
 
   def Describe(self) -> str:
@@ -84,7 +85,7 @@ class Runtime:
     return self.device.Replicas(index)
 
   def AllowVaryingShapes(self, subject: str) -> None:
-    if not self.stages_batches or self.form not in (None, loop_form.LoopForm.GRAPH):
+    if not self.runs_any_shape:
       raise errors.UserError(f'{subject} vary in shape, so leave out --feed and --loop_form.')
 
   def Plan(self, name: str, segments: Sequence[protocol.Segment]) -> calls.Call:

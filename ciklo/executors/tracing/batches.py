@@ -38,6 +38,16 @@ class Bucket:
     return sum(x.shape.num_elements() * x.dtype.size for x in numeric)
 
 
+def Common(buckets: Sequence[Bucket]) -> Bucket:
+  """Returns the last of some buckets of one batch size, without the sizes in which they differ."""
+
+  def Loosened(*specs: tf.TensorSpec) -> tf.TensorSpec:
+    return specs[0].most_specific_common_supertype(specs)
+
+  spec = tf.nest.map_structure(Loosened, *(bucket.spec for bucket in buckets))
+  return dataclasses.replace(buckets[-1], spec=spec)
+
+
 @dataclasses.dataclass(frozen=True)
 class Batches:
   """Consecutive steps' batches.

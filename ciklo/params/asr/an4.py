@@ -14,7 +14,7 @@ from ciklo.tasks.asr import transducer
 
 class _Base(base_model_params.SingleTaskModelParams):
   def Train(self) -> hyperparams.Params:
-    return self._Input('train').Set(batch_size=16, num_buckets=5)
+    return self._Input('train').Set(batch_size=16, num_buckets=8)
 
   def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
@@ -23,15 +23,15 @@ class _Base(base_model_params.SingleTaskModelParams):
     return self._Input('test')
 
   def ProgramSchedule(self) -> hyperparams.Params:
-    return program.SimpleProgramScheduleForTask('Train', 250, ['Dev'], 0, -1)
+    return program.SimpleProgramScheduleForTask('Train', 500, ['Dev'], 0, -1)
 
   def _Input(self, split: str) -> hyperparams.Params:
     tokenizer = subwords.SentencePieceTokenizer.Params().Set(vocab_size=128)
     p = inputs.SpeechInput.Params()
-    return p.Set(split=split, batch_size=16, num_buckets=1, tokenizer=tokenizer)
+    return p.Set(split=split, batch_size=16, num_buckets=4, tokenizer=tokenizer)
 
   def _Trained(self, p: hyperparams.Params, steps: int) -> hyperparams.Params:
-    p.encoder.frontend.Set(num_bins=40, fft_overdrive=False)
+    p.encoder.frontend.Set(num_bins=40, fft_overdrive=False, noise_scale=0.0)
     p.encoder.specaugment.Set(
       freq_mask_max_bins=8,
       freq_mask_count=2,
@@ -49,7 +49,7 @@ class Ctc(_Base):
   """A Conformer with CTC, decoded greedily."""
 
   def Task(self) -> hyperparams.Params:
-    return self._Trained(ctc.Ctc.Params(), 4000)
+    return self._Trained(ctc.Ctc.Params(), 3000)
 
 
 @model_registry.RegisterSingleTaskModel
@@ -57,7 +57,7 @@ class Las(_Base):
   """A Conformer and an attending decoder, with a joint CTC loss and beam search."""
 
   def Task(self) -> hyperparams.Params:
-    return self._Trained(las.Las.Params(), 4000)
+    return self._Trained(las.Las.Params(), 3000)
 
 
 @model_registry.RegisterSingleTaskModel
@@ -65,4 +65,4 @@ class Transducer(_Base):
   """A streaming Conformer with the RNN-T loss."""
 
   def Task(self) -> hyperparams.Params:
-    return self._Trained(transducer.Transducer.Params(), 4000)
+    return self._Trained(transducer.Transducer.Params(), 3000)

@@ -14,7 +14,7 @@ class Attention(base_model_params.SingleTaskModelParams):
   """Reads PNG or JPEG lines, each with its text in a .txt beside it."""
 
   def Train(self) -> hyperparams.Params:
-    return scans.ScannedLines.Params().Set(split='train', batch_size=16)
+    return scans.ScannedLines.Params().Set(split='train', batch_size=16, num_buckets=3)
 
   def Dev(self) -> hyperparams.Params:
     return scans.ScannedLines.Params().Set(split='dev', batch_size=32)

@@ -18,6 +18,8 @@ from ciklo.tasks.asr import recognizer
 class Ctc(recognizer.Recognizer):
   """An encoder and a softmax (Graves et al., 2006). It decodes each frame's likeliest label."""
 
+  TAKES_ANY_LENGTH = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Delete('decoder')

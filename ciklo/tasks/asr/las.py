@@ -26,6 +26,8 @@ from ciklo.tasks.asr import recognizer
 class Las(recognizer.Recognizer):
   """Listen, Attend and Spell (Chan et al., 2016), with a joint CTC loss (Kim et al., 2017)."""
 
+  TAKES_ANY_LENGTH = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()

@@ -22,7 +22,7 @@ from ciklo.tasks.lm import language_model
 from ciklo.tasks.lm import transformer_xl
 
 
-class LabelledInput(sequence_input.SequenceInput):
+class LabelledInput(sequence_input.BucketedSequences):
   """A `text`, and a `label` whose `id` is its place among `class_names`."""
 
   COLUMNS = ('text', 'label')

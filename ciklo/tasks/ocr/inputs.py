@@ -12,7 +12,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.data import pictures
 from ciklo.core.data import served_pictures
-from ciklo.core.inputs import base_input_generator
+from ciklo.core.inputs import bucketed_input
 from ciklo.core.text import tokenizer
 from ciklo.core.text import word_lists
 
@@ -53,11 +53,12 @@ def InkAndFullWidths(images: tf.Tensor, height: int, max_width: int) -> tuple[tf
   return tf.ensure_shape(ink, [None, max_width, height]), widths
 
 
-class LineInput(base_input_generator.IndexedInputGenerator):
+class LineInput(bucketed_input.BucketedInputGenerator):
   """The base of such inputs.
 
   An example has `ink` [max_width, height], which is 0 on paper and past its `width`; `labels`
   [max_length], the characters and an end, of which `length` count; its `text` and its `name`.
+  Buckets go by the width.
   """
 
   @classmethod
@@ -112,6 +113,18 @@ class LineInput(base_input_generator.IndexedInputGenerator):
       batch.labels[i, : len(ids)] = ids[: p.max_length]
       batch.length[i] = min(len(ids) + 1, p.max_length)
     return batch
+
+  def Lengths(self, indices: np.ndarray) -> np.ndarray:
+    texts, widths = zip(
+      *((text, len(ink)) for _, text, ink in map(self._Line, indices)), strict=True
+    )
+    lengths = [len(ids) + 1 for ids in self.prepared_tokenizer.Encode(texts)]
+    return np.stack([widths, lengths], 1)
+
+  def BucketSpec(self, sizes: Sequence[int]) -> NestedMap:
+    spec = self.ExampleSpec()
+    spec.ink, spec.labels = map(bucketed_input.Shortened, [spec.ink, spec.labels], sizes)
+    return spec
 
   def IsSqueezed(self, name: str) -> bool:
     """Whether a line was wider than `max_width`."""

@@ -1,6 +1,7 @@
 """Sources and summaries for models that copy."""
 
 import collections
+from collections.abc import Sequence
 import functools
 import itertools
 import logging
@@ -12,6 +13,7 @@ from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.inputs import bucketed_input
 from ciklo.core.inputs import text_input
 from ciklo.core.text import corpus
 from ciklo.core.text import records
@@ -20,13 +22,13 @@ from ciklo.core.text import spans
 log = logging.getLogger('ciklo')
 
 
-class CopyInput(text_input.TextInput):
+class CopyInput(text_input.TextInput, bucketed_input.BucketedInputGenerator):
   """Pairs in which a token that cannot be generated is known by its first place in the source.
 
   Its copy id is `num_generated` plus that place. An example has these, and the `text` of each side:
     src.ids, src.copy_ids, src.paddings: [source_max_length], from a start to an end.
     tgt.labels, tgt.weights: [target_max_length], copy ids and an end.
-  Longer texts are cut. An evaluation's batch has each example's `origin`.
+  Longer texts are cut. Buckets go by the source. An evaluation's batch has each example's `origin`.
 
   Unknown tokens of a source can be copied, so they are reported only where they are most of it.
   """
@@ -76,6 +78,17 @@ class CopyInput(text_input.TextInput):
     if not self.training:
       batch.origin = self._ReadOrigins(self._corpus, indices)
     return batch
+
+  def Lengths(self, indices: np.ndarray) -> np.ndarray:
+    rows = (self.ReadExamples(np.array([index])) for index in indices)
+    return np.array([[np.sum(x.src.paddings == 0), np.sum(x.tgt.weights > 0)] for x in rows])
+
+  def BucketSpec(self, sizes: Sequence[int]) -> NestedMap:
+    spec = self.ExampleSpec()
+    fields = (spec.src, ['ids', 'copy_ids', 'paddings']), (spec.tgt, ['labels', 'weights'])
+    for (side, names), length in zip(fields, sizes, strict=True):
+      side.update({name: bucketed_input.Shortened(side[name], length) for name in names})
+    return spec
 
   def CountTokens(self, batch: NestedMap) -> int:
     return int(np.count_nonzero(batch.src.paddings == 0) + np.count_nonzero(batch.tgt.weights))
