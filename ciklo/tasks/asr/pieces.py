@@ -85,13 +85,16 @@ class Cutter:
         unfinished=real & out.unfinished,
       )
 
+    def Step(carry: Any, span: tuple[tf.Tensor, tf.Tensor]) -> tuple[Any, NestedMap]:
+      return carry, Piece(_Window(waveform, *span, width), *span)
+
     if not tf.is_tensor(time) and time <= self._limit:
       ends = samples[None]
       found = Piece(waveform, tf.zeros_like(samples), samples).Transform(lambda x: x[None])
     else:
       ends = self.Ends(waveform, samples, most)
       spans = tf.concat([tf.zeros_like(samples)[None], ends[:-1]], 0), ends
-      _, found = scan.Scan(lambda _, x: ((), Piece(_Window(waveform, *x, width), *x)), (), spans)
+      _, found = scan.Scan(Step, (), spans)
     return NestedMap(
       ids=tf.transpose(found.ids, [1, 0, 2]),
       times=tf.transpose(found.times, [1, 0, 2]),

@@ -174,6 +174,7 @@ def _Checks(waveform: tf.Tensor, samples: tf.Tensor, count: tf.Tensor) -> list[t
   """Returns assertions, for the model to wait for."""
   batch, time = shapes.GetShape(waveform)
   conditions = {
+    "'waveform' has no rows.": batch > 0,
     "'waveform' holds a NaN or an infinity.": tf.math.is_finite(waveform),
     "'samples' needs a number for each row of 'waveform'.": tf.equal(tf.size(samples), batch),
     "'samples' has to be from 0 to the length of 'waveform'.": (samples >= 0) & (samples <= time),

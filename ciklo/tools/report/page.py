@@ -108,8 +108,11 @@ def _Clips(runs: Runs) -> str:
     data = base64.b64encode(wav).decode()
     return _Html(f'<audio controls src="data:audio/wav;base64,{data}"></audio>')
 
+  def Lines(label: str) -> _Html:
+    return _Html('\n'.join(map(_Text, label.split('\n'))))  # A long one does not hide the next.
+
   rows = [
-    [_Name(runs, run), job, f'{step:,}', Player(wav), label]
+    [_Name(runs, run), job, f'{step:,}', Player(wav), Lines(label)]
     for run in runs
     for (job, _), (step, wav, label) in run.clips.items()
   ]

@@ -172,6 +172,7 @@ def test_plain_tensorflow_gets_the_texts_of_the_decoder(signatures, rate):
     ({'rate': 2**31 - 1}, 'sample rate has to be from 1,000'),
     ({'waveform': [[0, np.nan]]}, 'NaN'),
     ({'waveform': [[0, 900.0]]}, 'Divide samples of 16 bits'),
+    ({'waveform': np.zeros([0, 2], 'f'), 'samples': np.int32([])}, 'no rows'),
     ({'samples': [3]}, 'from 0 to the length'),
     ({'samples': [1, 1]}, 'a number for each row'),
   ],
