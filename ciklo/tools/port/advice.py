@@ -20,7 +20,10 @@ NAMES = {
   'py_utils.assert_greater py_utils.assert_less py_utils.assert_between py_utils.Assert': (
     'Use `py_utils.assert_equal(condition, True)`.'
   ),
-  'bn_layers conv_layers_with_time_padding': 'Use `layers.BatchNormLayer` or `layers.Conv2DLayer`.',
+  'conv_layers_with_time_padding.Conv2DLayerWithPadding': 'Use `layers.Conv2DLayer`.',
+  'batch_major_attention.LocalSelfAttention batch_major_attention.LocalSelfAttentionXL': (
+    'Set `left_context` and `right_context` on `MultiHeadedAttention` or its XL form.'
+  ),
   'optimizer.DistributedShampoo optimizer.AdaGraft': 'Derive the rule from `optimizer.Base`.',
   'optimizer.XLAShardingAdafactorAccuGrad optimizer.GradientAggregationOptimizer': (
     'Wrap the rule in `optimizer.Accumulator`.'

@@ -15,8 +15,11 @@ from ciklo.core import base_input_generator
 from ciklo.core import base_layer
 from ciklo.core import base_model
 from ciklo.core import batch_major_attention
+from ciklo.core import bn_layers
 from ciklo.core import builder_layers
 from ciklo.core import cluster_factory
+from ciklo.core import conformer_layer
+from ciklo.core import conv_layers_with_time_padding
 from ciklo.core import datasource
 from ciklo.core import layers
 from ciklo.core import layers_with_attention
@@ -33,8 +36,10 @@ from ciklo.core.layers import adapters
 from ciklo.core.layers.recurrent import attending
 from ciklo.core.layers.recurrent import cells
 from ciklo.core.layers.speech import speed
+from ciklo.core.layers.speech import subsampling
 from ciklo.core.nested_map import NestedMap
 from ciklo.executors.storage import checkpoints
+from ciklo.tasks.asr import encoder as asr_encoder
 from ciklo.tasks.asr import frontend
 from ciklo.tasks.asr import predictor
 from ciklo.tasks.image import convnet
@@ -69,6 +74,7 @@ _DENSE = {'input_dim': 3, 'output_dim': 4}
 _POOL = {'window_shape': (2, 2), 'window_stride': (2, 2)}
 _CELL = {'num_input_nodes': 3, 'num_output_nodes': 3}
 _XL = batch_major_attention.MultiHeadedAttentionXL.Params().Set(rel_pos_emb_dim=4)
+_GROUPS = bn_layers.GroupNormLayer.Params().Set(num_groups=1)
 
 
 class _Embeddings(base_layer.BaseLayer):
@@ -187,6 +193,12 @@ def _Predicting(context):
   return _Around(Call, labels=p.Set(context=context)), [ROWS]
 
 
+def _SpeechEncoder(**block):
+  p = asr_encoder.ConformerEncoder.Params().Set(input_dim=3, model_dim=6, num_layers=1, **_SIZES)
+  p.subsampler.Set(channels=[2], stride=2)
+  return p.Set(kernel_size=3, layer_tpl=asr_encoder.BlockParams(**block))
+
+
 def _Stack(atten_tpl):
   p = batch_major_attention.StackedTransformerLayers.Params()
   p.transformer_layer_params_tpl.tr_atten_tpl.atten_tpl = atten_tpl
@@ -203,6 +215,11 @@ def _Modern():
 
 CASES = {
   'speech_features': (_Around(_Hear, **_SpeechFeatures()), [ROWS]),
+  'conformer': (
+    _SpeechEncoder(conv_norm_layer_tpl=_GROUPS).Set(is_causal=True, left_context=2),
+    (ROWS, PADDINGS),
+  ),
+  'lconv': (conformer_layer.LConvLayer.CommonParams(3, kernel_size=4), (ROWS, PADDINGS)),
   'rotary_grouped_gated': (_Modern().Set(mdl_dim=4), (WIDE_ROWS, PADDINGS)),
   'low_rank': (layers.LowRank.Params().Set(rank=2, **_DENSE), [ROWS]),
   'embeddings': (_Embeddings.Params(), [ROWS]),
@@ -436,7 +453,7 @@ def test_nan_in_the_padding_changes_nothing(name, do_eval):
     AssertSame(found, OutputsAndGradients(clean_layer, x, paddings), 0)
   AssertSame(dirty_layer.vars.Flatten(), clean_layer.vars.Flatten(), 0)
   residual = 'transformer_xl', 'stacked_transformer', 'rotary_grouped_gated', 'experts_block'
-  skips = 'two_way_rnn', 'stacked_rnn', *residual
+  skips = 'two_way_rnn', 'stacked_rnn', 'lconv', *residual
   assert name in skips or not np.any(found[0][1, -1])
 
 
@@ -516,6 +533,14 @@ def _Samples(fprop, x, paddings):
   return [(out, py_utils.PaddingsFromLengths(samples, out.shape[1]))]
 
 
+def _Frames(fprop, x, paddings):
+  return [fprop(x, paddings)]
+
+
+def _Features(fprop, x, paddings):
+  return [(fprop(NestedMap(features=x, paddings=paddings)).features, paddings)]
+
+
 def _Swap(x):
   return tf.transpose(x, [1, 0, 2])
 
@@ -567,6 +592,19 @@ def _PaddedCases():
   cases['line_encoder'] = lines.Set(dropout_prob=0.0), _Ink
   for name, run in {'speed': _Samples, 'mel': _Packets, 'augmenter': _Images}.items():
     cases[f'speech_{name}'] = _SpeechFeatures()[name].Set(random_seed=1), run
+  cases['speech_encoder'] = _SpeechEncoder().Set(dropout_prob=0.0), _Frames
+  subsampler = subsampling.ConvSubsampler.Params().Set(channels=[2, 2], **_DENSE)
+  cases['subsampler'] = subsampler, _Frames
+  cases['lconv'] = CASES['lconv'][0], _Frames
+  local = {'atten_num_heads': 1, 'atten_local_context': 1, 'use_relative_atten': False}
+  block = conformer_layer.ConformerLayer.CommonParams(
+    input_dim=3, kernel_size=2, fflayer_hidden_dim=2, **local
+  )
+  cases['local_conformer'] = block, _Features
+  depthwise = conv_layers_with_time_padding.DepthwiseConv2DLayer.Params()
+  cases['conv_depthwise'] = depthwise.Set(filter_shape=(4, 2, 3, 2), bias=True), _Images
+  for name in ('whole', 'cumulative'):
+    cases[f'group_norm_{name}'] = _GROUPS.Copy().Set(dim=3, cumulative=name != 'whole'), _Images
   return cases
 
 

@@ -10,12 +10,13 @@ from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
 from ciklo.core.layers import depthwise
 from ciklo.core.layers import dropout
+from ciklo.core.layers import group_norm
 from ciklo.core.layers import linear
 from ciklo.core.layers import normalization
 from ciklo.core.model import base_layer
 from ciklo.core.tensors import padding
 
-_NORMS = normalization.BatchNormLayer, normalization.LayerNorm
+_NORMS = normalization.BatchNormLayer, group_norm.GroupNormLayer, normalization.LayerNorm
 
 
 class LConvLayer(base_layer.BaseLayer):
@@ -105,12 +106,18 @@ class LConvLayer(base_layer.BaseLayer):
     """Returns the state of `StreamStep` ahead of the first chunk."""
     if not self.params.is_causal:
       return NestedMap()
-    return NestedMap(conv_state=self.depthwise_conv1d.zero_state(batch_size))
+    state = NestedMap(conv_state=self.depthwise_conv1d.zero_state(batch_size))
+    if isinstance(self.norm, group_norm.GroupNormLayer):
+      state.norm_state = self.norm.zero_state(batch_size)
+    return state
 
   def StreamStep(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """Is `FProp` on the next chunk of a sequence, with the next state."""
+    """Is `FProp` on the next chunk of a sequence, with the next state.
+
+    In training, batch norm has the moments of the chunk alone.
+    """
     if not self.params.is_causal:
       self.check.Fail('is_causal', 'True for a stream')
     x = padding.ApplyPadding(paddings[..., None], self._CastToFPropDtype(inputs))
@@ -118,7 +125,11 @@ class LConvLayer(base_layer.BaseLayer):
     y, _, state1.conv_state = self.depthwise_conv1d.StreamStep(
       theta.depthwise_conv1d, self._Enter(theta, x), paddings, state0.conv_state
     )
-    y = self._Normalize(theta, tf.squeeze(y, 2), paddings)
+    y = tf.squeeze(y, 2)
+    if isinstance(self.norm, group_norm.GroupNormLayer):
+      y, _, state1.norm_state = self.norm.StreamStep(theta.norm, y, paddings, state0.norm_state)
+    else:
+      y = self._Normalize(theta, y, paddings)
     return x + self._Leave(theta, y), paddings, state1
 
   def _Convolution(self, dim: int) -> hyperparams.Params:
@@ -140,8 +151,10 @@ class LConvLayer(base_layer.BaseLayer):
     norm = self.check.Filled('conv_norm_layer_tpl')
     if not issubclass(norm.cls, _NORMS):
       self.check.Fail('conv_norm_layer_tpl.cls', ' or '.join(x.__name__ for x in _NORMS))
-    sizes = {'dim' if 'dim' in norm else 'input_dim': dim}
-    return self.check.Filled('conv_norm_layer_tpl', **sizes).Set(name='norm_layer')
+    fields = {'dim' if 'dim' in norm else 'input_dim': dim}
+    if 'cumulative' in norm:
+      fields['cumulative'] = self.params.is_causal
+    return self.check.Filled('conv_norm_layer_tpl', **fields).Set(name='norm_layer')
 
   def _Enter(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
     """Maps [batch, time, channels] to the convolution's input [batch, time, 1, channels]."""
@@ -157,6 +170,8 @@ class LConvLayer(base_layer.BaseLayer):
   def _Normalize(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
     if isinstance(self.norm, normalization.LayerNorm):
       return self.norm.FProp(theta.norm, x)
+    if isinstance(self.norm, group_norm.GroupNormLayer):
+      return self.norm.FProp(theta.norm, x, paddings)[0]
     return self.norm.FProp(theta.norm, x, paddings[..., None])
 
   def _Leave(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
