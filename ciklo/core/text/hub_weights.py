@@ -75,7 +75,7 @@ class Dealer:
   """What a layer's `DealWeights` tells which stored array holds which of its variables.
 
   A stored matrix is a variable as [shape[0], -1], or the transpose of that. A stored bias is the
-  variable flattened. A filter [time, 1, channels in, channels out] is stored without its second
+  variable flattened. A filter [1, time, channels in, channels out] is stored without its first
   axis. Several variables in one array lie side by side, along their last axis.
   """
 
@@ -154,7 +154,7 @@ def StoredShape(name: str, shapes: Sequence[Sequence[int]], transposed: bool) ->
   if name.endswith('bias') or len(shapes[0]) < 2:
     return (size,)
   if len(shapes[0]) == 4:
-    return (shapes[0][0], *shapes[0][2:])[:: -1 if transposed else 1]
+    return tuple(shapes[0][1:])[:: -1 if transposed else 1]
   return (shapes[0][0], size // shapes[0][0])[:: -1 if transposed else 1]
 
 

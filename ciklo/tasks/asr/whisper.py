@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
-from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
@@ -18,7 +17,6 @@ from ciklo.core.decoding import search
 from ciklo.core.task import base_model
 from ciklo.core.tensors import shapes
 from ciklo.core.text import hub_files
-from ciklo.core.text import hub_settings
 from ciklo.core.text import hub_weights
 from ciklo.tasks.asr import recognizer
 from ciklo.tasks.asr import whisper_features
@@ -39,8 +37,10 @@ _FIXED_FEATURES = {
 # The keys of `config.json` for each half's fields, with what they are if left out.
 _SIZES = {'layers': ('num_layers', 4), 'attention_heads': ('num_heads', 6)}
 _SIZES['ffn_dim'] = 'hidden_dim', 1536
-_LONGEST_PROMPT = 4
 _UNFOLLOWED = 'attention_dropout', 'activation_dropout', 'encoder_layerdrop', 'decoder_layerdrop'
+_LONGEST_PROMPT = 4
+# A head with nothing to find rests on the first frames. The others are smoothed over this reach.
+_RESTING_FRAMES, _REACH = 2, 4
 
 
 class Whisper(recognizer.Recognizer):
@@ -163,13 +163,14 @@ class Whisper(recognizer.Recognizer):
     if (steps := min(steps, limits.max_new_tokens or steps)) < 1:
       self.check.Fail('search.max_length', f"above the prompt's {self.generation.length} ids")
     step, state = self.decoder.StartDecoding(theta.decoder, source, prompt, steps)
-    penalties = np.zeros([2, tokenizer.vocab_size], np.float32)
-    penalties[:, self.generation.suppressed] = interface.IMPOSSIBLE
-    penalties[0, self.generation.suppressed_first] = interface.IMPOSSIBLE
+    # A sum would become a part of the product ahead of it, which oneDNN is then slow at.
+    ceilings = np.full([2, tokenizer.vocab_size], np.inf, np.float32)
+    ceilings[:, self.generation.suppressed] = interface.IMPOSSIBLE
+    ceilings[0, self.generation.suppressed_first] = interface.IMPOSSIBLE
 
     def Step(ids: tf.Tensor, time: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
       logits, state = step(ids, time, state)
-      return logits + tf.gather(penalties, tf.minimum(time, 1)), state
+      return tf.minimum(logits, tf.gather(ceilings, tf.minimum(time, 1))), state
 
     problem = interface.Problem(Step, state, prompt[:, -1], tokenizer.eos_id)
     found, endings = self.search.Generate(problem, steps, token_bytes=tokenizer.TokenBytes)
@@ -206,28 +207,27 @@ class Whisper(recognizer.Recognizer):
     self, theta: NestedMap, source: NestedMap, samples: tf.Tensor, ids: tf.Tensor, length: tf.Tensor
   ) -> tf.Tensor:
     """Returns where the alignment heads look as they choose each of `ids` after the prompt."""
-    first = self.generation.length - 1
+    p, first = self.decoder.params, self.generation.length - 1
     steps = ids.shape[1] - first - 1
     count = tf.reduce_max(tf.maximum(length, 1)) if self.decoder.shapes_may_change else steps
     attention = self.decoder.FProp(theta.decoder, source, ids[:, : first + count]).attention
-    total = tf.add_n([attention[i][first:, :, j] for i, j in self._AlignmentHeads()])
-    frames = tf.maximum(-(-samples // whisper_layers.STRIDE), 1)
-    heard = tf.sequence_mask(frames, shapes.GetShape(total)[2])
-    peaks = tf.transpose(tf.argmax(tf.where(heard, total, -1), -1, tf.int32))
+    heads = self.generation.AlignmentHeads(p.num_layers, p.num_heads)
+    total = tf.add_n([tf.cast(attention[i][first:, :, j], tf.float32) for i, j in heads])
+    peaks = _Peaks(total, -(-samples // whisper_layers.STRIDE))
     # In order, one stray peak moves each time between it and its place by one id at most.
     real = tf.sequence_mask(length, count)
-    peaks = tf.where(real, tf.sort(tf.where(real, peaks, frames[:, None])), 0)
+    peaks = tf.where(real, tf.sort(tf.where(real, peaks, self.encoder.params.max_positions)), 0)
     times = tf.cast(peaks, tf.float32) * whisper_layers.FRAME_SECONDS
     return shapes.PadSequenceDimension(times, steps, 0)
 
-  def _AlignmentHeads(self) -> list[list[int]]:
-    """Without a list of the model's, these are all heads of the later half of the layers."""
-    layers, heads = self.decoder.params.num_layers, self.decoder.params.num_heads
-    every = [[i, j] for i in range(layers) for j in range(heads)]
-    listed = self.generation.alignment_heads or every[layers // 2 * heads :]
-    if not isinstance(listed, list):
-      raise errors.UserError(
-        f'{self.params.pretrained}/{hub_settings.GENERATION} has no list as alignment_heads.'
-      )
-    # A distilled model may still list the heads of its teacher.
-    return [x for x in every if x in listed] or every[layers // 2 * heads :]
+
+def _Peaks(attention: tf.Tensor, frames: tf.Tensor) -> tf.Tensor:
+  """Maps [ids, batch, time] to [batch, ids]: the place, below `frames` [batch], with the most."""
+  time = shapes.GetShape(attention)[2]
+  heard = tf.sequence_mask(frames, time)
+  own = tf.where(heard & (tf.range(time) >= _RESTING_FRAMES), attention, 0)
+  wide = tf.pad(own, [[0, 0], [0, 0], [_REACH, _REACH]])
+  around = sum(
+    (_REACH + 1 - abs(i - _REACH)) * wide[..., i : i + time] for i in range(2 * _REACH + 1)
+  )
+  return tf.transpose(tf.argmax(tf.where(heard, around, -1), -1, tf.int32))

@@ -1,5 +1,6 @@
 """The encoder and the decoder of Whisper (Radford et al., 2022)."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,7 @@ from ciklo.core.decoding import interface
 from ciklo.core.layers import conv
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
+from ciklo.core.layers import linear
 from ciklo.core.layers import softmax
 from ciklo.core.layers.attention import transformer
 from ciklo.core.model import base_layer
@@ -108,8 +110,8 @@ class Encoder(_Half):
     dim = self.params.model_dim
     for stride, channels in enumerate([self.check.Integer('num_bins'), dim], 1):
       layer = conv.Conv2DLayer.Params().Set(
-        filter_shape=(3, 1, channels, dim),
-        filter_stride=(stride, 1),
+        filter_shape=(1, 3, channels, dim),  # Along the height, a CPU takes twice as long.
+        filter_stride=(1, stride),
         activation='GELU',
         bias=True,
         batch_norm=False,
@@ -121,17 +123,25 @@ class Encoder(_Half):
     self, theta: NestedMap, waveform: tf.Tensor, samples: tf.Tensor
   ) -> tuple[tf.Tensor, tf.Tensor]:
     """Maps [batch, time] and the lengths [batch] to [batch, frames, model_dim] and its paddings."""
-    p, time = self.params, shapes.GetShape(waveform)[1]
+    p, time, samples = self.params, shapes.GetShape(waveform)[1], tf.convert_to_tensor(samples)
     frames, own = self._Frames(time), tf.zeros_like(samples) + self._Frames(samples)
     waveform = tf.where(tf.sequence_mask(samples, time), waveform, 0)
     x = whisper_features.LogMel(waveform, p.num_bins, 2 * p.max_positions, 2 * frames)
     x = tf.where(tf.sequence_mask(2 * own, 2 * frames)[..., None], x, 0)
     # On an odd number of frames, the strided windows are centred on the even ones.
-    x = tf.pad(x, [[0, 0], [0, 1], [0, 0]])[:, :, None]
+    x = tf.pad(x, [[0, 0], [0, 1], [0, 0]])[:, None]
     x, _ = self.conv2.FProp(theta.conv2, self.conv1.FProp(theta.conv1, x)[0])
     paddings = 1 - tf.sequence_mask(own, frames, tf.float32)
     hidden = None if p.margin_seconds is None else paddings
-    return self.stack.FProp(theta.stack, self._Placed(theta, x[:, :-1, 0]), hidden)[0], paddings
+
+    def Block(layer: Any, own: NestedMap, x: tf.Tensor, hidden: Any, _: None) -> tuple[Any, None]:
+      x, _ = layer.self_atten.FProp(own.self_atten, x, None, hidden)
+      # On a matrix, oneDNN makes the activation a part of the product.
+      rows = layer.fflayer.FProp(own.fflayer, tf.reshape(x, [-1, p.model_dim]), None)
+      return tf.reshape(rows, shapes.GetShape(x)), None
+
+    x, _ = self.stack.RunBlocks(theta.stack, Block, self._Placed(theta, x[:, 0, :-1]), hidden)
+    return self.stack.Finish(theta.stack, x), paddings
 
   def DealWeights(self, weights: hub_weights.Dealer) -> None:
     """Says which stored array holds which variables."""
@@ -204,7 +214,9 @@ class Decoder(_Half):
     self, theta: NestedMap, source: NestedMap, prompt: tf.Tensor, steps: int
   ) -> tuple[interface.StepFn, NestedMap]:
     """Returns the step and the first state of a search that starts with the prompt's last id."""
-    read = prompt.shape[1] - 1
+    read, logits = prompt.shape[1] - 1, functools.partial(self.Logits, theta)
+    if self.shapes_may_change:  # For one row, a CPU reads the table far faster this way round.
+      logits = functools.partial(linear.Affine, w=tf.transpose(theta.softmax.softmax.weight_0))
 
     def WithRoom(x: tf.Tensor) -> tf.Tensor:
       if not self.shapes_may_change:
@@ -217,7 +229,7 @@ class Decoder(_Half):
       x, cache = self.stack.ExtendStep(
         theta.stack, x, source.layers, source.paddings, caches.WithRoom(cache, time), time
       )
-      return self.Logits(theta, x[:, 0]), cache
+      return tf.cast(logits(x[:, 0]), tf.float32), cache
 
     first = self.FProp(theta, source, prompt[:, :-1]).cache.x_layers
     return Step, NestedMap(x_layers=[caches.KeyValues(x.Transform(WithRoom)) for x in first])

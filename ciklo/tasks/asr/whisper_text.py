@@ -55,7 +55,6 @@ class Generation:
     languages: the ids of which one follows the start. There are none for a model of English alone.
     rest: the ids that end the prompt.
     suppressed, suppressed_first: the ids that no output has, and those that none starts with.
-    alignment_heads: [layer, head] of the attention that follows the speech, if the files say.
   """
 
   def __init__(self, tokenizer: hub.HubTokenizer, language: str | None, task: str) -> None:
@@ -67,7 +66,6 @@ class Generation:
     self.suppressed, self.suppressed_first = map(
       self._Ids, ['suppress_tokens', 'begin_suppress_tokens']
     )
-    self.alignment_heads: Any = self._config.get('alignment_heads')
     self.languages, self.rest = [], [self._Special('notimestamps')]
     if self._config.get('is_multilingual', tokenizer.vocab_size >= _MULTILINGUAL_IDS):
       self.languages, self.rest = self._Languages(language), [self._Special(task), *self.rest]
@@ -81,6 +79,14 @@ class Generation:
   def length(self) -> int:
     """The number of ids in a prompt, with the start."""
     return 1 + bool(self.languages) + len(self.rest)
+
+  def AlignmentHeads(self, layers: int, heads: int) -> list[list[int]]:
+    """Returns [layer, head] of those that follow the speech; by default the later layers' all."""
+    if not isinstance(listed := self._config.get('alignment_heads') or [], list):
+      raise errors.UserError(f'{self._model}/{self._file} has no list as alignment_heads.')
+    every = [[i, j] for i in range(layers) for j in range(heads)]
+    # A distilled model may still list the heads of its teacher.
+    return [x for x in every if x in listed] or every[layers // 2 * heads :]
 
   def _Languages(self, language: str | None) -> list[int]:
     tokens = self._tokenizer.special_ids.items()
