@@ -7,6 +7,7 @@ from tests.support import chats
 from tests.support import images
 from tests.support import llamas
 from tests.support import samples
+from tests.support import speech
 from tests.support import texts
 
 _LM = f'{texts.TINY_LM}; task.search.max_length : 12; input.prompt_length : 3'
@@ -67,6 +68,11 @@ def _Llama(write):
   return lambda folder: write(folder) or llamas.Write(folder)
 
 
+def _Speech(folder):
+  speech.WriteCorpus(folder, rate=8000)
+  return f'{samples.TINY_ASR}; input.num_buckets : 2'
+
+
 def _Summaries(name, more=''):
   def Write(folder):
     samples.WriteSummaries(folder, 100)
@@ -108,6 +114,7 @@ SMALL = {
   'ocr.archiscribe.Attention': lambda folder: (
     samples.WriteLines(folder, 10, 3) and samples.TINY_OCR
   ),
+  **{f'asr.an4.{name}': _Speech for name in ('Ctc', 'Las', 'Transducer')},
   'mesh.views.Pixel2Mesh': lambda folder: samples.WriteMeshes(folder) or samples.TINY_MESH,
   'mesh.views.Pixel2MeshMultiView': lambda folder: samples.WriteMeshes(folder) or samples.TINY_MESH,
 }

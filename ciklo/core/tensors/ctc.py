@@ -83,7 +83,7 @@ def Loss(
     scan.Scan(Backward, ends, steps, reverse=True),
   )
   total = tf.stop_gradient(tf.reduce_logsumexp(final + ends, -1))
-  possible = total > _IMPOSSIBLE / 2
+  possible = ~(total <= _IMPOSSIBLE / 2)  # A NaN is to show.
   # The gradient is how often each state is visited, so the loops need not be differentiated.
   visits = tf.where(steps[1] & possible[:, None], tf.exp(alphas + betas - total[:, None]), 0.0)
   linear = tf.reduce_sum(tf.stop_gradient(visits) * emitted, [0, 2])

@@ -24,6 +24,8 @@ from ciklo.tasks.asr import recognizer
 class Transducer(recognizer.Recognizer):
   """An encoder, a prediction network and an additive joint network (Graves et al., 2013)."""
 
+  TAKES_ANY_LENGTH = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
