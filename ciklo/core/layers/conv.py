@@ -17,7 +17,7 @@ from ciklo.core.tensors import spectral
 
 
 class Conv2DLayer(base_layer.BaseLayer):
-  """A convolution that pads as SAME, then an optional batch norm, then an activation.
+  """A convolution, by default padded as SAME, then an optional batch norm, then an activation.
 
   A row with paddings gives what it would give alone, cut to its length.
   """

@@ -41,6 +41,7 @@ from ciklo.core.nested_map import NestedMap
 from ciklo.executors.storage import checkpoints
 from ciklo.tasks.asr import encoder as asr_encoder
 from ciklo.tasks.asr import frontend
+from ciklo.tasks.asr import listener
 from ciklo.tasks.asr import predictor
 from ciklo.tasks.image import convnet
 from ciklo.tasks.image import mixing
@@ -199,6 +200,17 @@ def _SpeechEncoder(**block):
   return p.Set(kernel_size=3, layer_tpl=asr_encoder.BlockParams(**block))
 
 
+def _Listener():
+  p = listener.Listener.Params().Set(sample_rate=16000, tail_frames=1, **{'speed.speeds': [1.0]})
+  causal = _SpeechEncoder(conv_norm_layer_tpl=_GROUPS).Set(is_causal=True, left_context=2)
+  return p.Set(frontend=_SpeechFeatures()['mel'], encoder=causal.Set(input_dim=0))
+
+
+def _Listen(layer, theta, x):
+  waveform = tf.cast(tf.reshape(x, [2, 15]), tf.float32) / 1000
+  return layer.listener.FProp(theta.listener, waveform, tf.constant([15, 9]))
+
+
 def _Stack(atten_tpl):
   p = batch_major_attention.StackedTransformerLayers.Params()
   p.transformer_layer_params_tpl.tr_atten_tpl.atten_tpl = atten_tpl
@@ -215,10 +227,7 @@ def _Modern():
 
 CASES = {
   'speech_features': (_Around(_Hear, **_SpeechFeatures()), [ROWS]),
-  'conformer': (
-    _SpeechEncoder(conv_norm_layer_tpl=_GROUPS).Set(is_causal=True, left_context=2),
-    (ROWS, PADDINGS),
-  ),
+  'listener': (_Around(_Listen, listener=_Listener()), [ROWS]),
   'lconv': (conformer_layer.LConvLayer.CommonParams(3, kernel_size=4), (ROWS, PADDINGS)),
   'rotary_grouped_gated': (_Modern().Set(mdl_dim=4), (WIDE_ROWS, PADDINGS)),
   'low_rank': (layers.LowRank.Params().Set(rank=2, **_DENSE), [ROWS]),
@@ -410,7 +419,7 @@ def test_every_layer_has_a_case():
   assert len(wanted) > 40 and wanted - tested == bases
 
 
-@every_layer
+@pytest.mark.parametrize('name', runs.Slow(list(CASES), set(CASES) - {'listener'}))
 @pytest.mark.parametrize('do_eval', runs.Slow([False, True], [False]), ids=['train', 'eval'])
 def test_graph_and_xla_equal_eager(name, do_eval):
   inputs = CASES[name][1]

@@ -59,7 +59,7 @@ def test_outputs_gradients_and_statistics_are_lingvos(name):
 
 
 @pytest.mark.parametrize('name', ['causal_eval', 'causal_groups', 'causal_depthwise', 'group_norm'])
-@pytest.mark.parametrize('chunk', [1, 3, 7])
+@pytest.mark.parametrize('chunk', runs.Slow([1, 3, 7], [3]))
 def test_a_stream_gives_what_lingvo_gives_for_the_whole(name, chunk):
   layer, x, paddings = Build(CASES[name])
   state, parts = layer.zero_state(2), []

@@ -1,6 +1,7 @@
 """The encoder gives a row the same outputs whole, in chunks, alone, and in any form of its step."""
 
 import functools
+import itertools
 
 import hypothesis
 from hypothesis import strategies as st
@@ -14,8 +15,10 @@ from ciklo.core import errors
 from ciklo.core import layers
 from ciklo.core import py_utils
 from ciklo.core.layers.speech import subsampling
+from ciklo.executors import driver
 from ciklo.tasks.asr import encoder
 from tests.support import runs
+from tests.support import steps
 
 BINS = 5
 FEATURES = np.float32(np.random.RandomState(0).randn(2, 40, BINS))
@@ -70,7 +73,7 @@ def test_chunks_of_any_sizes_give_the_outputs_of_the_whole(stride, norm, stacked
   layer, ends = Causal(stride, norm, stacked), np.minimum(np.cumsum([0, *sizes]) * stride, 40)
   x, paddings = Padded([40, length], ends[-1])
   state, parts = layer.zero_state(2), []
-  for i, j in zip(ends[:-1], ends[1:], strict=True):
+  for i, j in itertools.pairwise(ends):
     *out, state = layer.StreamStep(layer.theta, x[:, i:j], paddings[:, i:j], state)
     assert Shapes(state) == Shapes(layer.zero_state(2))
     parts.append(out)
@@ -123,6 +126,25 @@ def test_a_stream_compiles_and_stacked_blocks_equal_plain_ones():
   np.testing.assert_allclose(layer(*inputs)[0], wanted, atol=1e-5)
   step = tf.function(lambda *x: layer.StreamStep(layer.theta, *x), jit_compile=True)
   np.testing.assert_allclose(step(*inputs, layer.zero_state(2))[0], wanted, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_mesh_draws_the_masks_and_trains_to_the_weights_of_one_device():
+  def Loss(task, theta, batch):
+    x = tf.sin(batch.x[:, :1, None] * FEATURES[0, :12])
+    paddings = py_utils.PaddingsFromLengths(3 * batch.ids + 3, 12)
+    return tf.reduce_mean(tf.sin(task.encoder.FProp(theta.encoder, x, paddings)[0] + 1))
+
+  children = {'encoder': Params(norm='batch', num_layers=1, model_dim=8)}
+  with cluster_factory.SetEval(False):
+    with steps.Driver(Loss, children) as alone:
+      first, _, wanted = alone.Values(), alone.Train(2), alone.Values()
+    alone.experiment.params.input.batch_size //= 2
+    with driver.Driver(alone.experiment, mesh='fsdp=2,model=2') as shared:
+      shared.Train(2)
+      runs.AssertClose(shared.Values(), wanted, 1e-4)
+  name = 'task/encoder/block_0/lconv/depthwise_conv/w/var'
+  assert np.abs(wanted[name] - first[name]).max() > 1e-3
 
 
 def test_the_dropout_chance_reaches_every_dropout_that_has_none():

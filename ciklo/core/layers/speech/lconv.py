@@ -143,8 +143,9 @@ class LConvLayer(base_layer.BaseLayer):
     )
     if p.is_causal and conv.cls is depthwise.DepthwiseConv2DLayer:
       conv = hyperparams.CopyFieldsTo(conv, depthwise.CausalDepthwiseConv2DLayer.Params())
-    if not issubclass(conv.cls, depthwise.DepthwiseConv2DLayer):
-      self.check.Fail('depthwise_conv_tpl.cls', 'a DepthwiseConv2DLayer')
+    kind = depthwise.CausalDepthwiseConv2DLayer if p.is_causal else depthwise.DepthwiseConv2DLayer
+    if not issubclass(conv.cls, kind):
+      self.check.Fail('depthwise_conv_tpl.cls', f'a {kind.__name__}')
     return conv.Set(name='depthwise_conv')
 
   def _Norm(self, dim: int) -> hyperparams.Params:
