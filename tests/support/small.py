@@ -9,6 +9,7 @@ from tests.support import llamas
 from tests.support import samples
 from tests.support import speech
 from tests.support import texts
+from tests.support import whispers
 
 _LM = f'{texts.TINY_LM}; task.search.max_length : 12; input.prompt_length : 3'
 _LARGE = (
@@ -114,6 +115,7 @@ SMALL = {
   'ocr.archiscribe.Attention': lambda folder: (
     samples.WriteLines(folder, 10, 3) and samples.TINY_OCR
   ),
+  'asr.whisper.Tiny': lambda folder: f'{whispers.Write(folder)}; task.search.max_new_tokens : 6',
   **{f'asr.an4.{name}': _Speech for name in ('Ctc', 'Las', 'Transducer')},
   'mesh.views.Pixel2Mesh': lambda folder: samples.WriteMeshes(folder) or samples.TINY_MESH,
   'mesh.views.Pixel2MeshMultiView': lambda folder: samples.WriteMeshes(folder) or samples.TINY_MESH,

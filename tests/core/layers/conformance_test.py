@@ -43,6 +43,7 @@ from ciklo.tasks.asr import encoder as asr_encoder
 from ciklo.tasks.asr import frontend
 from ciklo.tasks.asr import listener
 from ciklo.tasks.asr import predictor
+from ciklo.tasks.asr import whisper_layers
 from ciklo.tasks.image import convnet
 from ciklo.tasks.image import mixing
 from ciklo.tasks.image import resnet
@@ -137,6 +138,21 @@ def _Translate(layer, theta, x):
   side = NestedMap(ids=IDS, segment_ids=1 - PADDINGS, segment_pos=IDS).Transform(tf.constant)
   encoded = x + layer.model.Encode(theta.model, side)
   return layer.model.FProp(theta.model, encoded, side, side)
+
+
+def _Whisper():
+  def Call(layer, theta, x):
+    waveform = np.float32(np.random.RandomState(2).uniform(-1, 1, [2, 1200]))
+    encoded, paddings = layer.encoder.FProp(theta.encoder, waveform, tf.constant([1200, 500]))
+    source = layer.decoder.Source(theta.decoder, encoded + x, paddings)
+    return layer.decoder.FProp(theta.decoder, source, tf.constant(IDS)).outputs
+
+  sizes = {'model_dim': 4, 'num_layers': 1, 'max_positions': 5, **_SIZES}
+  return _Around(
+    Call,
+    encoder=whisper_layers.Encoder.Params().Set(num_bins=4, margin_seconds=0.02, **sizes),
+    decoder=whisper_layers.Decoder.Params().Set(vocab_size=5, **sizes),
+  )
 
 
 def _Understand(layer, theta, x):
@@ -353,6 +369,7 @@ CASES = {
     ),
     [IMAGES],
   ),
+  'whisper': (_Whisper(), [WIDE_ROWS]),
   'line_encoder': (
     _Around(
       _Read,

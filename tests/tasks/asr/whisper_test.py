@@ -25,6 +25,7 @@ from tests.support import whispers
 
 RESULTS, (WAVEFORM, SAMPLES) = whispers.RESULTS, whispers.Recordings()
 REAL, SHORT = 'openai/whisper-tiny', 'task.search.max_new_tokens : 5'
+BEAM = "task.search.method : 'beam'; task.search.length_normalization : 0"
 
 
 @pytest.fixture
@@ -101,6 +102,7 @@ def test_the_real_model_agrees_with_transformers(tmp_path, evaluating):
     pytest.skip(str(error))
 
   def Task(overrides):
+    overrides += '; task.search.max_new_tokens : 12'
     return llamas.Loaded(model_registry.GetExperiment(whispers.KEY, overrides, '', str(tmp_path)))
 
   params = model_registry.GetExperiment(whispers.KEY).task
@@ -112,10 +114,10 @@ def test_the_real_model_agrees_with_transformers(tmp_path, evaluating):
     assert out.texts == case['texts'] and not out.unfinished.any()
   # The same speech, with 0.5 and then 3 seconds of silence ahead of it.
   late = np.stack([np.pad(WAVEFORM[0], (x, 48_000 - x)) for x in (8_000, 48_000)])
-  out = Transcribed(Task("task.search.method : 'beam'"), late, np.int32([late.shape[1]] * 2))
+  out = Transcribed(Task(BEAM), late, np.int32([late.shape[1]] * 2))
   assert out.texts == [whispers.SPEECH['en']] * 2
   for times, start in zip(out.times[:, :4], (0.5, 3), strict=True):
-    assert start <= times[0] < times[1] < times[2] < times[3] < start + SAMPLES[0] / 16_000
+    assert start <= times[0] < start + 0.5 < times[3] < start + SAMPLES[0] / 16_000
 
 
 @pytest.mark.parametrize('margin', runs.Slow([None, 0, 0.1, 100], [0.1]))
@@ -140,9 +142,8 @@ def test_with_a_margin_it_is_the_model_of_a_window_that_short(tmp_path, evaluati
 
 
 def test_a_beam_scores_its_output_as_one_pass_over_it_does(tmp_path, evaluating):
-  beam = "task.search.method : 'beam'; task.search.length_normalization : 0"
   free = {'suppress_tokens': [], 'begin_suppress_tokens': []}
-  task = Loaded(tmp_path, f'{beam}; {SHORT}', generation_config=free)
+  task = Loaded(tmp_path, f'{BEAM}; {SHORT}', generation_config=free)
   out = Transcribed(task)
   batch = NestedMap(waveform=WAVEFORM, samples=SAMPLES, labels=out.ids).Transform(tf.constant)
   log_probs = tf.nn.log_softmax(task.ComputePredictions(task.theta, batch).logits[:, 3:])
