@@ -9,7 +9,7 @@ from ciklo.tasks.asr import inputs
 from ciklo.tasks.asr import whisper
 from ciklo.tasks.asr import whisper_text
 
-_STEPS = 300
+_STEPS = 200
 
 
 @model_registry.RegisterSingleTaskModel
@@ -19,8 +19,9 @@ class Tiny(base_model_params.SingleTaskModelParams):
   SIZES_OF = 'openai/whisper-tiny'
 
   def Train(self) -> hyperparams.Params:
-    tokenizer = whisper_text.WhisperTokenizer.Params()
-    return inputs.SpeechInput.Params().Set(split='train', batch_size=8, tokenizer=tokenizer)
+    p = inputs.SpeechInput.Params().Set(tokenizer=whisper_text.WhisperTokenizer.Params())
+    # Each bucket is slow to build, and saves little unless the encoder has a margin_seconds.
+    return p.Set(split='train', batch_size=8, num_buckets=2)
 
   def Dev(self) -> hyperparams.Params:
     return self.Train().Set(split='dev')
