@@ -52,7 +52,7 @@ class HubTokenizer(tokenizer.BaseTokenizer):
   """
 
   FILE = 'tokenizer.json'
-  COMPANIONS = hub_settings.FILES
+  COMPANIONS: Sequence[str] = hub_settings.FILES
   KEEPS_LINE_ENDS = True
 
   @classmethod
