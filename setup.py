@@ -45,7 +45,7 @@ setuptools.setup(
     'gpu': ['tensorflow[and-cuda]', f'jax[cuda12]{_JAX}; python_version > "3.10"'],
     # Before 0.20, tokenizers cannot read the merges that later versions write as pairs.
     'hub': ['huggingface-hub>=0.24', 'jinja2>=3.1.6', 'safetensors>=0.4', 'tokenizers>=0.20'],
-    'audio': ['soundfile>=0.13', 'soxr>=0.5'],
+    'audio': ['rapidfuzz>=3.9.7', 'soundfile>=0.13', 'soxr>=0.5'],
     'parquet': ['pyarrow>=15'],
     'mesh': ['trimesh>=4.0'],
     'dev': [

@@ -71,6 +71,29 @@ py_library(
 )
 
 py_library(
+    name = "conformer",
+    srcs = ["conformer.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:timing",
+        "//benchmarks:turns",
+    ],
+)
+
+py_library(
+    name = "conformer_workload",
+    srcs = ["conformer_workload.py"],
+    deps = [
+        "//benchmarks/peers:speech",
+        "//benchmarks:workloads",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:nested_map",
+        "//ciklo/tasks/asr:encoder",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "decoding",
     srcs = ["decoding.py"],
     deps = [
@@ -272,9 +295,31 @@ py_library(
 )
 
 py_library(
+    name = "transcribing",
+    srcs = ["transcribing.py"],
+)
+
+py_library(
     name = "turns",
     srcs = ["turns.py"],
     deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "whisper",
+    srcs = ["whisper.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:timing",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "whisper_peer",
+    srcs = ["whisper_peer.py"],
 )
 
 py_library(

@@ -40,11 +40,13 @@ py_library(
     name = "predictor",
     srcs = ["predictor.py"],
     deps = [
+        "//ciklo/core/audio:sound",
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/text:notices",
         "//ciklo/executors/export:hub_writer",
         "//ciklo/executors/export:subgraphs",
+        "//ciklo/executors/export:transcripts",
         "//ciklo/executors/export:writer",
         "//ciklo/executors/storage:checkpoints",
         "//ciklo:__init__",

@@ -45,6 +45,11 @@ py_library(
 )
 
 py_library(
+    name = "record_conformer",
+    srcs = ["record_conformer.py"],
+)
+
+py_library(
     name = "record_runs",
     srcs = ["record_runs.py"],
     deps = [
@@ -57,6 +62,11 @@ py_library(
 )
 
 py_library(
+    name = "record_speech_features",
+    srcs = ["record_speech_features.py"],
+)
+
+py_library(
     name = "record_weights",
     srcs = ["record_weights.py"],
     deps = [
@@ -66,6 +76,11 @@ py_library(
         "//ciklo:__init__",
         "//ciklo:model_registry",
     ],
+)
+
+py_library(
+    name = "whisper_models",
+    srcs = ["whisper_models.py"],
 )
 
 exports_files(["pytest_main.py"])

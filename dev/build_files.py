@@ -58,6 +58,8 @@ _BINARIES = {'trainer': 'ciklo/trainer.py', 'ciklo_tool': 'ciklo/tools/cli.py'}
 _DATA = {
   'tests/stored_test.py': ['//tests/stored'],
   'tests/support/vectors.py': ['//tests/vectors'],
+  'tests/support/llamas.py': ['//tests/stored'],
+  'tests/support/whispers.py': ['//tests/stored'],
   'tests/trainer_test.py': ['//docs'],
   'tests/docs_test.py': ['//docs', '//:README.md'],
   'tests/lingvo_test.py': ['//tests/stored'],

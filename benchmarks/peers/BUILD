@@ -12,6 +12,11 @@ py_library(
 )
 
 py_library(
+    name = "conformer_torch",
+    srcs = ["conformer_torch.py"],
+)
+
+py_library(
     name = "decode_torch",
     srcs = ["decode_torch.py"],
 )
@@ -19,6 +24,11 @@ py_library(
 py_library(
     name = "install",
     srcs = ["install.py"],
+)
+
+py_library(
+    name = "speech",
+    srcs = ["speech.py"],
 )
 
 py_library(

@@ -73,6 +73,16 @@ py_library(
 )
 
 py_library(
+    name = "bn_layers",
+    srcs = ["bn_layers.py"],
+    deps = [
+        "//ciklo/core/layers:group_norm",
+        "//ciklo/core/layers:normalization",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "builder_layers",
     srcs = ["builder_layers.py"],
     deps = [
@@ -86,6 +96,25 @@ py_library(
     srcs = ["cluster_factory.py"],
     deps = [
         "//ciklo/core/base:cluster_factory",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "conformer_layer",
+    srcs = ["conformer_layer.py"],
+    deps = [
+        "//ciklo/core/layers/speech:conformer",
+        "//ciklo/core/layers/speech:lconv",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "conv_layers_with_time_padding",
+    srcs = ["conv_layers_with_time_padding.py"],
+    deps = [
+        "//ciklo/core/layers:depthwise",
         "//ciklo:__init__",
     ],
 )
@@ -304,6 +333,15 @@ py_library(
     srcs = ["schedule.py"],
     deps = [
         "//ciklo/core/training:schedule",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "spectrum_augmenter",
+    srcs = ["spectrum_augmenter.py"],
+    deps = [
+        "//ciklo/core/layers/speech:augmentation",
         "//ciklo:__init__",
     ],
 )

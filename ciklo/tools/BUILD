@@ -72,7 +72,6 @@ py_library(
         "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
-        "//ciklo/core/inputs:text_input",
         "//ciklo/core/task:experiment",
         "//ciklo/executors/inputs:streams",
         "//ciklo/tools:__init__",
@@ -111,11 +110,13 @@ py_library(
     name = "predict",
     srcs = ["predict.py"],
     deps = [
+        "//ciklo/core/audio:sound",
         "//ciklo/core/base:errors",
         "//ciklo/core/text:notices",
         "//ciklo/executors/storage:scores",
         "//ciklo/tools:__init__",
         "//ciklo/tools:predict_inputs",
+        "//ciklo/tools:predict_recordings",
         "//ciklo:__init__",
         "//ciklo:predictor",
     ],
@@ -134,6 +135,20 @@ py_library(
         "//ciklo/core/text:served",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "predict_recordings",
+    srcs = ["predict_recordings.py"],
+    deps = [
+        "//ciklo/core/audio:sound",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/tools:__init__",
+        "//ciklo/tools:predict_inputs",
+        "//ciklo:__init__",
+        "//ciklo:predictor",
     ],
 )
 

@@ -22,7 +22,7 @@ _SECTIONS = {
     'core.layers.activations core.layers.adapters '
     'core.layers.recurrent.attending core.layers.recurrent.cells '
     'core.layers.speech.subsampling '
-    'core.inputs.text_input core.inputs.sequence_input '
+    'core.inputs.text_input core.inputs.sequence_input core.inputs.bucketed_input '
     'core.text.hub core.text.spans core.text.word_lists core.text.scores'
   ),
   'The engine protocol': (

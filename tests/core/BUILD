@@ -286,6 +286,40 @@ py_test(
 )
 
 py_test(
+    name = "resampling_test",
+    size = "large",
+    srcs = [
+        "resampling_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/resampling_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/tensors:resampling",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "rnnt_test",
+    size = "large",
+    srcs = [
+        "rnnt_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/rnnt_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/tensors:rnnt",
+        "//tests/support:runs",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "schedule_test",
     size = "large",
     srcs = [
@@ -322,6 +356,22 @@ py_test(
         "//ciklo/core/decoding:stops",
         "//ciklo/core:errors",
         "//tests/core:decoding_test",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "transducer_search_test",
+    size = "large",
+    srcs = [
+        "transducer_search_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/transducer_search_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/decoding:transducer",
         "//:everything",
     ],
 )

@@ -30,6 +30,38 @@ py_test(
 )
 
 py_test(
+    name = "buckets_test",
+    size = "large",
+    srcs = [
+        "buckets_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/buckets_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/inputs:bucketed_input",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:program",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors/engine:options",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/inputs:bounds",
+        "//ciklo/executors/inputs:bucketed",
+        "//ciklo/executors/inputs:shares",
+        "//ciklo/executors/inputs:streams",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/support:buckets",
+        "//tests/support:hosts",
+        "//tests/support:runs",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "flops_test",
     size = "large",
     srcs = [
@@ -162,6 +194,27 @@ py_test(
         "//ciklo/core:py_utils",
         "//ciklo/executors/session/devices:local",
         "//ciklo/executors:driver",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "sorting_test",
+    size = "large",
+    srcs = [
+        "sorting_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/sorting_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:cluster_factory",
+        "//ciklo/executors/inputs:streams",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/ported:speller",
+        "//tests/support:runs",
         "//:everything",
     ],
 )

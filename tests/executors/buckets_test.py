@@ -15,7 +15,9 @@ from ciklo.core import cluster_factory
 from ciklo.core import errors
 from ciklo.core import program
 from ciklo.core import py_utils
+from ciklo.core import tokenizers
 from ciklo.core.inputs import bucketed_input
+from ciklo.core.inputs import sequence_input
 from ciklo.executors import driver
 from ciklo.executors.engine import options
 from ciklo.executors.engine import protocol
@@ -283,3 +285,24 @@ def test_a_task_that_takes_any_length_has_one_loop_for_each_batch_size(monkeypat
 def test_messages_name_the_data_set():
   with pytest.raises(errors.UserError, match="the input of 'Some' is empty"):
     Source([]).Size()
+
+
+def test_a_mixture_keeps_its_shares_across_buckets(tmp_path):
+  lines = {'a': ['10 ' * n for n in (1, 2, 7)], 'b': ['20 ' * n for n in (6, 7, 8, 8, 1)]}
+  for name, own in lines.items():
+    (tmp_path / f'{name}.tsv').write_text('src\ttgt\n' + ''.join(f'{x}\t5\n' for x in own))
+  p = sequence_input.PairInput.Params().Set(
+    data_dir=str(tmp_path),
+    mixture={'a.tsv': 3, 'b.tsv': 1},
+    tokenizer=tokenizers.IdTokenizer.Params(),
+    bucket_upper_bound=[3, 9],
+    bucket_batch_limit=[4, 2],
+  )
+  with pytest.raises(errors.UserError, match='packed_input'):
+    streams.MakeSource('Train', p)
+  source, seen = streams.MakeSource('Train', p.Set(packed_input=False)), collections.Counter()
+  for stack in itertools.islice(streams.Training(source, 1, 0, 0, 1), 200):
+    assert stack.arrays.src.ids.shape[2:] in ((4, 3), (2, 9))
+    seen.update(x.decode().strip() for x in stack.arrays.src.text.ravel())
+  shares = [seen[x.strip()] / seen.total() for own in lines.values() for x in own]
+  np.testing.assert_allclose(shares, [3 / 4 / 3] * 3 + [1 / 4 / 5] * 5, atol=0.01)

@@ -33,9 +33,9 @@ def Rows(stacks):
 
 
 def test_a_pass_on_replicas_has_the_rows_of_one_alone():
-  alone = sum(Rows(streams.OnePass(Source('Dev', 1), 1, 10, 1)), [])
+  alone = sorted(itertools.chain(*Rows(streams.OnePass(Source('Dev', 1), 1, 10, 1))))
   stacks = list(streams.OnePass(Source('Dev', 3), 3, 10, 1))
-  assert len(alone) == 10 and sorted(sum(Rows(stacks), [])) == sorted(alone)
+  assert len(alone) == 10 and sorted(itertools.chain(*Rows(stacks))) == alone
   assert {stack.arrays.labels.shape[-1] for stack in stacks} <= {3, 6, 12, 24}
 
 

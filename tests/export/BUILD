@@ -17,6 +17,7 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core/audio:sound",
         "//ciklo/core:errors",
         "//ciklo/core:program",
         "//ciklo/executors/export:subgraphs",

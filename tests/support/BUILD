@@ -7,6 +7,16 @@ package(
 )
 
 py_library(
+    name = "buckets",
+    srcs = ["buckets.py"],
+    deps = [
+        "//ciklo/core/inputs:bucketed_input",
+        "//ciklo:model_registry",
+        "//tests/support:toys",
+    ],
+)
+
+py_library(
     name = "chaos",
     srcs = ["chaos.py"],
     deps = ["//tests/support:runs"],
@@ -81,6 +91,7 @@ py_library(
 py_library(
     name = "llamas",
     srcs = ["llamas.py"],
+    data = ["//tests/stored"],
     deps = [
         "//ciklo:model_registry",
         "//tests/support:chats",
@@ -135,6 +146,7 @@ py_library(
     deps = [
         "//ciklo/tasks/mesh:surfaces",
         "//ciklo/tasks/mesh:topology",
+        "//tests/support:tones",
         "//tests/support:vectors",
     ],
 )
@@ -148,8 +160,15 @@ py_library(
         "//tests/support:images",
         "//tests/support:llamas",
         "//tests/support:samples",
+        "//tests/support:speech",
         "//tests/support:texts",
+        "//tests/support:whispers",
     ],
+)
+
+py_library(
+    name = "speech",
+    srcs = ["speech.py"],
 )
 
 py_library(
@@ -177,6 +196,19 @@ py_library(
         "//ciklo/executors/session/devices:local",
         "//ciklo/executors/session:runtime",
         "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "tones",
+    srcs = ["tones.py"],
+    deps = [
+        "//ciklo/core/text:word_lists",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:py_utils",
+        "//ciklo/tasks/asr:recognizer",
         "//ciklo:model_registry",
     ],
 )
@@ -211,4 +243,11 @@ py_library(
     srcs = ["vectors.py"],
     data = ["//tests/vectors"],
     deps = ["//ciklo/core:hyperparams"],
+)
+
+py_library(
+    name = "whispers",
+    srcs = ["whispers.py"],
+    data = ["//tests/stored"],
+    deps = ["//ciklo:model_registry"],
 )

@@ -7,6 +7,24 @@ package(
 )
 
 py_test(
+    name = "buckets_test",
+    size = "large",
+    srcs = [
+        "buckets_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tasks/buckets_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/executors:driver",
+        "//tests/support:runs",
+        "//tests/support:small",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "frozen_statistics_test",
     size = "large",
     srcs = [

@@ -41,6 +41,8 @@ SMALL = {
   'summarization.compression.DraftRefine': samples.TINY_SUMMARIZERS['DraftRefine'],
   'ocr.archiscribe.Attention': samples.TINY_OCR,
   'mesh.views.Pixel2MeshMultiView': samples.TINY_MESH,
+  **{f'asr.an4.{name}': samples.TINY_ASR for name in ('Ctc', 'Las', 'Transducer')},
+  'asr.whisper.Tiny': 'task.encoder.num_layers : 1; task.decoder.num_layers : 1',
 }
 # These differ from one above, or from the default that `.ci/run` compiles, in little but size.
 ALIKE = {

@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/config:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/decoding:__subpackages__",

@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/decoding:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
@@ -126,6 +127,18 @@ py_library(
     srcs = ["stops.py"],
     deps = [
         "//ciklo/core/decoding:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "transducer",
+    srcs = ["transducer.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/decoding:__init__",
+        "//ciklo/core/decoding:interface",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )

@@ -46,6 +46,19 @@ py_library(
 )
 
 py_library(
+    name = "bucketed_input",
+    srcs = ["bucketed_input.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo/core/inputs:base_input_generator",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "building",
     srcs = ["building.py"],
     deps = [
@@ -73,6 +86,7 @@ py_library(
     name = "generic_input",
     srcs = ["generic_input.py"],
     deps = [
+        "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/data:omissions",
@@ -92,6 +106,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/inputs:__init__",
+        "//ciklo/core/inputs:bucketed_input",
         "//ciklo/core/inputs:text_input",
         "//ciklo/core/text:corpus",
         "//ciklo/core/text:packing",

@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
@@ -88,6 +89,21 @@ py_library(
 )
 
 py_library(
+    name = "depthwise",
+    srcs = ["depthwise.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core/tensors:streams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "dropout",
     srcs = ["dropout.py"],
     deps = [
@@ -127,6 +143,21 @@ py_library(
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "group_norm",
+    srcs = ["group_norm.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",

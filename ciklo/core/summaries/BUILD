@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/decoding:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
@@ -30,6 +31,16 @@ py_library(
     name = "__init__",
     srcs = ["__init__.py"],
     deps = ["//ciklo:__init__"],
+)
+
+py_library(
+    name = "clips",
+    srcs = ["clips.py"],
+    deps = [
+        "//ciklo/core/summaries:__init__",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo:__init__",
+    ],
 )
 
 py_library(

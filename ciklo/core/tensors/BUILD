@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/decoding:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
@@ -77,9 +78,43 @@ py_library(
 )
 
 py_library(
+    name = "mel",
+    srcs = ["mel.py"],
+    deps = [
+        "//ciklo/core/base:target",
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "padding",
     srcs = ["padding.py"],
     deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "resampling",
+    srcs = ["resampling.py"],
+    deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core/tensors:checks",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "rnnt",
+    srcs = ["rnnt.py"],
+    deps = [
+        "//ciklo/core/state:scan",
         "//ciklo/core/tensors:__init__",
         "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
@@ -110,6 +145,16 @@ py_library(
     srcs = ["spectral.py"],
     deps = [
         "//ciklo/core/tensors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "streams",
+    srcs = ["streams.py"],
+    deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )

@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",
@@ -149,6 +150,18 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/base:progress",
         "//ciklo/core/text:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "error_rates",
+    srcs = ["error_rates.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/scoring:basic",
+        "//ciklo/core/text:__init__",
+        "//ciklo/core/text:scores",
         "//ciklo:__init__",
     ],
 )

@@ -123,6 +123,16 @@ py_library(
 )
 
 py_library(
+    name = "transcripts",
+    srcs = ["transcripts.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/executors/export:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "weights",
     srcs = ["weights.py"],
     deps = [

@@ -34,6 +34,7 @@ py_library(
         "//ciklo/core/data:omissions",
         "//ciklo/core/inputs:base_input_generator",
         "//ciklo/core/inputs:datasource",
+        "//ciklo/core/inputs:generic_input",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:as_eager",
         "//ciklo/core/state:randomness",
@@ -48,6 +49,34 @@ py_library(
 )
 
 py_library(
+    name = "bounds",
+    srcs = ["bounds.py"],
+    deps = [
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "bucketed",
+    srcs = ["bucketed.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/inputs:bucketed_input",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:bounds",
+        "//ciklo/executors/inputs:indexed",
+        "//ciklo/executors/inputs:mixed",
+        "//ciklo/executors/inputs:shuffling",
+        "//ciklo/executors/inputs:source",
+        "//ciklo/executors/tracing:batches",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "indexed",
     srcs = ["indexed.py"],
     deps = [
@@ -55,6 +84,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/inputs:base_input_generator",
         "//ciklo/core/state:randomness",
+        "//ciklo/executors/engine:protocol",
         "//ciklo/executors/inputs:__init__",
         "//ciklo/executors/inputs:shuffling",
         "//ciklo/executors/inputs:source",
@@ -117,11 +147,11 @@ py_library(
     deps = [
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:bucketed",
         "//ciklo/executors/inputs:indexed",
         "//ciklo/executors/inputs:joined",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors/inputs:streams",
-        "//ciklo/executors/tracing:batches",
         "//ciklo:__init__",
     ],
 )
@@ -136,12 +166,29 @@ py_library(
 )
 
 py_library(
+    name = "sorting",
+    srcs = ["sorting.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:adapter",
+        "//ciklo/executors/inputs:source",
+        "//ciklo/executors/tracing:batches",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "source",
     srcs = ["source.py"],
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/executors/engine:protocol",
         "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/tracing:batches",
         "//ciklo:__init__",
     ],
 )
@@ -154,14 +201,17 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/inputs:bucketed_input",
         "//ciklo/core/inputs:text_input",
         "//ciklo/core/model:base_layer",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/inputs:__init__",
         "//ciklo/executors/inputs:adapter",
+        "//ciklo/executors/inputs:bucketed",
         "//ciklo/executors/inputs:indexed",
         "//ciklo/executors/inputs:joined",
         "//ciklo/executors/inputs:mixed",
+        "//ciklo/executors/inputs:sorting",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors/tracing:batches",
         "//ciklo:__init__",

@@ -165,15 +165,16 @@ class BucketedSource(source.Bucketed):
         members[ends[i, part] : ends[i, part] + len(own)] = own
         ends[i, part] += len(own)
 
-    def Order(i: int, part: int) -> shuffling.Slicer:
+    def OfPart(i: int, part: int) -> shuffling.Slicer:
       own = members[starts[i, part] : ends[i, part]]
       epochs = self._inner.Parts()[part].source.Epochs(len(own), i)
       return lambda start, stop: np.asarray(own[epochs(start, stop)])
 
-    return [
-      mixed.ByTurns(mixed.Whole(list(filter(None, own))), [Order(i, j) for j in np.flatnonzero(n)])
-      for i, (own, n) in enumerate(zip(self._portions, counts, strict=True))
-    ]
+    def Order(i: int) -> shuffling.Slicer:
+      present = {part: portion for part, portion in enumerate(self._portions[i]) if portion}
+      return mixed.ByTurns(mixed.Whole([*present.values()]), [OfPart(i, x) for x in present])
+
+    return list(map(Order, range(len(bounds))))
 
   @functools.cached_property
   def _buckets(self) -> list[_Bucket]:

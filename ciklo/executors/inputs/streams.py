@@ -115,14 +115,14 @@ def _Training(
 ) -> Generator[Any, None, None]:
   """Yields None after the batches that it drops, if there are any, and then the steps."""
   if isinstance(source, source_lib.Bucketed):
-    with contextlib.closing(source.Steps(replicas, position, step, chunk)) as steps:
+    with contextlib.closing(source.Steps(replicas, position, step, chunk)) as stacks:
       if left := source.Dropped(position):
         while left > 0:
           monitor.RaiseIfStopped()
           with monitor.In(monitor_lib.Phase.START):
-            left -= int(next(steps).examples.sum())
+            left -= int(next(stacks).examples.sum())
         yield None
-      yield from steps
+      yield from stacks
     return
   per_step = source.batch_size * replicas
   with source.Open(position) as read:

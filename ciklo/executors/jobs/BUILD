@@ -314,6 +314,7 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/model:model_analysis",
         "//ciklo/executors/base:monitor",
+        "//ciklo/executors/inputs:source",
         "//ciklo/executors/jobs:__init__",
         "//ciklo/executors/jobs:context",
         "//ciklo/executors/jobs:curves",

@@ -39,6 +39,7 @@ py_library(
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/inputs:joined",
+        "//ciklo/executors/inputs:source",
         "//ciklo/executors/inputs:streams",
         "//ciklo/executors/programs:__init__",
         "//ciklo/executors/programs:fitting",
@@ -115,6 +116,7 @@ py_library(
         "//ciklo/executors/programs:base",
         "//ciklo/executors/programs:results",
         "//ciklo/executors/tracing:batches",
+        "//ciklo/executors/tracing:steps",
         "//ciklo:__init__",
     ],
 )
@@ -152,6 +154,7 @@ py_library(
         "//ciklo/executors/tracing:batches",
         "//ciklo/executors/tracing:costs",
         "//ciklo/executors/tracing:loop",
+        "//ciklo/executors/tracing:steps",
         "//ciklo:__init__",
     ],
 )

@@ -183,7 +183,7 @@ class Program:
   @functools.cached_property
   def _shared(self) -> dict[batches.Bucket, batches.Bucket]:
     """A loop that is not compiled gains nothing from static shapes, so buckets may share it."""
-    engine, shared = self._engine, {}
+    engine, shared = self._engine, dict[batches.Bucket, batches.Bucket]()
     if self.task.TAKES_ANY_LENGTH and engine.runs_any_shape and engine.target.kind == 'CPU':
       for size in {bucket.batch_size for bucket in self.buckets}:
         own = [bucket for bucket in self.buckets if bucket.batch_size == size]

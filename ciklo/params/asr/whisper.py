@@ -20,14 +20,13 @@ class Tiny(base_model_params.SingleTaskModelParams):
 
   def Train(self) -> hyperparams.Params:
     p = inputs.SpeechInput.Params().Set(tokenizer=whisper_text.WhisperTokenizer.Params())
-    # Each bucket is slow to build, and saves little unless the encoder has a margin_seconds.
-    return p.Set(split='train', batch_size=8, num_buckets=2)
+    return p.Set(split='train', batch_size=8, num_buckets=6)
 
   def Dev(self) -> hyperparams.Params:
-    return self.Train().Set(split='dev')
+    return self.Train().Set(split='dev', num_buckets=2)
 
   def Test(self) -> hyperparams.Params:
-    return self.Train().Set(split='test')
+    return self.Dev().Set(split='test')
 
   def Task(self) -> hyperparams.Params:
     p = whisper.Whisper.Params().Set(name='whisper', pretrained=self.SIZES_OF)

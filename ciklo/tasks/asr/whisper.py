@@ -48,6 +48,7 @@ class Whisper(recognizer.Recognizer):
 
   WEIGHTS_PREFIX = 'model.'
   PEFT_TASK = None
+  TAKES_ANY_LENGTH = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -142,10 +143,10 @@ class Whisper(recognizer.Recognizer):
     """The `loss` is for each label. `too_long` is the share of examples that have no part in it."""
     labels, lengths = predictions.labels, input_batch.length + self.generation.length - 1
     fits = (input_batch.samples <= self._Window()) & (lengths <= self.decoder.params.max_positions)
-    weights = tf.sequence_mask(lengths, labels.shape[1], tf.float32)
+    weights = tf.sequence_mask(lengths, width := shapes.GetShape(labels)[1], tf.float32)
     weights *= tf.where(fits, input_batch.weight, 0)[:, None]
     if len(self.generation.languages) > 1:  # That label is the model's own guess.
-      weights *= tf.one_hot(0, labels.shape[1], 0.0, 1.0)
+      weights *= tf.one_hot(0, width, 0.0, 1.0)
     own = self.decoder.softmax, theta.decoder.softmax
     xent = own[0].XentLossFromLogits(own[1], predictions.logits, weights, labels)
     examples = tf.reduce_sum(input_batch.weight)

@@ -63,7 +63,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/data:pictures",
         "//ciklo/core/data:served_pictures",
-        "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/inputs:bucketed_input",
         "//ciklo/core/text:tokenizer",
         "//ciklo/core/text:word_lists",
         "//ciklo/tasks/ocr:__init__",

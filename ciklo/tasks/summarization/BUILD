@@ -84,6 +84,7 @@ py_library(
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/inputs:bucketed_input",
         "//ciklo/core/inputs:text_input",
         "//ciklo/core/text:corpus",
         "//ciklo/core/text:records",

@@ -52,6 +52,7 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/config:literals",
+        "//ciklo/core/summaries:clips",
         "//ciklo/core/text:lines",
         "//ciklo/executors/storage:logdir",
         "//ciklo/executors/storage:scores",

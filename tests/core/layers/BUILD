@@ -49,6 +49,27 @@ py_test(
 )
 
 py_test(
+    name = "augmentation_test",
+    size = "large",
+    srcs = [
+        "augmentation_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/augmentation_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers/speech:speed",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:spectrum_augmenter",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "conformance_test",
     size = "large",
     srcs = [
@@ -62,6 +83,8 @@ py_test(
         "//ciklo/core/decoding:search",
         "//ciklo/core/layers/recurrent:attending",
         "//ciklo/core/layers/recurrent:cells",
+        "//ciklo/core/layers/speech:speed",
+        "//ciklo/core/layers/speech:subsampling",
         "//ciklo/core/layers:__init__",
         "//ciklo/core/layers:adapters",
         "//ciklo/core:attention",
@@ -69,8 +92,11 @@ py_test(
         "//ciklo/core:base_layer",
         "//ciklo/core:base_model",
         "//ciklo/core:batch_major_attention",
+        "//ciklo/core:bn_layers",
         "//ciklo/core:builder_layers",
         "//ciklo/core:cluster_factory",
+        "//ciklo/core:conformer_layer",
+        "//ciklo/core:conv_layers_with_time_padding",
         "//ciklo/core:datasource",
         "//ciklo/core:layers_with_attention",
         "//ciklo/core:learner",
@@ -80,8 +106,14 @@ py_test(
         "//ciklo/core:rnn_cell",
         "//ciklo/core:rnn_layers",
         "//ciklo/core:schedule",
+        "//ciklo/core:spectrum_augmenter",
         "//ciklo/core:tokenizers",
         "//ciklo/executors/storage:checkpoints",
+        "//ciklo/tasks/asr:encoder",
+        "//ciklo/tasks/asr:frontend",
+        "//ciklo/tasks/asr:listener",
+        "//ciklo/tasks/asr:predictor",
+        "//ciklo/tasks/asr:whisper_layers",
         "//ciklo/tasks/image:convnet",
         "//ciklo/tasks/image:mixing",
         "//ciklo/tasks/image:resnet",
@@ -99,6 +131,31 @@ py_test(
         "//ciklo/tasks/ocr:encoder",
         "//tests/support:classes",
         "//tests/support:runs",
+        "//tests/support:vectors",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "conformer_test",
+    size = "large",
+    srcs = [
+        "conformer_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/conformer_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:batch_major_attention",
+        "//ciklo/core:bn_layers",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:conformer_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:nested_map",
+        "//tests/support:runs",
+        "//tests/support:steps",
         "//tests/support:vectors",
         "//:everything",
     ],

@@ -73,6 +73,23 @@ py_test(
 )
 
 py_test(
+    name = "error_rates_test",
+    size = "large",
+    srcs = [
+        "error_rates_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/text/error_rates_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/text:error_rates",
+        "//ciklo/core:errors",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "hub_test",
     size = "large",
     srcs = [

@@ -54,7 +54,8 @@ def test_a_transcript_is_the_same_alone_as_among_longer_ones(name):
   task, waveform = Task(name), Noise(2, 3000)
   both = task.Transcribe(task.theta, waveform, tf.constant([900, 3000]))
   alone = task.Transcribe(task.theta, waveform[:1, :900], tf.constant([900]))
-  assert (length := int(alone.length[0])) == both.length[0]
+  length = int(alone.length[0])
+  assert length == both.length[0]
   for field in ('ids', 'times'):
     np.testing.assert_allclose(alone[field][0, :length], both[field][0, :length])
   np.testing.assert_allclose(alone.score, both.score[:1], 1e-4)

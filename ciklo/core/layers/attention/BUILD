@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
@@ -74,6 +75,7 @@ py_library(
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
+        "//ciklo/core/tensors:streams",
         "//ciklo:__init__",
     ],
 )

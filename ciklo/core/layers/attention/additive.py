@@ -121,8 +121,9 @@ class AdditiveAttention(base_layer.BaseLayer):
     probs = masks.Softmax(self._Logits(theta, summed, attention_state), hidden)
     probs = self.dropout.FProp(theta.dropout, probs)
     contexts = tf.einsum('kbt,btc->kbc', probs, packed_src.source_contexts)
-    flat = tf.reshape(contexts, [-1, contexts.shape[-1]])
-    probs = tf.reshape(probs, [-1, time])
+    rows = query.shape[0] or -1  # A loop has to know them even where it does not know the time.
+    flat = tf.reshape(contexts, [rows, contexts.shape[-1]])
+    probs = tf.reshape(probs, [rows, time])
     return flat, probs, self._NextState(attention_state, probs)
 
   def _Logits(self, theta: NestedMap, summed: tf.Tensor, state: Any) -> tf.Tensor:
