@@ -41,10 +41,12 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/inputs:bucketed_input",
+        "//ciklo/core/inputs:sequence_input",
         "//ciklo/core:cluster_factory",
         "//ciklo/core:errors",
         "//ciklo/core:program",
         "//ciklo/core:py_utils",
+        "//ciklo/core:tokenizers",
         "//ciklo/executors/engine:options",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/inputs:bounds",

@@ -288,7 +288,7 @@ def test_messages_name_the_data_set():
 
 
 def test_a_mixture_keeps_its_shares_across_buckets(tmp_path):
-  lines = {'a': ['10 ' * n for n in (1, 2, 7)], 'b': ['20 ' * n for n in (6, 7, 8, 8, 1)]}
+  lines = {'a': ['10 ' * n for n in (1, 2, 7)], 'b': ['20 ' * n for n in (5, 6, 7, 8, 1)]}
   for name, own in lines.items():
     (tmp_path / f'{name}.tsv').write_text('src\ttgt\n' + ''.join(f'{x}\t5\n' for x in own))
   p = sequence_input.PairInput.Params().Set(

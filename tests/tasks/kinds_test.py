@@ -14,7 +14,9 @@ def test_every_task_and_input_is_part_of_an_experiment():
       used |= {experiment.task.cls, *(p.cls for p in cls().GetAllDatasetParams().values())}
   wanted = classes.Below(base_model.BaseTask, base_input_generator.BaseInputGenerator)
   # `tests/ported` has the inputs that only Lingvo's task files derive from.
+  # The tests of speech train on the generated tones.
   assert classes.Missing(wanted, used) == [
     'BaseInputGeneratorFromFiles',
     'BaseSequenceInputGenerator',
+    'SyntheticSpeech',
   ]

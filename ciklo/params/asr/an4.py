@@ -69,9 +69,11 @@ class Las(_Base):
   def Task(self) -> hyperparams.Params:
     p = las.Las.Params()
     p.decoder.attention.max_move = 16
-    p.encoder.encoder.dropout_prob = 0.15
-    p.encoder.specaugment.freq_warp_max_bins = 2
-    self._Trained(p, 3500).train.optimizer.weight_decay = 0.15
+    p.encoder.encoder.dropout_prob = 0.2
+    p.encoder.specaugment.Set(
+      freq_warp_max_bins=3, time_warp_max_frames=20, time_warp_max_ratio=0.1
+    )
+    self._Trained(p, 7000).train.optimizer.weight_decay = 0.15
     return p
 
 

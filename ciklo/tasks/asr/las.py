@@ -39,8 +39,8 @@ class Las(recognizer.Recognizer):
     p.Define(
       'ctc_rescoring',
       0.5,
-      "CTC's share of the score by which one of the beam's hypotheses is chosen. It is not fooled "
-      'by attention that skips or repeats.',
+      "CTC's share of the score by which a text is chosen among the beam's and CTC's own. It is not "
+      'fooled by attention that skips or repeats.',
     )
     p.Define('label_smoothing', 0.1, 'Share of a training label that is spread over all ids.')
     p.Define('dropout_prob', 0.2, "Chance of dropout on the decoder's inputs and outputs.")
@@ -112,40 +112,54 @@ class Las(recognizer.Recognizer):
     frames, starts = padding.LengthsFromPaddings(paddings), samples * 0 + tokenizer.sos_id
     problem = interface.Problem(Step, first, starts, tokenizer.eos_id, limits=frames + 1)
     steps = min(p.max_length, (encoded.shape[1] or p.max_length) + 1)
-    count = p.num_hyps_per_beam if p.method == 'beam' and self.params.ctc_rescoring else 1
+    rescores = p.method == 'beam' and self.params.ctc_rescoring
+    count = p.num_hyps_per_beam if rescores else 1
     found, endings = self.search.Generate(problem, steps, count=count)
     ended = tf.equal(endings, interface.Ending.END.value)
-    ids, lengths, scores = found.ids, found.lengths - tf.cast(ended, tf.int32), found.scores
+    out = NestedMap(found._asdict(), ended=ended)
+    if rescores:
+      logits = self.ctc.Logits(theta.ctc, encoded)
+      greedy = self._AsHypothesis(ctc.Greedy(logits, frames, tokenizer.sos_id), steps)
+      out = tf.nest.map_structure(lambda x, y: tf.concat([x, y[:, None]], 1), out, greedy)
     if encoded.shape[1] is None:  # Where shapes may change, no work is spent past the last end.
-      ids = ids[..., : tf.reduce_max(found.lengths) + 1]
-    if count > 1:
-      scores = self._Rescored(theta, encoded, frames, found._replace(ids=ids), lengths)
-    best = tf.argmax(scores, 1, tf.int32)
-    ids, lengths, scores, ended = (
-      tf.gather(x, best, batch_dims=1) for x in (ids, lengths, scores, ended)
-    )
+      out.ids = out.ids[..., : tf.reduce_max(out.lengths) + 1]
+    choices, (batch, _, width) = count + bool(rescores), shapes.GetShape(out.ids)
+    rows = out.Transform(lambda x: tf.reshape(x, [batch * choices, *[width] * (x.shape.rank - 2)]))
     # One more pass gives the attention, which the search thus need not carry along.
-    attended = tf.argmax(self._Force(theta, encoded, paddings, ids).attention, -1)
-    times = tf.cast(attended, tf.float32) * self.encoder.frame_seconds
-    ids, times = (shapes.PadSequenceDimension(x, steps, 0) for x in (ids, times))
-    return NestedMap(ids=ids, length=lengths, score=scores, times=times, unfinished=~ended)
+    forced = self._Force(theta, *(tf.repeat(x, choices, 0) for x in (encoded, paddings)), rows.ids)
+    rows.attended = tf.argmax(forced.attention, -1)
+    rows.length = rows.lengths - tf.cast(rows.ended, tf.int32)
+    if rescores:
+      heard = (tf.repeat(x, choices, 0) for x in (logits, frames))
+      rows.scores = self._Rescored(theta, rows, forced.output, *heard)
+    picks = tf.argmax(tf.reshape(rows.scores, [batch, choices]), 1, tf.int32)
+    best = rows.Transform(lambda x: tf.gather(x, tf.range(batch) * choices + picks))
+    times = tf.cast(best.attended, tf.float32) * self.encoder.frame_seconds
+    ids, times = (shapes.PadSequenceDimension(x, steps, 0) for x in (best.ids, times))
+    return NestedMap(
+      ids=ids, length=best.length, score=best.scores, times=times, unfinished=~best.ended
+    )
+
+  def _AsHypothesis(self, path: ctc.Path, steps: int) -> NestedMap:
+    """Gives CTC's own text an end. It is there to be chosen when the whole beam has gone astray."""
+    fits, ids = path.lengths < steps, tf.pad(path.ids, [[0, 0], [0, steps]])[:, :steps]
+    ids = tf.where(
+      tf.equal(tf.range(steps), path.lengths[:, None]), self.input.tokenizer.eos_id, ids
+    )
+    lengths = tf.where(fits, path.lengths + 1, 0)
+    scores = tf.fill(tf.shape(fits), interface.IMPOSSIBLE)
+    return NestedMap(ids=ids, lengths=lengths, scores=scores, ended=fits)
 
   def _Rescored(
-    self,
-    theta: NestedMap,
-    encoded: tf.Tensor,
-    frames: tf.Tensor,
-    found: interface.Hypotheses,
-    lengths: tf.Tensor,
+    self, theta: NestedMap, rows: NestedMap, output: tf.Tensor, logits: tf.Tensor, frames: tf.Tensor
   ) -> tf.Tensor:
-    """Returns [batch, hypotheses]: a weighted mean of both log-probabilities."""
-    (batch, count, width), share = shapes.GetShape(found.ids), self.params.ctc_rescoring
-    logits, frames = (tf.repeat(x, count, 0) for x in (self.ctc.Logits(theta.ctc, encoded), frames))
-    labels = tf.reshape(found.ids, [batch * count, width]), tf.reshape(lengths, [-1])
-    losses = ctc.Loss(logits, frames, *labels, self.input.tokenizer.sos_id, too_long=1e9)
-    norm = ((5 + tf.cast(found.lengths, tf.float32)) / 6) ** self.search.params.length_normalization
-    mean = (1 - share) * found.scores * norm - share * tf.reshape(losses, [batch, count])
-    return tf.where(found.lengths > 0, mean, found.scores)
+    """Returns a weighted mean of both log-probabilities for each hypothesis."""
+    share, blank = self.params.ctc_rescoring, self.input.tokenizer.sos_id
+    log_probs = tf.nn.log_softmax(tf.cast(self.softmax.Logits(theta.softmax, output), tf.float32))
+    counts = tf.sequence_mask(rows.lengths, shapes.GetShape(rows.ids)[1])
+    own = tf.reduce_sum(tf.where(counts, tf.gather(log_probs, rows.ids, batch_dims=2), 0.0), 1)
+    losses = ctc.Loss(logits, frames, rows.ids, rows.length, blank, too_long=1e9)
+    return tf.where(rows.lengths > 0, (1 - share) * own - share * losses, rows.scores)
 
   def _Force(
     self, theta: NestedMap, encoded: tf.Tensor, paddings: tf.Tensor, labels: tf.Tensor

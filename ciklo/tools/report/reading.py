@@ -34,9 +34,9 @@ class Run:
     params: the text of each value, by path.
     curves: by job and name, the training curves and the scores.
     figures: by job and name, the step and the PNG of the latest.
-    clips: by job and name, the step, the WAV file and the label of the latest.
     records: by job, the step and the first records of the latest decode.
     seconds: the trainer's time, by phase.
+    clips: by job and name, the step, the WAV file and the label of the latest.
   """
 
   name: str
@@ -45,9 +45,9 @@ class Run:
   params: dict[str, str]
   curves: dict[tuple[str, str], Curve] = dataclasses.field(default_factory=dict)
   figures: dict[tuple[str, str], tuple[int, bytes]] = dataclasses.field(default_factory=dict)
-  clips: dict[tuple[str, str], tuple[int, bytes, str]] = dataclasses.field(default_factory=dict)
   records: dict[str, tuple[int, list[dict[str, Any]]]] = dataclasses.field(default_factory=dict)
   seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+  clips: dict[tuple[str, str], tuple[int, bytes, str]] = dataclasses.field(default_factory=dict)
 
 
 def Read(path: str) -> Run:

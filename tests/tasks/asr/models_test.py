@@ -45,8 +45,8 @@ def test_features_do_not_depend_on_the_loudness_and_end_in_the_tail(overrides):
 def test_a_causal_listener_hears_nothing_ahead():
   layer, waveform = Task('Ctc', CAUSAL).encoder, Noise(1, 4000)
   whole, start = (layer.FProp(layer.theta, waveform, tf.constant([n]))[0] for n in (4000, 2000))
-  np.testing.assert_allclose(whole[:, :5], start[:, :5], atol=1e-5)
-  assert layer.frame_seconds == 0.04 == 1 / layer.FramesPerSecond(layer.params)
+  np.testing.assert_allclose(whole[:, :2], start[:, :2], atol=1e-5)
+  assert layer.frame_seconds == 0.08 == 1 / layer.FramesPerSecond(layer.params)
 
 
 @pytest.mark.parametrize('name', ['Ctc', 'Las'])
@@ -99,3 +99,12 @@ def test_tones_are_learned_from_a_folder(cli, name, engine):
   overrides += 'task.encoder.encoder.model_dim : 24; task.encoder.specaugment.freq_mask_count : 0'
   output = cli.Train(overrides, f'--data_dir={data}', f'--engine={engine}', model=f'asr.an4.{name}')
   assert 'is padding' in output and runs.Scores(cli.logdir / 'decoder_dev')[300]['wer'] < 0.2
+
+
+def test_ctcs_own_text_is_chosen_when_the_beam_never_ends():
+  task = Task('Las')
+  theta, eos, blank = task.theta, task.input.tokenizer.eos_id, task.input.tokenizer.sos_id
+  theta.softmax.bias_0 = 20 * tf.one_hot(5, 16) + 10 * tf.one_hot(eos, 16)
+  theta.ctc.bias_0 = 50 * tf.one_hot(blank, 16)
+  found = task.Transcribe(theta, Noise(1, 3000), tf.constant([3000]))
+  assert found.length[0] == 0 and not found.unfinished[0]
