@@ -86,6 +86,7 @@ def test_every_tokenizer_of_text_has_a_kind(tmp_path):
   assert classes.Missing(classes.Below(tokenizers.BaseTokenizer), tested) == [
     'IdTokenizer',
     'Numerals',
+    'WhisperTokenizer',  # `tests/tasks/asr/whisper_test.py` has it.
   ]
 
 
