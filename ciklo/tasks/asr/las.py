@@ -39,8 +39,8 @@ class Las(recognizer.Recognizer):
     p.Define(
       'ctc_rescoring',
       0.5,
-      "CTC's share of the score by which a text is chosen among the beam's and CTC's own. It is not "
-      'fooled by attention that skips or repeats.',
+      "CTC's share of the score by which a text is chosen among the beam's and CTC's own. It is "
+      'not fooled by attention that skips or repeats.',
     )
     p.Define('label_smoothing', 0.1, 'Share of a training label that is spread over all ids.')
     p.Define('dropout_prob', 0.2, "Chance of dropout on the decoder's inputs and outputs.")
