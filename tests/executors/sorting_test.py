@@ -45,7 +45,7 @@ def test_training_goes_on_from_any_step_and_devices_get_the_replicas_rows():
 
   whole = Steps(source := Source('Train', 2), 2, 0, 20)
   assert set(map(len, whole)) == {6, 4}
-  assert Steps(source, 2, sum(map(len, whole[:13])), 7) == whole[13:]
+  assert Steps(source, 2, 13 * 6, 7) == whole[13:]
   assert Steps(Source('Train', 2, joined=2), 1, 0, 20) == whole
 
 

@@ -71,7 +71,8 @@ def _Llama(write):
 
 def _Speech(folder):
   speech.WriteCorpus(folder, rate=8000)
-  return f'{samples.TINY_ASR}; input.num_buckets : 2'
+  # Far from a pure tone, a spectrum without noise holds nothing but rounding.
+  return f'{samples.TINY_ASR}; input.num_buckets : 2; task.encoder.frontend.noise_scale : 30'
 
 
 def _Summaries(name, more=''):

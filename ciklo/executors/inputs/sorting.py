@@ -61,6 +61,10 @@ class SortedSource(source.Bucketed):
   def Buckets(self) -> list[batches.Bucket]:
     return list(self._first)
 
+  def Stride(self, bucket: batches.Bucket) -> int:
+    """Counts each batch as a largest one, as a lone replica does, so that either resumes a run."""
+    return self.batch_size
+
   def StepShares(self) -> list[float]:
     return [count / sum(self._first.values()) for count in self._first.values()]
 

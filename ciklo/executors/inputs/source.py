@@ -57,6 +57,10 @@ class Source:
     """Returns the shapes that steps take. Finding them may need the data."""
     return [self.whole]
 
+  def Stride(self, bucket: batches.Bucket) -> int:
+    """Returns how far one replica's batch of a bucket moves the position."""
+    return bucket.batch_size
+
   def StepShares(self) -> list[float]:
     """Returns the part of training's steps that each of `Buckets` takes."""
     return [1.0]
@@ -107,7 +111,7 @@ class Bucketed(Source):
   run_steps = 1
 
   def Dropped(self, position: int) -> int:
-    """Returns how many examples at the start of `Steps` come before `position`."""
+    """Returns how far the start of `Steps` is ahead of `position`."""
     return 0
 
   def Describe(self) -> str:

@@ -120,7 +120,7 @@ def _Training(
         while left > 0:
           monitor.RaiseIfStopped()
           with monitor.In(monitor_lib.Phase.START):
-            left -= int(next(stacks).examples.sum())
+            left -= replicas * source.Stride(next(stacks).bucket or source.whole)
         yield None
       yield from stacks
     return

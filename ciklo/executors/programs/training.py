@@ -125,7 +125,7 @@ class TrainProgram(base.Program):
     return sum(share * of(bucket) for bucket, share in pairs)
 
   def _TraceStep(self, bucket: batches.Bucket) -> steps_lib.Step:
-    body = functools.partial(self._Train, bucket.batch_size * self._engine.num_replicas)
+    body = functools.partial(self._Train, self.source.Stride(bucket) * self._engine.num_replicas)
     return self._Trace(self.name, body, bucket, commit=True)
 
   def _Plan(self, step: steps_lib.Step) -> protocol.Call:

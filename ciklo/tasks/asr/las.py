@@ -126,7 +126,8 @@ class Las(recognizer.Recognizer):
     choices, (batch, _, width) = count + bool(rescores), shapes.GetShape(out.ids)
     rows = out.Transform(lambda x: tf.reshape(x, [batch * choices, *[width] * (x.shape.rank - 2)]))
     # One more pass gives the attention, which the search thus need not carry along.
-    forced = self._Force(theta, *(tf.repeat(x, choices, 0) for x in (encoded, paddings)), rows.ids)
+    encoded, paddings = (tf.repeat(x, choices, 0) for x in (encoded, paddings))
+    forced = self._Force(theta, encoded, paddings, rows.ids)
     rows.attended = tf.argmax(forced.attention, -1)
     rows.length = rows.lengths - tf.cast(rows.ended, tf.int32)
     if rescores:

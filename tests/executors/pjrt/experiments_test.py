@@ -57,7 +57,7 @@ def AssertAlike(found, wanted):
     *({k: x for k, x in y.items() if x.dtype.kind == 'i'} for y in (found[2], last))
   )
   for ours, theirs in zip(found[3], scores, strict=True):
-    runs.AssertClose(theirs, ours, 5e-3)
+    runs.AssertClose(theirs, ours, 5e-3, ignore=['padding'])  # `pjrt` pads buckets further.
   assert len(found[4]) == len(records)
 
 
