@@ -21,7 +21,7 @@ _SECTIONS = {
     'core.decoding.interface core.decoding.caches core.decoding.risk '
     'core.layers.activations core.layers.adapters '
     'core.layers.recurrent.attending core.layers.recurrent.cells '
-    'core.layers.speech.subsampling '
+    'core.layers.speech.speed core.layers.speech.subsampling '
     'core.inputs.text_input core.inputs.sequence_input core.inputs.bucketed_input '
     'core.text.hub core.text.spans core.text.word_lists core.text.scores'
   ),
