@@ -17,6 +17,7 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//ciklo/core:program",
         "//ciklo/executors:driver",
         "//tests/support:runs",
         "//tests/support:small",

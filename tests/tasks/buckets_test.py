@@ -2,6 +2,7 @@
 
 import pytest
 
+from ciklo.core import program
 from ciklo.executors import driver
 from tests.support import runs
 from tests.support import small
@@ -20,7 +21,9 @@ KEYS = {
 def test_scores_and_outputs_are_the_same(tmp_path, key):
   make, found, values = small.Maker(key, tmp_path), [], None
   for overrides in (KEYS[key] + 'input.num_buckets : 2', KEYS[key]):
-    with driver.Driver(make(overrides)) as running:
+    experiment = make(overrides)  # That of translation is fused.
+    experiment.params.program_schedule = program.SimpleProgramScheduleForTask('Train', 3, [], 0, 0)
+    with driver.Driver(experiment) as running:
       if values:
         running.Load(values)
       else:
