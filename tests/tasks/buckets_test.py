@@ -11,7 +11,7 @@ KEYS = {
   'mt.text.Transformer': "datasets['Train'].packed_input : False;",
   'lm.shakespeare.XLNetClassifier': '',
   'summarization.compression.PointerGenerator': '',
-  'summarization.compression.Transformer': '',
+  'summarization.compression.Transformer': "datasets['Train'].packed_input : False;",
   'summarization.compression.DraftRefine': '',
   'ocr.archiscribe.Attention': '',
 }
