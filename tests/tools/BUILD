@@ -174,6 +174,7 @@ py_test(
         "//ciklo/executors/session/devices:tpu_compiler",
         "//ciklo/executors/session:sessions",
         "//ciklo/executors:driver",
+        "//ciklo/tools:preflight",
         "//ciklo:model_registry",
         "//tests/support:runs",
         "//tests/support:samples",

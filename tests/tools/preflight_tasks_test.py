@@ -15,6 +15,7 @@ from ciklo.executors import driver
 from ciklo.executors.session import sessions
 from ciklo.executors.session.devices import tpu
 from ciklo.executors.session.devices import tpu_compiler
+from ciklo.tools import preflight
 from tests.support import runs
 from tests.support import samples
 from tests.support import texts
@@ -82,8 +83,7 @@ def Lowered(experiment):
   cores = np.array([[[x, y, 0, 0] for y in range(2) for x in range(2)]])
   device = tpu.Tpu(tpu.Topology(None, [2, 2, 1, 1], cores), 'worker', sessions.Config())
   with driver.Driver(experiment, device) as running:
-    calls = [call for program in running.Programs() for call in program.Calls()]
-    return [tpu_compiler.Lower(call.GraphDef()) for call in calls]
+    return [tpu_compiler.Lower(call.GraphDef()) for call in preflight._Calls(running)]
 
 
 @pytest.mark.skipif(_HAS_LIBTPU, reason='compiling includes this')
