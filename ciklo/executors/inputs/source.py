@@ -111,7 +111,7 @@ class Bucketed(Source):
   run_steps = 1
 
   def Dropped(self, position: int) -> int:
-    """Returns how far the start of `Steps` is ahead of `position`."""
+    """Returns how far `Steps` has to be read and dropped to reach `position`."""
     return 0
 
   def Describe(self) -> str:
