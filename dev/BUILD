@@ -67,6 +67,12 @@ py_library(
 )
 
 py_library(
+    name = "record_twins",
+    srcs = ["record_twins.py"],
+    deps = ["//dev:build_files"],
+)
+
+py_library(
     name = "record_weights",
     srcs = ["record_weights.py"],
     deps = [

@@ -35,6 +35,7 @@ ORDER = {
     'inputs',
     'training',
     'task',
+    'ported',
     'testing',
   ],
   'executors': [
@@ -58,6 +59,7 @@ _BINARIES = {'trainer': 'ciklo/trainer.py', 'ciklo_tool': 'ciklo/tools/cli.py'}
 _DATA = {
   'tests/stored_test.py': ['//tests/stored'],
   'tests/support/vectors.py': ['//tests/vectors'],
+  'tests/support/twins.py': ['//tests/vectors'],
   'tests/support/llamas.py': ['//tests/stored'],
   'tests/support/whispers.py': ['//tests/stored'],
   'tests/trainer_test.py': ['//docs'],
@@ -187,7 +189,11 @@ def Contents() -> dict[Path, str]:
     exported = [x.name for x in own if str(x) in (*_BINARIES.values(), 'dev/pytest_main.py')]
     rules += [f'exports_files(["{name}"])\n' for name in exported]
     files[folder / 'BUILD'] = _File(rules, visibility)
-  for folder, pattern in (('docs', '*.*'), ('tests/stored', '*/**'), ('tests/vectors', '*.json')):
+  for folder, pattern in (
+    ('docs', '*.*'),
+    ('tests/stored', '*/**'),
+    ('tests/vectors', '**/*.json'),
+  ):
     group = f'filegroup(\n    name = "{Path(folder).name}",\n    srcs = glob(["{pattern}"]),\n)\n'
     files[Path(folder, 'BUILD')] = _File([group], public)
 

@@ -115,6 +115,23 @@ py_library(
 )
 
 py_test(
+    name = "twins_test",
+    size = "large",
+    srcs = [
+        "twins_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/twins_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:as_eager",
+        "//tests/support:twins",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "unit_test",
     size = "large",
     srcs = [

@@ -239,6 +239,17 @@ py_library(
 )
 
 py_library(
+    name = "twins",
+    srcs = ["twins.py"],
+    data = ["//tests/vectors"],
+    deps = [
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:py_utils",
+        "//ciklo:compat",
+    ],
+)
+
+py_library(
     name = "vectors",
     srcs = ["vectors.py"],
     data = ["//tests/vectors"],

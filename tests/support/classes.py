@@ -6,8 +6,11 @@ import pkgutil
 import ciklo
 
 
-def Below(*bases):
-  """Returns the public subclasses that `ciklo.core` and `ciklo.tasks` define, wherever they are."""
+def Below(*bases, ported=False):
+  """Returns the public subclasses that `ciklo.core` and `ciklo.tasks` define.
+
+  Those of `core.ported` are left to `tests/ported`, which holds them to Lingvo.
+  """
   names = [x.name for x in pkgutil.walk_packages(ciklo.__path__, 'ciklo.')]
   return {
     x
@@ -15,6 +18,7 @@ def Below(*bases):
     if name.startswith(('ciklo.core.', 'ciklo.tasks.'))
     for x in vars(importlib.import_module(name)).values()
     if isinstance(x, type) and issubclass(x, bases) and x not in bases and x.__name__[0] != '_'
+    if x.__module__.startswith('ciklo.core.ported.') == ported
   }
 
 

@@ -6,5 +6,5 @@ package(
 
 filegroup(
     name = "vectors",
-    srcs = glob(["*.json"]),
+    srcs = glob(["**/*.json"]),
 )

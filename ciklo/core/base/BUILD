@@ -14,6 +14,7 @@ package(
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
         "//ciklo/core/model:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/scoring:__subpackages__",
         "//ciklo/core/state:__subpackages__",
         "//ciklo/core/summaries:__subpackages__",

@@ -13,6 +13,7 @@ package(
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
         "//ciklo/core/model:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/scoring:__subpackages__",
         "//ciklo/core/state:__subpackages__",
         "//ciklo/core/summaries:__subpackages__",
@@ -35,6 +36,18 @@ py_library(
     name = "__init__",
     srcs = ["__init__.py"],
     deps = ["//ciklo:__init__"],
+)
+
+py_library(
+    name = "carried",
+    srcs = ["carried.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:__init__",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:tree",
+        "//ciklo:__init__",
+    ],
 )
 
 py_library(

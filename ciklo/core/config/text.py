@@ -21,10 +21,10 @@ class _WrongType(Exception):
 
 
 def Leaves(node: Any, path: str = '') -> Iterator[tuple[str, Any]]:
-  """Yields (path, value) for each line of the text form. Empty lists have no line."""
+  """Yields (path, value) for each line of the text form. Empty lists and idle fields have none."""
   branches: list[tuple[str, Any]]
   if isinstance(node, tree.Tree):
-    branches = [(f'{path}.{name}' if path else name, value) for name, value in node.IterParams()]
+    branches = [(f'{path}.{name}' if path else name, value) for name, value in _Shown(node)]
   elif isinstance(node, dict) and node and all(isinstance(v, tree.Tree) for v in node.values()):
     branches = [(f"{path}['{key}']", value) for key, value in node.items()]
   elif isinstance(node, (list, tuple)) and all(isinstance(v, tree.Tree) for v in node):
@@ -36,6 +36,10 @@ def Leaves(node: Any, path: str = '') -> Iterator[tuple[str, Any]]:
     return
   for branch, value in branches:
     yield from Leaves(value, branch)
+
+
+def _Shown(node: tree.Tree) -> list[tuple[str, Any]]:
+  return [(k, x) for k, x in node.IterParams() if not (node.CarriedAs(k) and node.IsIdle(k))]
 
 
 def Render(value: Any) -> str:
@@ -55,7 +59,7 @@ def _Plain(value: Any) -> Any:
   if isinstance(value, (bool, int, float, str, bytes, enum.Enum)):
     return value
   if isinstance(value, tree.Tree):
-    return _Plain(dict(value.IterParams()))
+    return _Plain(dict(_Shown(value)))
   if isinstance(value, dict):
     return {key: _Plain(value[key]) for key in sorted(value, key=str)}
   if isinstance(value, (set, frozenset)):

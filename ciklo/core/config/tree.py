@@ -21,12 +21,22 @@ class PathError(AttributeError):
   """A path that leads to no field."""
 
 
+class Carried(NamedTuple):
+  """Why a field has no effect; see `carried`. A `group` only holds such fields."""
+
+  refused: bool
+  text: str
+  group: bool = False
+
+
 @dataclasses.dataclass
 class _Field:
   value: Any
   description: str
   # Whether text may set it to None: so if it was declared without a scalar default.
   optional: bool
+  carried: Carried | None = None
+  default: Any = None  # Only of one that is carried.
 
 
 class Tree:
@@ -43,10 +53,28 @@ class Tree:
     self._CheckMutable()
     if not _FIELD_NAME.fullmatch(name):
       raise ValueError(f'Invalid param name {name!r}: use lower-case letters, digits and "_".')
-    if name in self._fields:
+    if name in self._fields and not self._fields[name].carried:
       raise AttributeError(f'Parameter {name} is already defined')
     optional = not isinstance(default_value, (bool, int, float, str))
     self._fields[name] = _Field(default_value, description, optional)
+
+  def Carry(self, name: str, default_value: Any, note: Carried, description: str) -> None:
+    """Declares a field that only Lingvo implements."""
+    self.Define(name, default_value, description)
+    self._fields[name].carried, self._fields[name].default = note, _CopyValue(default_value)
+
+  def CarriedAs(self, name: str) -> Carried | None:
+    """Returns the note that `Carry` gave a field, if any."""
+    return self._fields[name].carried
+
+  def IsIdle(self, name: str) -> bool:
+    """Whether a field is one of `Carry`, and has its default. None counts as False."""
+    field = self._fields[name]
+    if field.carried and field.carried.group and isinstance(field.value, Tree):
+      return all(map(field.value.IsIdle, field.value.GetKeys()))
+    both = [False if x is None else x for x in (field.value, field.default)]
+    same = both[0] is both[1] if both[1] is False and field.default is None else _Equal(*both)
+    return bool(field.carried) and same
 
   def Get(self, path: str) -> Any:
     """Returns the value at a path such as `layers[0].dim`."""
@@ -74,8 +102,8 @@ class Tree:
     """Copies the tree and its containers. Other values, such as tensors, are shared."""
     result = object.__new__(type(self))
     fields = {
-      name: _Field(_CopyValue(field.value), field.description, field.optional)
-      for name, field in self._fields.items()
+      name: _Field(_CopyValue(x.value), x.description, x.optional, x.carried, x.default)
+      for name, x in self._fields.items()
     }
     vars(result).update(vars(self), _fields=fields)
     return result

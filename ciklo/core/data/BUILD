@@ -9,6 +9,7 @@ package(
         "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",
         "//ciklo/core/text:__subpackages__",

@@ -11,6 +11,7 @@ package(
         "//ciklo/core/decoding:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/scoring:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",

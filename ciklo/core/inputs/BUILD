@@ -7,6 +7,7 @@ package(
         "//:__pkg__",
         "//benchmarks:__pkg__",
         "//ciklo/core/inputs:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",
         "//ciklo/core/training:__subpackages__",

@@ -10,6 +10,7 @@ package(
         "//ciklo/core/data:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/scoring:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",

@@ -14,6 +14,7 @@ from ciklo.core.base import cluster_factory
 from ciklo.core.base import context as context_lib
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.state import accumulator
@@ -113,6 +114,8 @@ class BaseLayer(accumulator.Owner):
       'For each axis of the main weight, the dimension of device_mesh that cuts it, or -1.',
     )
     p.Define('activation_split_dims_mapping', None, 'The same for the output.')
+    carried.Hints(p, 'Any function may capture tensors.', allow_implicit_capture=None)
+    carried.Hints(p, 'An export needs no driver.', inference_driver_name=None)
     return p
 
   @staticmethod
@@ -148,11 +151,12 @@ class BaseLayer(accumulator.Owner):
     self._variables_made, self._stacking = False, context_lib.Current().stacking
     # The whole model's variables by name, each with the path of the layer that made it.
     self._made: dict[str, tuple[str, tf.Variable]] = self._parent._made if self._parent else {}
+    carried.Check(params, self._path)
     self.check.Integer('random_seed', minimum=0, optional=True)
     self.check.Choice('skip_lp_regularization', [None, False, True])
-    self.check.Choice('vn.per_step_vn', [False])
-    if bool(self.check.Number('vn.scale', optional=True)) > params.vn.global_vn:
-      self.check.Fail('vn.global_vn', 'True for vn.scale to have an effect')
+    self.check.Choice('vn.weight_norm_type', noise.NORMS)
+    if not tf.is_tensor(params.vn.scale):
+      self.check.Number('vn.scale', optional=True)
     if params.fprop_dtype is not None and not getattr(params.fprop_dtype, 'is_floating', False):
       self.check.Fail('fprop_dtype', 'None or a floating-point dtype')
 
@@ -249,11 +253,14 @@ class BaseLayer(accumulator.Owner):
       raise AttributeError(f"{self._path} already has a function named '{name}'.")
     self.fns[name] = f
 
-  def AddVN(self, value: tf.Tensor, per_step: bool = False) -> tf.Tensor:
-    """Returns `value` with the noise of `vn`. That is global, so `per_step` adds none."""
+  def AddVN(
+    self, value: tf.Tensor, per_step: bool = False, channel_reverse: bool = False
+  ) -> tf.Tensor:
+    """Returns `value` with the noise of `vn` in training, as `noise.Add` says."""
     p = self.params
-    noisy = p.vn.scale and not (per_step or self.do_eval)
-    return noise.Add(p.vn, value, self._path, p.random_seed) if noisy else value
+    if self.do_eval:
+      return value
+    return noise.Add(p.vn, value, self._path, p.random_seed, per_step, channel_reverse)
 
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
     """Computes the layer's outputs from `theta` and its inputs."""
@@ -433,7 +440,7 @@ class BaseLayer(accumulator.Owner):
     value = context.ValueOf(variable) if context else variable
     if not (variable.trainable and variable.dtype.is_floating):
       return value
-    if p.vn.scale and not self.do_eval:
+    if not self.do_eval:
       value = noise.Add(p.vn, value, variables.SpecOf(variable).name, p.random_seed)
     value = tf.cast(value, p.fprop_dtype) if p.fprop_dtype else value
     spec = variables.SpecOf(variable)

@@ -12,6 +12,7 @@ package(
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
         "//ciklo/core/model:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/scoring:__subpackages__",
         "//ciklo/core/state:__subpackages__",
         "//ciklo/core/summaries:__subpackages__",
@@ -104,6 +105,7 @@ py_library(
     name = "noise",
     srcs = ["noise.py"],
     deps = [
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/state:__init__",
         "//ciklo/core/state:randomness",

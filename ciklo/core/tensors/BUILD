@@ -12,6 +12,7 @@ package(
         "//ciklo/core/inputs:__subpackages__",
         "//ciklo/core/layers:__subpackages__",
         "//ciklo/core/model:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/scoring:__subpackages__",
         "//ciklo/core/summaries:__subpackages__",
         "//ciklo/core/task:__subpackages__",

@@ -8,6 +8,7 @@ package(
         "//benchmarks:__pkg__",
         "//ciklo/core/audio:__subpackages__",
         "//ciklo/core/inputs:__subpackages__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",
         "//ciklo/core/text:__subpackages__",

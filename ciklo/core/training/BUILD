@@ -6,6 +6,7 @@ package(
     default_visibility = [
         "//:__pkg__",
         "//benchmarks:__pkg__",
+        "//ciklo/core/ported:__subpackages__",
         "//ciklo/core/task:__subpackages__",
         "//ciklo/core/testing:__subpackages__",
         "//ciklo/core/training:__subpackages__",
