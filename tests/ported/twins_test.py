@@ -14,7 +14,12 @@ for _name in MODULES:
 
 
 def Cases(wanted=lambda case: True):
-  found = [(x, name) for x in MODULES for name, case in twins.CASES[x].items() if wanted(case)]
+  found = [
+    pytest.param(module, name, marks=[pytest.mark.slow] * case.slow)
+    for module in MODULES
+    for name, case in twins.CASES[module].items()
+    if wanted(case)
+  ]
   return pytest.mark.parametrize('module, name', found)
 
 

@@ -22,7 +22,7 @@ _inputs = {}
 CASES = {}
 
 
-def Case(*variants, do_eval=False, gradients=True, compiles=True, tolerance=1e-4):
+def Case(*variants, do_eval=False, gradients=True, compiles=True, tolerance=1e-4, slow=False):
   """Marks a function as a case, or as one for each variant, which it then takes as an argument.
 
   Args:
@@ -31,6 +31,7 @@ def Case(*variants, do_eval=False, gradients=True, compiles=True, tolerance=1e-4
     gradients: whether they are compared too.
     compiles: whether XLA has to give the same.
     tolerance: relative and absolute.
+    slow: whether the quick tests leave it out.
   """
 
   def Mark(function):
@@ -42,6 +43,7 @@ def Case(*variants, do_eval=False, gradients=True, compiles=True, tolerance=1e-4
         gradients=gradients,
         compiles=compiles,
         tolerance=tolerance,
+        slow=slow,
       )
     return function
 
