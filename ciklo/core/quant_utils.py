@@ -1,0 +1,4 @@
+"""Lingvo's marks for quantisation, which Ciklo takes only while no domain is set."""
+
+from ciklo.core.layers.quantizable import QDistribution
+from ciklo.core.layers.quantizable import QuantizableLayer
