@@ -1,5 +1,6 @@
 """A task: a model together with its losses, its decoding and the way it is trained."""
 
+from ciklo.core.task.base_model import BaseModel
 from ciklo.core.task.base_model import BaseTask
 from ciklo.core.task.base_model import DecodeFinalizeArgs
 from ciklo.core.task.base_model import Metrics

@@ -1,3 +1,4 @@
 """The base of a registered experiment."""
 
+from ciklo.core.task.base_model_params import DatasetError
 from ciklo.core.task.base_model_params import SingleTaskModelParams

@@ -1,5 +1,6 @@
 """Update rules. Each is a pure function of a weight, its gradient and its slots."""
 
+from ciklo.core.ported.training import XLAShardingAdafactorAccuGrad
 from ciklo.core.training.muon import Muon
 from ciklo.core.training.optimizer import SGD
 from ciklo.core.training.optimizer import Accumulator

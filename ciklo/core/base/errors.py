@@ -24,6 +24,10 @@ class Refused(UserError, AssertionError):
   """A mistake for which Lingvo raises AssertionError."""
 
 
+class NameTaken(UnknownName, Refused):
+  """A layer was given two parts of one name."""
+
+
 class Interrupted(CikloError):
   """The job stopped on request before its work was done; running it again continues."""
 

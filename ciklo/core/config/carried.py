@@ -1,4 +1,4 @@
-"""Fields that a class has only because Lingvo's does: hints, and what Ciklo does not implement.
+"""Fields that a class has only because Lingvo's does: hints, refused ones, and rare ones.
 
 At its default, such a field has no line in the text of params. A subclass may `Define` it again,
 and then answers for it.
@@ -27,22 +27,44 @@ def Refused(params: tree.Tree, way_out: str, /, **defaults: Any) -> None:
     params.Carry(name, default, tree.Carried(True, way_out), f'Refused when set. {way_out}')
 
 
+def Rare(params: tree.Tree, name: str, default: Any, description: str) -> None:
+  """Declares a field that is implemented, and that hardly any model sets."""
+  params.Carry(name, default, tree.Carried(False, ''), description)
+
+
+def Group(params: tree.Tree, name: str, description: str) -> Any:
+  """Declares and returns params that are to hold such fields alone."""
+  params.Carry(name, hyperparams.Params(), tree.Carried(False, '', group=True), description)
+  return params.Get(name)
+
+
 def Quantisation(params: tree.Tree, /, *domains: str) -> None:
   """Declares `qdomain`, with `default` and any further domains, all of them refused."""
   if 'qdomain' not in params:
-    note = tree.Carried(False, NO_QUANTISATION, group=True)
-    params.Carry('qdomain', hyperparams.Params(), note, f'Refused when set. {NO_QUANTISATION}')
+    Group(params, 'qdomain', f'Refused when set. {NO_QUANTISATION}')
   Refused(params.Get('qdomain'), NO_QUANTISATION, **dict.fromkeys(['default', *domains]))
 
 
 def Find(params: tree.Tree, path: str = '') -> Iterator[tuple[str, tree.Carried, bool]]:
-  """Yields the path and note of each, and whether it is set. A layer's templates are not opened."""
+  """Yields the path and note of each hint and refused field, and whether it is set.
+
+  A layer's templates are not opened.
+  """
   for name, value in params.IterParams():
     note = params.CarriedAs(name)
-    if note and not (note.group and isinstance(value, tree.Tree)):
+    if note and note.text:
       yield path + name, note, not params.IsIdle(name)
     elif isinstance(value, tree.Tree) and not hasattr(getattr(value, 'cls', None), '_Instantiate'):
       yield from Find(value, f'{path}{name}.')
+
+
+def Reset(params: tree.Tree) -> None:
+  """Gives each such field of one node its default."""
+  for name in params.GetKeys():
+    if (note := params.CarriedAs(name)) and note.group:
+      Reset(params.Get(name))
+    elif note and not params.IsIdle(name):
+      params.Set(**{name: params.DefaultOf(name)})
 
 
 def Check(params: tree.Tree, owner: str) -> None:

@@ -22,7 +22,7 @@ class PathError(AttributeError):
 
 
 class Carried(NamedTuple):
-  """Why a field has no effect; see `carried`. A `group` only holds such fields."""
+  """What `carried` notes of a field. One that is implemented, or a `group`, has no `text`."""
 
   refused: bool
   text: str
@@ -59,13 +59,17 @@ class Tree:
     self._fields[name] = _Field(default_value, description, optional)
 
   def Carry(self, name: str, default_value: Any, note: Carried, description: str) -> None:
-    """Declares a field that only Lingvo implements."""
+    """Declares a field for Lingvo's sake; see `carried`."""
     self.Define(name, default_value, description)
     self._fields[name].carried, self._fields[name].default = note, _CopyValue(default_value)
 
   def CarriedAs(self, name: str) -> Carried | None:
     """Returns the note that `Carry` gave a field, if any."""
     return self._fields[name].carried
+
+  def DefaultOf(self, name: str) -> Any:
+    """Returns the value that `Carry` gave a field."""
+    return _CopyValue(self._fields[name].default)
 
   def IsIdle(self, name: str) -> bool:
     """Whether a field is one of `Carry`, and has its default. None counts as False."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 import re
@@ -17,6 +18,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
+from ciklo.core.model import by_hand
 from ciklo.core.state import accumulator
 from ciklo.core.state import as_eager  # noqa: F401  A task file may use its names on import.
 from ciklo.core.state import naming
@@ -29,6 +31,7 @@ from ciklo.core.state import weight_init
 from ciklo.core.state.variables import Kind
 
 _HANDED_DOWN = 'fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization', 'device_mesh'
+_OWN_COLLECTIONS = {'variables', 'trainable_variables'}  # A variable is in these as it should be.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,9 @@ def _AsRoot(params: hyperparams.Params, cls: type[BaseLayer]) -> _Placement:
 
 
 Accumulator = accumulator.Accumulator
+LAYER_WT = 'layer_weight_variable'
+# A layer needs no metaclass, but a user's may name Lingvo's.
+BaseLayerMeta, ABCLayerMeta = type, abc.ABCMeta
 
 
 def FPropDtype(params: hyperparams.Params) -> tf.DType:
@@ -82,7 +88,7 @@ def RecursiveFindLayerParams(params: hyperparams.Params) -> list[hyperparams.Par
   return found
 
 
-class BaseLayer(accumulator.Owner):
+class BaseLayer(accumulator.Owner, by_hand.ByHand):
   """A node of a model.
 
   A subclass declares its fields in `Params`, makes its children in `__init__` and its variables in
@@ -115,7 +121,10 @@ class BaseLayer(accumulator.Owner):
     )
     p.Define('activation_split_dims_mapping', None, 'The same for the output.')
     carried.Hints(p, 'Any function may capture tensors.', allow_implicit_capture=None)
-    carried.Hints(p, 'An export needs no driver.', inference_driver_name=None)
+    carried.Hints(p, 'Nothing reads it.', inference_driver_name=None, add_name_to_theta=False)
+    carried.Rare(
+      p, 'child_variable_scope_override', {}, 'What `_child_variable_scope_override` returns.'
+    )
     return p
 
   @staticmethod
@@ -258,9 +267,13 @@ class BaseLayer(accumulator.Owner):
   ) -> tf.Tensor:
     """Returns `value` with the noise of `vn` in training, as `noise.Add` says."""
     p = self.params
-    if self.do_eval:
+    if self.do_eval or (not per_step and hasattr(value, 'ciklo_has_noise')):
       return value
     return noise.Add(p.vn, value, self._path, p.random_seed, per_step, channel_reverse)
+
+  def AddGlobalVN(self, theta: NestedMap) -> NestedMap:
+    """May change the layer's `theta` in training. Its weights have their global noise already."""
+    return theta
 
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
     """Computes the layer's outputs from `theta` and its inputs."""
@@ -318,6 +331,10 @@ class BaseLayer(accumulator.Owner):
     var_params: hyperparams.Params,
     trainable: bool = True,
     kind: Kind = Kind.AVERAGED,
+    *,
+    collections: Sequence[str] | None = None,
+    default_seed: int | None = None,
+    reuse: Any = None,
   ) -> None:
     """Makes `self.vars.<name>` from `WeightParams`.
 
@@ -326,6 +343,9 @@ class BaseLayer(accumulator.Owner):
       var_params: its shape, initialiser and type.
       trainable: whether it is a weight. If not, it is state, which `py_utils.UpdateState` changes.
       kind: for state, how the replicas' values are combined.
+      collections: more of the graph's to put it in.
+      default_seed: stands in for the layer's `random_seed`.
+      reuse: if true, a variable that has the same name is shared.
     """
     p = self.params
     self._CheckUnused(name)
@@ -337,7 +357,7 @@ class BaseLayer(accumulator.Owner):
         '_.-, and starts with a letter or digit.'
       )
     shape = [self._stacking.blocks, *var_params.shape] if self._stacking else var_params.shape
-    if (shared := self._Existing(full_name, scope.reuse)) is not None:
+    if (shared := self._Existing(full_name, scope.reuse or bool(reuse))) is not None:
       wanted = shape, var_params.dtype, trainable
       self._own_vars[name] = variables.Share(shared, *wanted, self._path)
       return
@@ -351,14 +371,16 @@ class BaseLayer(accumulator.Owner):
     former = plain_name * (plain_name != full_name)
     spec = variables.Spec(full_name, Kind.WEIGHT if trainable else kind, not spared, former)
     spec = sharding.WithAxes(spec, var_params, p.device_mesh, stacked=bool(self._stacking))
+    seed = p.random_seed if default_seed is None else default_seed
     if self._stacking:
-      initializer = weight_init.OfStack(var_params, self._stacking.Names(plain_name), p.random_seed)
+      initializer = weight_init.OfStack(var_params, self._stacking.Names(plain_name), seed)
     else:
-      initializer = weight_init.Initializer(var_params, plain_name, p.random_seed)
+      initializer = weight_init.Initializer(var_params, plain_name, seed)
     variable = variables.Create(spec, shape, var_params.dtype, initializer)
     self._own_vars[name], self._made[full_name] = variable, (self._path, variable)
     if not tf.executing_eagerly():
-      for collection in var_params.collections:
+      wanted_in = {*var_params.collections, *(collections or [])} - _OWN_COLLECTIONS
+      for collection in wanted_in | ({variables.SKIP_LP_REGULARIZATION} if spared else set()):
         tf.compat.v1.add_to_collection(collection, variable)
 
   def InstantiateVariables(self) -> None:
@@ -377,7 +399,7 @@ class BaseLayer(accumulator.Owner):
 
     Children that come to the same name, in a scope with `reuse`, share their variables.
     """
-    return {}
+    return dict(self.params.child_variable_scope_override)
 
   @classmethod
   def _Instantiate(cls, params: hyperparams.Params, **kwargs: Any) -> Self:
@@ -444,7 +466,10 @@ class BaseLayer(accumulator.Owner):
       value = noise.Add(p.vn, value, variables.SpecOf(variable).name, p.random_seed)
     value = tf.cast(value, p.fprop_dtype) if p.fprop_dtype else value
     spec = variables.SpecOf(variable)
-    return value if spec.stacked else sharding.ForUse(value, spec)
+    value = value if spec.stacked else sharding.ForUse(value, spec)
+    if p.vn.global_vn and noise.IsOn(p.vn) and not self.do_eval:
+      value.ciklo_has_noise = True
+    return value
 
   def _Gather(
     self,
@@ -461,7 +486,7 @@ class BaseLayer(accumulator.Owner):
         del result[f'{name}_lora']
       elif self._adapters[name]:
         result[name] = adapter.Merged(result[f'{name}_lora'], result[name])
-    return result
+    return self.AddGlobalVN(result) if with_extras and not self.do_eval else result
 
   def _NewChild(
     self,
@@ -482,5 +507,6 @@ class BaseLayer(accumulator.Owner):
       return p.Instantiate()
 
   def _CheckUnused(self, name: str) -> None:
-    if any(name in taken for taken in (self._children, self._own_vars, self._extra_theta)):
-      raise AttributeError(f"{self._path} already has a child or variable named '{name}'.")
+    parts = self._children, self._own_vars, self._extra_theta, self._accumulators
+    if any(name in taken for taken in parts):
+      raise errors.NameTaken(f"{self._path} already has a child or variable named '{name}'.")

@@ -80,6 +80,7 @@ class Owner:
 
   _accumulators: NestedMap
   _children: NestedMap
+  _CheckUnused: Any
 
   @property
   def accumulators(self) -> NestedMap:
@@ -90,8 +91,7 @@ class Owner:
 
   def RegisterAccumulator(self, name: str, acc: Accumulator) -> None:
     """Makes `self.accumulators.<name>`."""
-    if name in self.accumulators:
-      raise AttributeError(f"There is already a child or accumulator named '{name}'.")
+    self._CheckUnused(name)
     self._accumulators[name] = acc
 
   def GetAccumulatorValues(self) -> NestedMap:

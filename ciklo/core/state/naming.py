@@ -26,7 +26,8 @@ class Scope(NamedTuple):
 
   def Child(self, name: str) -> 'Scope':
     """Returns the scope of a layer in this one."""
-    return Scope(f'{self.prefix}{name}/', f'{self.plain}{name}/', self.reuse)
+    legal = name.removeprefix('_').replace('[', '_').replace(']', '')
+    return Scope(f'{self.prefix}{legal}/', f'{self.plain}{name}/', self.reuse)
 
   @contextlib.contextmanager
   def Open(self) -> Iterator[None]:

@@ -29,11 +29,12 @@ def VariationalNoiseParams(
   p.Define('per_step_vn', per_step_vn, 'Whether `AddVN(per_step=True)` adds noise, anew each time.')
   p.Define('seed', seed, "Replaces the layer's random_seed for the noise.")
   p.Define('start_step', start_step, 'The first step with noise.')
-  p.Define('use_uniform_noise', use_uniform_noise, 'Whether it is even in [-scale / 2, scale / 2].')
-  p.Define('weight_norm_type', weight_norm_type, f'A norm of the weight that scales it: {NORMS}.')
-  p.Define('weight_norm_stop_grad', weight_norm_stop_grad, 'Whether that norm takes no gradient.')
+  carried.Rare(p, 'use_uniform_noise', False, 'Whether it is even in [-scale / 2, scale / 2].')
+  carried.Rare(p, 'weight_norm_type', None, f'A norm of the weight that scales it: {NORMS}.')
+  carried.Rare(p, 'weight_norm_stop_grad', True, 'Whether that norm takes no gradient.')
   carried.Hints(p, 'Random numbers always repeat.', deterministic=False)
-  return p.Set(deterministic=bool(deterministic))
+  p.Set(deterministic=bool(deterministic), use_uniform_noise=use_uniform_noise)
+  return p.Set(weight_norm_type=weight_norm_type, weight_norm_stop_grad=weight_norm_stop_grad)
 
 
 def DefaultVN() -> hyperparams.Params:

@@ -10,11 +10,11 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.layers import adapters
 from ciklo.core.model import base_layer
-from ciklo.core.state import noise
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.training import early_stop
@@ -24,6 +24,20 @@ from ciklo.core.training import learner
 Metrics = dict[str, tuple[Any, Any]]
 # By name: (the outputs, the placeholders), each by name.
 Subgraphs = dict[str, tuple[dict[str, Any], dict[str, Any]]]
+EVAL_COUNTS = (
+  'samples_per_summary',
+  'decoder_samples_per_summary',
+  'start_eval_after',
+  'start_decoder_after',
+)
+# The fields of `train` that Lingvo's model has too.
+_OF_THE_MODEL = """
+  async_checkpointing checkpoint_finite_check early_stop ema_decay ema_decay_moving_vars
+  ema_schedule enqueue_max_steps init_from_checkpoint_override init_from_checkpoint_rules max_steps
+  save_interval_seconds save_interval_steps save_keep_checkpoint_every_n_hours save_max_to_keep
+  start_up_delay_steps summary_interval_steps tpu_computation_shape tpu_device_order_mode
+  tpu_steps_per_loop
+""".split()  # noqa: SIM905
 
 
 class DecodeFinalizeArgs(NamedTuple):
@@ -64,6 +78,18 @@ def _TrainParams() -> hyperparams.Params:
     {},
     'Warm start: {checkpoint: ([(pattern, name in the checkpoint), ...], [patterns to leave])}.',
   )
+  carried.Rare(p, 'init_from_checkpoint_override', None, 'Replaces the one checkpoint named there.')
+  carried.Rare(p, 'ema_schedule', None, 'A schedule of the decay, in place of `ema_decay`.')
+  carried.Hints(p, 'All replicas start together.', start_up_delay_steps=200)
+  carried.Hints(
+    p, 'The mesh places the devices.', tpu_device_order_mode=None, tpu_computation_shape=None
+  )
+  carried.Hints(p, 'No step with a NaN or an infinity is applied.', checkpoint_finite_check=False)
+  carried.Refused(p, 'Set `max_steps`.', enqueue_max_steps=-1)
+  carried.Refused(
+    p, 'Return the losses from `FilterPerExampleTensors`.', keep_per_example_loss=False
+  )
+  carried.Refused(p, carried.NO_PRUNING, pruning_hparams_dict=None)
   return p
 
 
@@ -77,6 +103,10 @@ def _EvalParams() -> hyperparams.Params:
   p.Define('decoder_samples_per_summary', None, 'The same for decoding, if it differs.')
   p.Define('start_eval_after', 0, 'Steps before this one are not evaluated.')
   p.Define('start_decoder_after', 0, 'Steps before this one are not decoded.')
+  carried.Hints(
+    p, 'Side jobs score every checkpoint.', eval_all_checkpoints=False, decode_all_checkpoints=False
+  )
+  carried.Refused(p, 'Use `--job=evaler_once_<ds>@STEP`.', load_checkpoint_from='')
   return p
 
 
@@ -95,26 +125,39 @@ class BaseTask(base_layer.BaseLayer):
     p.Define('decoder', None, "Params of the task's decoder, if it has one.")
     p.Define('train', _TrainParams(), 'How to train.')
     p.Define('eval', _EvalParams(), 'How to evaluate and decode.')
+    carried.Rare(p, 'online_encoder', None, "Params of the task's streaming encoder, if any.")
+    carried.Group(p, 'ml_perf', "Fields that a task declares for MLPerf's logs.")
+    carried.Refused(
+      p,
+      'Each step adds 1 to the one global step.',
+      task_global_step=False,
+      defer_global_step_update=False,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
-    if validation.Validator(params.train, 'task.train').Number('vn_std'):
+    if (train := params.train) and validation.Validator(train, 'task.train').Number('vn_std'):
       params = params.MutableCopy()
-      params.vn = noise.VariationalNoiseParams(
-        params.train.vn_std, True, params.vn.per_step_vn, params.vn.seed, params.train.vn_start_step
-      )
+      params.vn.Set(scale=train.vn_std, start_step=train.vn_start_step)
+      params.vn.global_vn |= not params.vn.per_step_vn
     super().__init__(params)
+    self._added: tuple[Metrics, dict[str, Any]] = {}, {}
 
   @classmethod
   def _Instantiate(cls, params: hyperparams.Params, **kwargs: Any) -> Self:
     task = super()._Instantiate(params, **kwargs)
-    if 'lora' in task.params.train:
+    if 'lora' in (task.params.train or ()):
       adapters.Attach(task, task.params.train.lora, 'task.train.lora')
     return task
 
   @classmethod
   def ConfigureInput(cls, params: hyperparams.Params, input_params: hyperparams.Params) -> None:
     """Sets those fields of a data set's params that follow from the task's; by default none."""
+
+  @classmethod
+  def UpdateTargetVocabSize(cls, p: Any, vocab_size: int, wpm_model: str | None = None) -> Any:
+    """Has the decoder's class do that to `p.decoder`, and returns `p`."""
+    return p.Set(decoder=p.decoder.cls.UpdateTargetVocabSize(p.decoder, vocab_size, wpm_model))
 
   @functools.cached_property
   def input_generator(self) -> Any:
@@ -138,8 +181,13 @@ class BaseTask(base_layer.BaseLayer):
     learner.DefineFields(defaults)
     if train.learner is None:
       return {'train': learner.ExtractLearnerFromLegacyParams(train)}
-    for name, default in defaults.IterParams():
-      if train.Get(name) != default:
+    given = train.learner if isinstance(train.learner, (list, tuple)) else [train.learner]
+    for name in defaults.GetKeys():
+      # The task's class may have its own default, and a learner may have been made from these.
+      if train.Get(name) not in [
+        None,
+        *(x.Get(name) for x in (defaults, self.Params().train, *given)),
+      ]:
         raise errors.UserError(
           f'task.train.{name} has no effect when task.train.learner is set; set it on the learner.'
         )
@@ -163,7 +211,23 @@ class BaseTask(base_layer.BaseLayer):
 
   def FProp(self, theta: NestedMap, input_batch: NestedMap) -> tuple[Metrics, dict[str, Any]]:
     """The forward pass of a train or eval step."""
-    return self.FPropTower(theta, input_batch)
+    self._added = {}, {}
+    returned = self.FPropTower(theta, input_batch)
+    if not any(self._added):
+      return returned
+    return {**returned[0], **self._added[0]}, {**returned[1], **self._added[1]}
+
+  def AddEvalMetric(
+    self, name: str, value: Any, weight: Any, raise_if_already_added: bool = True
+  ) -> None:
+    """Adds a metric to those that the running `FProp` returns."""
+    if raise_if_already_added and name in self._added[0]:
+      raise errors.UserError(f"{type(self).__name__} adds the metric '{name}' twice.")
+    self._added[0][name] = value, weight
+
+  def AddPerExampleTensor(self, name: str, value: tf.Tensor) -> None:
+    """The same for a tensor with a row for each example."""
+    self._added[1][name] = value
 
   def AdjustGradients(self, vars_gradients: NestedMap) -> NestedMap:
     """May change the `VarGrad`s, which are nested as `vars` is, ahead of clipping."""
@@ -225,41 +289,89 @@ class BaseTask(base_layer.BaseLayer):
     return self.input_generator.GetPreprocessedInputBatch()
 
   def FPropDefaultTheta(self, input_batch: NestedMap | None = None) -> Any:
-    """Runs `FProp`, by default on the next batch. Sets `loss` and `eval_metrics`."""
-    result = self.FProp(self.theta, self.GetInputBatch() if input_batch is None else input_batch)
-    self.eval_metrics, self.per_example_tensors = map(dict, result)
+    """Runs `FProp`, by default on the next batch. Sets `loss` and `eval_metrics`.
+
+    With an input, the metrics also have `num_samples_in_batch`.
+    """
+    batch = self.GetInputBatch() if input_batch is None else input_batch
+    [batch] = batch if isinstance(batch, list) else [batch]  # As `SplitInputBatch` gives it.
+    metrics, per_example = self.FProp(self.theta, batch)
+    if self.params.input and 'num_samples_in_batch' not in metrics:
+      size = tf.convert_to_tensor(self.input_generator.GlobalBatchSize())
+      metrics = {**metrics, 'num_samples_in_batch': (size, tf.constant(1.0))}
+    self.eval_metrics, self.per_example_tensors = dict(metrics), dict(per_example)
     self.loss = self.eval_metrics.get('loss', [None])[0]
-    return result
+    return metrics, per_example
 
   def BProp(self) -> None:
     """Sets `train_op`, which takes a training step on the batch of `FPropDefaultTheta`."""
     self.check.Choice('train.ema_decay', [0])
+    self.check.Choice('train.ema_schedule', [None])
     ops = tf.compat.v1.get_collection(step_context.STATE_UPDATES)
     for one in self.learners:
-      ops.append(one.Apply(self.eval_metrics, self.vars, None, self.AdjustGradients)[1])
+      _, op, stats = one.Apply(self.eval_metrics, self.vars, None, self.AdjustGradients)
+      self.eval_metrics |= {f'{name}/{one.params.name}': pair for name, pair in stats.items()}
+      ops.append(op)
+    with tf.control_dependencies(ops):
+      ops = [self.PostTrainingStepUpdate()]
     with tf.control_dependencies(ops):
       self.train_op = variables.GlobalStep().assign_add(1, read_value=False)
 
 
-class SingleTaskModel(base_layer.BaseLayer):
-  """Holds a task with its input, as Lingvo's unit tests expect. No job uses it."""
+class BaseModel(base_layer.BaseLayer):
+  """Holds tasks with their input, as Lingvo's unit tests expect. No job builds one."""
 
   NAMES_ITS_VARIABLES = False
 
   @classmethod
-  def Params(cls, task_params: Any = None) -> hyperparams.InstantiableParams[Self]:
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(name='model')
-    p.Define('task', task_params, 'The task.')
-    p.Define('input', task_params and task_params.input, 'Its input.')
+    train = _TrainParams()
+    p.Define('input', None, 'The input.')
+    p.Define(
+      'train', train.Delete(*set(train.GetKeys()) - set(_OF_THE_MODEL)), "Replaces the task's."
+    )
+    carried.Hints(p, 'The job knows this itself.', model=None, cluster=None, build_data=None)
     return p
+
+  @property
+  def global_step(self) -> tf.Tensor:
+    """The number of finished training steps."""
+    return step_context.GetGlobalStep()
+
+
+class SingleTaskModel(BaseModel):
+  """A model of one task."""
+
+  @classmethod
+  def Params(cls, task_params: Any = None) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('task', task_params, 'The task.')
+    if task_params:
+      p.Set(name=task_params.name or p.name, input=task_params.input)
+      hyperparams.CopyFieldsSubsetTo(task_params.train or p.train, p.train, _OF_THE_MODEL)
+    return p
+
+  @staticmethod
+  def TaskParams(p: hyperparams.Params) -> Any:
+    """Returns the params of the task, with what was set on the model."""
+    task = base_layer.BaseLayer.CopyBaseParams(p, p.task.MutableCopy())
+    hyperparams.CopyFieldsSubsetTo(p.train, task.train, _OF_THE_MODEL)
+    return task
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.CreateChild('task', params.task.Copy().Set(input=params.input))
-    self.tasks = [self.task]
+    self.CreateChild('task', params.task.Copy().Set(input=params.input or params.task.input))
+    self._task, self.tasks = self.task, [self.task]
 
-  def GetTask(self) -> Any:
+  def GetTask(self, task_name: None = None) -> Any:
     """Returns the task."""
+    if task_name:
+      raise errors.Refused(f'a single task has no name to be asked for, such as {task_name!r}.')
+    return self.task
+
+  def SampleTask(self, global_step: Any) -> Any:
+    """Returns the task of a step, which is always the one."""
     return self.task
 
   def ConstructFPropGraph(self) -> None:
@@ -270,3 +382,10 @@ class SingleTaskModel(base_layer.BaseLayer):
     """Calls the task's `FPropDefaultTheta` and `BProp`."""
     self.task.FPropDefaultTheta()
     self.task.BProp()
+
+  def ConstructDecodeGraph(
+    self, task_name: None = None, input_batch: Any = None
+  ) -> tuple[Any, Any]:
+    """Returns a batch, by default the next, and the task's `Decode` of it."""
+    batch = input_batch or self.GetTask(task_name).GetInputBatch()
+    return batch, self.task.Decode(batch)

@@ -2,7 +2,14 @@
 
 import inspect
 
+from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
+from ciklo.core.model import base_layer
+from ciklo.core.task import base_model
+
+
+class DatasetError(errors.UnknownName):
+  """An experiment has no data set of that name."""
 
 
 class SingleTaskModelParams:
@@ -27,13 +34,21 @@ class SingleTaskModelParams:
     """Returns the params of the input to report on."""
     raise NotImplementedError(f'{type(self).__name__} does not define Test.')
 
+  def Model(self) -> hyperparams.Params:
+    """Returns a `SingleTaskModel` of `Task`. A job takes what a subclass changes in it."""
+    return base_model.SingleTaskModel.Params(self.Task())
+
   def ProgramSchedule(self) -> hyperparams.Params | None:
     """Returns a schedule from `program`. None trains, and evaluates and decodes all other sets."""
     return None
 
   def GetDatasetParams(self, dataset: str) -> hyperparams.Params:
     """Returns the params of one data set."""
-    return getattr(self, dataset)()
+    if hasattr(self, dataset):
+      return getattr(self, dataset)()
+    if dataset not in (known := self.GetAllDatasetParams()):
+      raise DatasetError(f'Dataset {dataset} not found; {type(self).__name__} has {list(known)}.')
+    return known[dataset]
 
   def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:
     """Returns the data sets by name.
@@ -41,7 +56,7 @@ class SingleTaskModelParams:
     They are the public methods that take no argument and return params with a
     `num_samples`. One that raises NotImplementedError is left out.
     """
-    found = {}
+    found, chooses = {}, base_layer.Overrides(type(self), SingleTaskModelParams, 'GetDatasetParams')
     for name, _ in inspect.getmembers(type(self), inspect.isfunction):
       if not name[0].isupper() or name in _NOT_DATASETS:
         continue
@@ -52,11 +67,11 @@ class SingleTaskModelParams:
         continue
       try:
         p = method()
+        if isinstance(p, hyperparams.Params) and 'num_samples' in p:
+          found[name] = self.GetDatasetParams(name) if chooses else p
       except NotImplementedError:
         continue
-      if isinstance(p, hyperparams.Params) and 'num_samples' in p:
-        found[name] = p
     return found
 
 
-_NOT_DATASETS = frozenset(['Task', 'ProgramSchedule', 'GetAllDatasetParams'])
+_NOT_DATASETS = frozenset(['Task', 'Model', 'ProgramSchedule', 'GetAllDatasetParams'])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 import dataclasses
+import inspect
 import logging
 import re
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.base import mesh as mesh_lib
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import literals
 from ciklo.core.config import text
@@ -19,6 +21,7 @@ from ciklo.core.config import validation
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
 from ciklo.core.task import base_model_params
+from ciklo.core.task import hooks
 from ciklo.core.task import pretrained
 from ciklo.core.task import program
 from ciklo.core.text import hub_files
@@ -27,6 +30,8 @@ log = logging.getLogger('ciklo')
 
 _STEPS_PER_LOOP = 'task.train.tpu_steps_per_loop'
 _PROGRAM_STEPS_PER_LOOP = 'program_schedule.train_program.steps_per_loop'
+_SUMMARY_STEPS = 'task.train.summary_interval_steps'
+_PROGRAM_SUMMARY_STEPS = 'program_schedule.train_program.summary_interval_steps'
 # Each of these is built in Python, long before the size of the weights is known.
 _COUNT_OF_PARTS = re.compile(r'^task.*\.(num_(\w+_)?(layers|blocks|stages|shards)|\w+_per_stage)$')
 _MOST_PARTS = 10_000
@@ -40,6 +45,7 @@ class Experiment:
     params: a tree of `task`, `input` (the training set), `datasets` (the others, by name) and
       `program_schedule`. Its text is what `control/params.txt` holds.
     origins: the pretrained models that have been followed, by the path of the layer.
+    chose_schedule: whether the definition has a `ProgramSchedule`.
   """
 
   def __init__(self, key: str, definition: base_model_params.SingleTaskModelParams) -> None:
@@ -47,11 +53,12 @@ class Experiment:
     self.origins: dict[str, pretrained.Origin] = {}
     self._followed: dict[str, str] = {}  # By path, the value of `pretrained` that needs no reading.
     self._overridden: set[str] = set()
-    task = definition.Task()
+    task = _Task(key, definition)
     if not (isinstance(task, hyperparams.InstantiableParams) and 'train' in task):
       raise errors.UserError(f"{key}.Task() has to return a BaseTask's Params, not {task!r}.")
     datasets = {name: p.MutableCopy() for name, p in definition.GetAllDatasetParams().items()}
-    schedule = definition.ProgramSchedule() or _DefaultSchedule(task, datasets)
+    own_schedule = definition.ProgramSchedule()
+    schedule = own_schedule or _DefaultSchedule(task, datasets)
     if schedule.train_program is None:
       raise errors.UserError(f'the ProgramSchedule of {key} needs a train_program.')
     self._train_name = _Resolve(schedule.train_program.dataset_name, datasets, key)
@@ -61,6 +68,9 @@ class Experiment:
     self.params.Define('datasets', datasets, 'The other data sets.')
     self.params.Define('program_schedule', schedule.MutableCopy(), 'The programs.')
     self.task.train.tpu_steps_per_loop = schedule.train_program.steps_per_loop
+    if (steps := schedule.train_program.summary_interval_steps) is not None:
+      self.params.Set(**{_SUMMARY_STEPS: steps, _PROGRAM_SUMMARY_STEPS: None})
+    self.chose_schedule = own_schedule is not None
 
   @property
   def task(self) -> Any:
@@ -89,6 +99,16 @@ class Experiment:
     if 'train_input' in p and p.train_input is None and name != self._train_name:
       p.train_input = self.Input(self._train_name)
     return p.Set(random_seed=self.task.random_seed if p.random_seed is None else p.random_seed)
+
+  def WarmStartRules(self) -> dict[str, Any]:
+    """Returns `train.init_from_checkpoint_rules`, after `init_from_checkpoint_override`."""
+    train = self.task.train
+    if not (path := train.init_from_checkpoint_override):
+      return train.init_from_checkpoint_rules
+    if len(train.init_from_checkpoint_rules) != 1:
+      wanted = 'the rules of one checkpoint, which init_from_checkpoint_override replaces'
+      validation.Validator(train, 'task.train').Fail('init_from_checkpoint_rules', wanted)
+    return dict.fromkeys([path], *train.init_from_checkpoint_rules.values())
 
   def Task(self, dataset: str) -> Any:
     """Returns a copy of the task's params for a program on `dataset`."""
@@ -146,7 +166,11 @@ class Experiment:
       # Nor has it any for the parts of a value that is written whole.
       return not path or (path in paths and all(path != x.key for x in entries))
 
-    self.params.Visit(lambda *_: None, Enter)
+    def Leave(path: str, node: Any) -> None:
+      if isinstance(node, tree.Tree):  # Nor has it any for such fields at their defaults.
+        carried.Reset(node)
+
+    self.params.Visit(lambda *_: None, Enter, Leave)
     for entry in entries:
       text.Apply(self.params, entry)
 
@@ -178,6 +202,11 @@ class Experiment:
   def Validate(self) -> None:
     """Checks the fields that no layer owns."""
     self.params.Visit(_RefuseAbsurd)
+    carried.Check(self.task, 'task')
+    hooks.RefusePrograms([self.schedule, self.schedule.train_program, *self.ScoringPrograms()])
+    carried.Check(self.schedule, 'program_schedule')
+    for i, p in enumerate(self.schedule.eval_programs):
+      carried.Check(p, f'program_schedule.eval_programs[{i}]')
     check = validation.Validator(self.task.train, 'task.train')
     self.Mesh()
     check.Integer('max_steps', minimum=0)
@@ -187,7 +216,7 @@ class Experiment:
     check.Number('save_interval_seconds')
     check.Integer('save_max_to_keep', minimum=0)
     check.Number('save_keep_checkpoint_every_n_hours')
-    for field in self.task.eval.GetKeys():
+    for field in base_model.EVAL_COUNTS:
       validation.Validator(self.task.eval, 'task.eval').Integer(field, minimum=0, optional=True)
     validation.Validator(self.task, 'task').Choice('input', [None])
     validation.Validator(self.schedule, 'program_schedule').Integer('train_executions_per_eval')
@@ -197,6 +226,11 @@ class Experiment:
       self.DatasetName(p.dataset_name)
       if p.steps_per_loop != -1:
         validation.Validator(p, p.cls.__name__).Integer('steps_per_loop', optional=True)
+
+  @property
+  def averages_weights(self) -> bool:
+    """Whether training keeps moving averages."""
+    return bool(self.task.train.ema_decay or self.task.train.ema_schedule)
 
   @property
   def decodes(self) -> bool:
@@ -248,6 +282,8 @@ class Experiment:
     key = entry.key
     if key in (_STEPS_PER_LOOP, _PROGRAM_STEPS_PER_LOOP):
       return [_STEPS_PER_LOOP, _PROGRAM_STEPS_PER_LOOP]
+    if key == _PROGRAM_SUMMARY_STEPS:
+      return [_SUMMARY_STEPS]
     for spelling in (f"['{self._train_name}']", f'[{self._train_name}]'):
       if key.startswith(f'datasets{spelling}.'):
         return ['input' + key.removeprefix(f'datasets{spelling}')]
@@ -269,6 +305,19 @@ class Experiment:
     except tree.PathError:
       return False
     return True
+
+
+def _Task(key: str, definition: base_model_params.SingleTaskModelParams) -> Any:
+  own = base_layer.Overrides(type(definition), base_model_params.SingleTaskModelParams, 'Model')
+  # A method of that name may be a helper with another meaning.
+  model = definition.Model() if own and not inspect.signature(definition.Model).parameters else None
+  if not (
+    model and base_layer.IsLayerParams(model) and issubclass(model.cls, base_model.BaseModel)
+  ):
+    return definition.Task()
+  if model.cls is not base_model.SingleTaskModel:
+    raise errors.UserError(f'{key}.Model() has to be a SingleTaskModel; a job builds no other.')
+  return base_model.SingleTaskModel.TaskParams(model)
 
 
 def _Unquoted(key: str) -> str:

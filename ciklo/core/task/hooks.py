@@ -1,8 +1,10 @@
 """Methods that Lingvo's trainer calls and a job does not. A job refuses a layer with its own."""
 
 from collections.abc import Iterable
+import inspect
 
 from ciklo.core.base import errors
+from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
 from ciklo.core.training import learner
@@ -21,9 +23,23 @@ HOOKS: list[tuple[type, str, str]] = [
     'Define `_child_variable_scope_override` around it.',
   ),
   (base_model.BaseTask, 'PostTrainingLoop', 'Use `ProcessFPropResults`.'),
-  (base_model.BaseTask, 'BProp', _GRADIENTS),
-  (learner.Learner, 'Apply AdjustGradients ScaleGradients ComputeLosses', _GRADIENTS),
-  (optimizer.Base, 'GetOptimizer Apply ComputeGradients', 'Define `_Slots` and `_Step`.'),
+  (base_model.BaseTask, 'BProp _BPropForVariables _BPropGenTrainOps', _GRADIENTS),
+  (base_model.BaseTask, '_FPropResult _FPropSplitInputBatch _FPropTpu', 'Define `FProp`.'),
+  (base_model.BaseTask, 'GetInputBatch', "Define the input's `_PreprocessInputBatch`."),
+  (base_model.BaseTask, 'ApplyExponentialMovingAverage', 'Set `train.ema_schedule`.'),
+  (
+    learner.Learner,
+    'Apply AdjustGradients ScaleGradients ComputeLosses _ComputeLossesAndGradients '
+    '_CustomComputeGradientsFn _GetGlobalGradScale',
+    _GRADIENTS,
+  ),
+  (learner.Learner, 'GetTrainableVariables', 'Define `Select`.'),
+  (learner.Learner, 'ApplyPostTrainingLoop', 'Use `ProcessFPropResults`.'),
+  (
+    optimizer.Base,
+    'GetOptimizer Apply ComputeGradients GetLrScheduleValue ApplyPostTrainingLoop',
+    'Define `_Slots` and `_Step`.',
+  ),
 ]
 
 
@@ -31,6 +47,13 @@ def WayOut(cls: type, method: str) -> str | None:
   """Returns what to do in place of defining a method in a subclass, if a job would not call it."""
   found = (text for base, names, text in HOOKS if issubclass(cls, base) and method in names.split())
   return next(found, None)
+
+
+def RefusePrograms(programs: Iterable[hyperparams.Params]) -> None:
+  """Raises UserError for a user's program or schedule with a method, as none is ever built."""
+  for cls in (x for p in programs for x in p.cls.__mro__[:-1]):
+    for name in (k for k, x in vars(cls).items() if inspect.isfunction(x)):
+      raise errors.UserError(f'a job would not call {cls.__name__}.{name}. Loop with a `Driver`.')
 
 
 def Refuse(roots: Iterable[base_layer.BaseLayer]) -> None:

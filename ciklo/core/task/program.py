@@ -1,11 +1,21 @@
 """Descriptions of programs, and of the schedule over them. `ciklo.executors` runs them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from typing_extensions import Self
 
 from ciklo.core.base import errors
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
+
+HINTED_ARGUMENTS = (
+  'async_postprocess',
+  'experimental_async_postprocess',
+  'spmd',
+  'train_max_metrics',
+)
+_FROM_THE_JOB = 'Leave it to the job.'
 
 
 class BaseProgram:
@@ -21,11 +31,35 @@ class BaseProgram:
       'In training, the steps of one run of the program. Otherwise the most batches in one device '
       'call, and all that are read from an input of unknown size; None or -1 sets no limit.',
     )
+    carried.Hints(
+      p,
+      'The executor sizes and names its programs.',
+      name='base_program',
+      num_threads=1,
+      max_metrics=256,
+      spmd=False,
+    )
+    carried.Hints(p, 'A job reports how long it waits for input.', write_train_input_stats=False)
+    carried.Refused(
+      p,
+      _FROM_THE_JOB,
+      task=None,
+      task_name=None,
+      logdir=None,
+      num_splits_per_client=None,
+      ml_perf=None,
+    )
     return p
 
 
 class TrainProgram(BaseProgram):
   """Updates the weights."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    carried.Rare(p, 'summary_interval_steps', None, "If set, replaces the task's.")
+    return p
 
 
 class EvalProgram(BaseProgram):
@@ -34,6 +68,14 @@ class EvalProgram(BaseProgram):
 
 class DecodeProgram(BaseProgram):
   """Runs `Decode` over a data set, and `PostProcessDecodeOut` on the host."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    carried.Refused(p, "Set the input's `resettable`.", decode_until_out_of_range=False)
+    carried.Refused(p, 'Gather the batches in a metric.', postprocess_all_at_once=False)
+    carried.Refused(p, 'Run a decoder as a side job.', trigger_offset=0, trigger_interval=1)
+    return p
 
 
 class FusedTrainDecodeProgram(TrainProgram):
@@ -56,6 +98,28 @@ class SimpleProgramSchedule:
     p.Define('train_program', None, 'Params of a TrainProgram or FusedTrainDecodeProgram.')
     p.Define('train_executions_per_eval', 1, 'Runs of the train program between evaluations.')
     p.Define('eval_programs', [], 'Params of EvalPrograms and DecodePrograms.')
+    carried.Hints(p, 'Each program names its data set.', dataset_names=[])
+    carried.Hints(p, 'Each batch is post-processed in turn.', async_postprocess=True)
+    carried.Refused(
+      p, _FROM_THE_JOB, task_dict=None, task_name=None, logdir=None, num_splits_per_client=None
+    )
+    carried.Refused(p, 'Read the scores from the log directory.', emails=[], summary_exporter=None)
+    carried.Refused(p, 'Use `--job=evaler_once_<ds>@STEP`.', checkpoint_to_load=None)
+    ml_perf = carried.Group(p, 'ml_perf', "Lingvo's settings for MLPerf.")
+    carried.Hints(
+      ml_perf,
+      "MLPerf's log is not written.",
+      benchmark_name=None,
+      submission_metadata=None,
+      steps_per_epoch=None,
+    )
+    carried.Refused(
+      ml_perf,
+      'Set `train.max_steps` and `train.early_stop`.',
+      decoder_metric_name=None,
+      decoder_metric_success_threshold=None,
+      max_steps_to_train=None,
+    )
     return p
 
 
@@ -65,20 +129,24 @@ def SimpleProgramScheduleForTask(
   eval_dataset_names: Sequence[str],
   eval_steps_per_loop: int | Sequence[int] | None,
   decode_steps_per_loop: int | Sequence[int] | None = 0,
-  **others: object,
+  **others: Any,
 ) -> hyperparams.InstantiableParams[SimpleProgramSchedule]:
   """Describes training, with an eval and a decode program for each of `eval_dataset_names`.
 
   The last two arguments are one value, or one for each data set. 0 leaves the program out.
+  `others` may be Lingvo's `train_summary_interval_steps`, or one of its hints.
   """
-  if others:
+  interval = others.pop('train_summary_interval_steps', None)
+  if unknown := [name for name, value in others.items() if value and name not in HINTED_ARGUMENTS]:
     raise errors.UserError(
-      f'SimpleProgramScheduleForTask has no {", ".join(others)}; leave that out. A decoder reads '
+      f'SimpleProgramScheduleForTask has no {", ".join(unknown)}. A decoder reads '
       'its whole data set, and post-processes each batch in turn.'
     )
   p = SimpleProgramSchedule.Params()
   p.train_program = TrainProgram.Params().Set(
-    dataset_name=train_dataset_name, steps_per_loop=train_steps_per_loop
+    dataset_name=train_dataset_name,
+    steps_per_loop=train_steps_per_loop,
+    summary_interval_steps=interval,
   )
   for i, name in enumerate(eval_dataset_names):
     for cls, steps in ((EvalProgram, eval_steps_per_loop), (DecodeProgram, decode_steps_per_loop)):

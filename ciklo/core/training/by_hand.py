@@ -43,10 +43,10 @@ class ByHand:
     return self._var_grads
 
   def ComputeLosses(self: Any, metrics: Mapping[str, Any]) -> list[tf.Tensor]:
-    """Returns a list of the loss."""
-    if self.loss_name not in metrics:
-      raise errors.UserError(f"the loss '{self.loss_name}' is not among {sorted(metrics)}.")
-    return [metrics[self.loss_name][0]]
+    """Returns the value of each loss."""
+    for name in (x for x in self.loss_names if x not in metrics):
+      raise errors.UserError(f"the loss '{name}' is not among {sorted(metrics)}.")
+    return [metrics[name][0] for name in self.loss_names]
 
   def Apply(
     self: Any,
@@ -57,12 +57,26 @@ class ByHand:
   ) -> tuple[list[tf.Tensor], tf.Operation, dict[str, Any]]:
     """Returns `ComputeLosses`, the op that updates the variables of `vmap`, and metrics."""
     losses, own = self.ComputeLosses(metrics), self.GetTrainableVariables(vmap)
-    pairs = map(optimizer.VarGrad, own.Flatten(), tf.gradients(losses, own.Flatten()))
-    var_grads = own.Pack(pairs).Filter(lambda pair: pair.grad is not None)
-    weight = tf.cast(metrics[self.loss_name][1], tf.float32)
+
+    def Gradients(loss: Any) -> dict[Any, Any]:
+      return dict(
+        zip((v.ref() for v in own.Flatten()), tf.gradients(loss, own.Flatten()), strict=True)
+      )
+
+    if self.params.gradient_combiner:
+      each = dict(zip(self.loss_names, map(Gradients, losses), strict=True))
+      grads, combining = self.Combined(own, metrics, each)
+    else:
+      grads, combining = Gradients(losses), {}
+    var_grads = own.Filter(lambda v: grads.get(v.ref()) is not None)
+    var_grads = var_grads.Transform(lambda v: optimizer.VarGrad(v, grads[v.ref()]))
+    weight = sum(tf.cast(metrics[name][1], tf.float32) for name in self.loss_names)
     # What is reported is of this batch alone, also while an optimizer accumulates.
     self._var_grads, stats = self.AdjustGradients(var_grads, gradient_mask, gradient_adjuster)
-    if any(base_layer.Overrides(type(self), ByHand, x) for x in _STAGES):
+    # A tracker has taken the step's norm in by now, and may not do so twice.
+    if self.params.grad_norm_tracker or any(
+      base_layer.Overrides(type(self), ByHand, x) for x in _STAGES
+    ):
       op = self.optimizer.Apply(self.LearningRate(), self._var_grads, weight)
     else:
       given, squares, finite = _Measured(var_grads)
@@ -71,7 +85,7 @@ class ByHand:
       outcome = self._Step(given, squares, weight, finite, adjust, gradient_mask)
       op = tf.group([op for op in outcome.ops if op is not None])
     stats |= _Metrics(learning_rate=self.LearningRate(), lr_schedule=self.lr_schedule.Value())
-    return losses, op, stats
+    return losses, op, stats | combining
 
   def AdjustGradients(
     self: Any,

@@ -6,9 +6,11 @@ import posixpath
 import re
 from typing import Any, ClassVar
 
+import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import files
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 
@@ -50,7 +52,12 @@ class MetricHistory:
   of your own.
   """
 
-  _instances: ClassVar[dict[tuple[str, str], 'MetricHistory']] = {}
+  # Users' tests empty this, under Lingvo's name.
+  _metric_histories_map: ClassVar[dict[str, 'MetricHistory']] = {}
+
+  @staticmethod
+  def _Key(jobname: str, metric: str) -> str:
+    return f'{jobname}.{metric}'
 
   @classmethod
   def Params(cls) -> hyperparams.Params:
@@ -60,6 +67,8 @@ class MetricHistory:
     p.Define('jobname', 'eval_dev', "The job's folder: eval_<dataset> or decoder_<dataset>.")
     p.Define('metric', 'log_pplx', 'Name of the metric.')
     p.Define('minimize', True, 'Whether lower is better.')
+    carried.Rare(p, 'name', 'MetricHistory', 'Marks these params for `SetLogdirInMetricHistories`.')
+    carried.Rare(p, 'tfevent_file', False, "Outside a run, whether to read the job's event files.")
     return p
 
   @staticmethod
@@ -70,10 +79,10 @@ class MetricHistory:
 
   @staticmethod
   def SetLogdirInMetricHistories(params: hyperparams.Params, logdir: str) -> None:
-    """Sets `logdir` in each `metric_history` of a tree."""
+    """Sets `logdir` in all such params of a tree."""
 
     def Enter(path: str, node: Any) -> bool:
-      if path.rpartition('.')[2] == 'metric_history':
+      if isinstance(node, hyperparams.Params) and getattr(node, 'name', '') == 'MetricHistory':
         node.logdir = logdir
       return True
 
@@ -81,18 +90,21 @@ class MetricHistory:
 
   @classmethod
   def ConditionalAppend(cls, jobname: str, metric: str, global_step: int, value: float) -> bool:
-    """Appends to the latest instance for that metric, and returns whether there is one."""
-    if own := cls._instances.get((jobname, metric)):
-      own.Append(global_step, value)
-    return own is not None
+    """Appends to the latest instance for that metric, and returns whether it has."""
+    own = cls._metric_histories_map.get(cls._Key(jobname, metric))
+    if own is None or own.tfevent_file:
+      return False
+    own.Append(global_step, value)
+    return True
 
   def __init__(self, params: hyperparams.Params) -> None:
     self.params = p = params.Copy()
     if p.local_filesystem and '://' in p.logdir:
       validation.Validator(p, 'metric_history').Fail('logdir', 'a local folder')
-    self.metric, self.minimize = p.metric, p.minimize
-    self.hist_file = posixpath.join(p.logdir, p.jobname, f'{p.metric}.history.txt')
-    self._instances[p.jobname, p.metric] = self
+    self.metric, self.minimize, self.tfevent_file = p.metric, p.minimize, p.tfevent_file
+    name = 'events.out.tfevents*' if p.tfevent_file else f'{p.metric}.history.txt'
+    self.hist_file = posixpath.join(p.logdir, p.jobname, name)
+    self._metric_histories_map[self._Key(p.jobname, p.metric)] = self
 
   def Append(self, global_step: int, value: float) -> None:
     """Adds a line to `hist_file`."""
@@ -101,6 +113,13 @@ class MetricHistory:
 
   def Read(self) -> History:
     """Returns what `hist_file` holds."""
+    if self.tfevent_file:
+      paths = sorted(tf.io.gfile.glob(self.hist_file))
+      events = (x for path in paths for x in tf.compat.v1.train.summary_iterator(path))
+      own = {
+        x.step: y.simple_value for x in events for y in x.summary.value if y.tag == self.metric
+      }
+      return sorted(own.items())
     rows = map(str.split, (files.ReadIfPresent(self.hist_file) or '').splitlines())
     return [(int(step), float(value)) for step, value in filter(None, rows)]
 
@@ -116,6 +135,7 @@ class EarlyStop:
     p.Define('tolerance', 0.0, 'A smaller gain than this is no improvement.')
     p.Define('window', 0, 'Stop after more than this many steps without one. 0 never stops.')
     p.Define('min_steps', 0, 'Do not stop before this step.')
+    carried.Hints(p, 'A stop is logged once.', verbose=True, logging_interval=100)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

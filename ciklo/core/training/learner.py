@@ -1,6 +1,7 @@
 """A learner turns the gradients of some weights into their update."""
 
 from collections.abc import Callable, Mapping, Sequence
+import functools
 import re
 from typing import Any
 
@@ -8,6 +9,8 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import errors
+from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
@@ -20,7 +23,7 @@ from ciklo.core.training import schedule
 from ciklo.core.training import sparse
 
 # Scalars of each learner: one has a weight for each update that was due, and the other is the share
-# of those that `grad_norm_to_clip_to_zero` left out.
+# of those that `grad_norm_to_clip_to_zero` or the tracker left out.
 GRAD_NORM, DROPPED = 'grad_norm/all', 'dropped_updates'
 
 
@@ -38,6 +41,16 @@ def DefineFields(p: hyperparams.Params) -> None:
   p.Define('grad_norm_to_clip_to_zero', 0.0, 'If above 0, a larger norm leaves out the update.')
   p.Define('bprop_variable_filter', None, 'If set, only weights whose names contain this pattern.')
   p.Define('bprop_variable_exclusion', None, 'If set, no weights whose names contain this pattern.')
+  carried.Rare(p, 'grad_norm_tracker', None, 'A `GradNormTracker`, which leaves out odd updates.')
+  carried.Rare(p, 'scale_gradients', True, 'If False, gradients are neither adjusted nor clipped.')
+  carried.Rare(p, 'learner_use_variable_scope', True, "Whether its state's names hold its own.")
+  carried.Hints(
+    p,
+    'Gradients are summed in a fixed order.',
+    grad_aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE,
+    gate_gradients=False,
+    colocate_gradients_with_ops=True,
+  )
 
 
 class Learner(by_hand.ByHand, base_layer.BaseLayer):
@@ -49,6 +62,8 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
     p.name = 'loss'
     p.Define('loss_name', None, "The metric to minimise; by default the learner's name.")
     DefineFields(p)
+    carried.Rare(p, 'gradient_combiner', None, 'Joins the gradients if `loss_name` is a list.')
+    carried.Refused(p, 'A gradient of 0 counts like any other.', skip_zero_gradients=None)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -57,12 +72,44 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
     number('learning_rate')
     number('l1_regularizer_weight', optional=True)
     number('l2_regularizer_weight', optional=True)
-    number('grad_norm_to_clip_to_zero')
-    if all([number('clip_gradient_norm_to_value'), number('clip_gradient_single_norm_to_value')]):
+    number('grad_norm_to_clip_to_zero', optional=True)
+    caps = [number(f'clip_gradient_{x}_to_value', optional=True) for x in ('norm', 'single_norm')]
+    if all(caps):
       self.check.Fail('clip_gradient_single_norm_to_value', '0 with clip_gradient_norm_to_value')
-    self.loss_name: str = p.loss_name or p.name
+    several = isinstance(p.loss_name, (list, tuple))
+    if several != bool(p.gradient_combiner):
+      self.check.Fail('gradient_combiner', 'set if and only if loss_name is a list')
+    self.loss_names: list[str] = list(p.loss_name) if several else [p.loss_name or p.name]
+    self.loss_name = self.loss_names[0]
     self.CreateChild('lr_schedule', p.lr_schedule)
     self.CreateChild('optimizer', p.optimizer)
+    for name in ('gradient_combiner', 'grad_norm_tracker'):
+      if p.Get(name):
+        self.CreateChild(name, p.Get(name))
+
+  def _child_variable_scope_override(self) -> dict[str, list[Any]]:
+    bare = [] if self.params.learner_use_variable_scope else ['grad_norm_tracker', 'lr_schedule']
+    return super()._child_variable_scope_override() | {name: [] for name in bare}
+
+  def Combined(
+    self, vmap: NestedMap, losses: Mapping[str, Any], grads: Mapping[str, Mapping[Any, Any]]
+  ) -> tuple[dict[Any, Any], dict[str, Any]]:
+    """Returns the gradients by `variable.ref()` that the combiner makes, and its metrics.
+
+    Args:
+      vmap: the weights.
+      losses: (value, weight) by name.
+      grads: by the same names, the gradients that there are, by `variable.ref()`.
+    """
+    given = {
+      name: NestedMap(
+        loss_metric=losses[name], grads=vmap.Pack(grads[name].get(v.ref()) for v in vmap.Flatten())
+      )
+      for name in self.loss_names
+    }
+    joined, metrics = self.gradient_combiner.Combine(vmap, given)
+    pairs = zip(vmap.Flatten(), NestedMap(joined).Flatten(), strict=True)
+    return {v.ref(): sparse.Merge(grad) for v, grad in pairs if grad is not None}, dict(metrics)
 
   def LearningRate(self) -> tf.Tensor:
     """Returns the rate at the global step."""
@@ -144,14 +191,20 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
   ) -> by_hand.Outcome:
     """Adjusts and clips gradients, and finds whether an update is still due."""
     p, norm, ops = self.params, tf.sqrt(_Total(squares)), []
-    scalars, scale, adjusted = {GRAD_NORM: (norm, due)}, 1.0, adjust(pairs)
+    scalars, scale = {GRAD_NORM: (norm, due)}, 1.0
+    if not p.scale_gradients:
+      return by_hand.Outcome(pairs, due, scale, scalars, ops)
+    adjusted = adjust(pairs)
     if not all(a.grad is b.grad for a, b in zip(adjusted, pairs, strict=True)):
       pairs = [optimizer.VarGrad(variable, sparse.Merge(grad)) for variable, grad in adjusted]
       squares = [sparse.SquaredNorm(pair.grad) for pair in pairs]
       sound = tf.math.is_finite(_Total(squares)) | ~due
       ops.append(checks.Check(sound, 'AdjustGradients returned a NaN or an infinity.'))
-    if p.grad_norm_to_clip_to_zero:
-      scalars[DROPPED] = norm > p.grad_norm_to_clip_to_zero, due
+    too_large = [norm > p.grad_norm_to_clip_to_zero] if p.grad_norm_to_clip_to_zero else []
+    if p.grad_norm_tracker:
+      too_large.append(self.grad_norm_tracker.FPropDefaultTheta(norm, ~due) <= 0)
+    if too_large:
+      scalars[DROPPED] = functools.reduce(tf.logical_or, too_large), due
       due &= ~scalars[DROPPED][0]
     if cap := p.clip_gradient_norm_to_value:
       scale = cap / tf.maximum(norm, cap)
@@ -188,10 +241,18 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
     return result, {name: _Total(own) for name, own in terms.items() if own}
 
 
-def ExtractLearnerFromLegacyParams(tp: hyperparams.Params, cls: type[Learner] = Learner) -> Any:
-  """Returns the params of the learner that the fields of `task.train` describe."""
+def ExtractLearnerFromLegacyParams(
+  tp: hyperparams.Params, cls: type[Learner] = Learner, remove_legacy_params: bool = False
+) -> Any:
+  """Returns the params of the learner that the fields of `task.train` describe.
+
+  With `remove_legacy_params` those fields become None.
+  """
   DefineFields(shared := hyperparams.Params())
-  return hyperparams.CopyFieldsSubsetTo(tp, cls.Params(), shared.GetKeys())
+  own = hyperparams.CopyFieldsSubsetTo(tp, cls.Params(), shared.GetKeys())
+  if remove_legacy_params:
+    tp.Set(**dict.fromkeys(shared.GetKeys()))
+  return own
 
 
 def _Norm(pair: optimizer.VarGrad, square: tf.Tensor) -> tf.Tensor:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.state import specs
@@ -60,7 +61,11 @@ class Base(base_layer.BaseLayer):
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    return super().Params().Set(name=cls.__name__)
+    p = super().Params().Set(name=cls.__name__)
+    carried.Hints(p, 'The learner reports the rate.', add_summary_in_apply=True)
+    carried.Hints(p, 'A slot is named after its weight.', clear_variable_scope=None)
+    carried.Refused(p, 'Gradients are summed in their own type.', use_bf16_gradients_ar=False)
+    return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
@@ -329,6 +334,8 @@ class Adafactor(Base):
     p.Define('clipping_threshold', None, "If set, a cap on the update's RMS before the rate.")
     p.Define('factored', True, 'Whether to factor over the two largest axes.')
     p.Define('min_dim_size_to_factor', 128, 'Both axes have to be at least this long.')
+    carried.Rare(p, 'decay_exponent_offset', 0, 'With `decay_exponent_pow`, t is less by this.')
+    carried.Hints(p, 'No step with a NaN or an infinity is applied.', cond_is_finite=False)
     return p
 
   def _Axes(self, shape: tf.TensorShape) -> list[int]:
@@ -361,7 +368,7 @@ class Adafactor(Base):
     if p.decay_exponent_pow is None:
       decay = p.beta2 * (1 - p.beta2 ** (t - 1)) / (1 - p.beta2**t)
     else:
-      decay = 1 - t**-p.decay_exponent_pow
+      decay = 1 - tf.maximum(t - p.decay_exponent_offset, 1) ** -p.decay_exponent_pow
     square = tf.square(g) + 1e-30
     if axes := self._Axes(w.shape):
       new = [

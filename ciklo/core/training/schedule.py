@@ -5,6 +5,7 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
@@ -72,6 +73,10 @@ class BaseSchedule(base_layer.BaseLayer):
     if not isinstance(pieces, (list, tuple)) or len(pieces) != len(boundaries) + extra:
       self.check.Fail(per_piece, f'a list of {len(boundaries) + extra}')
     return boundaries
+
+  def _WarmUp(self) -> float:
+    """Returns `warmup_steps`. A curve that divides by it starts at its peak with 0, as with 1."""
+    return max(self.check.Number('warmup_steps'), 1)
 
   def _Splits(self) -> int:
     return self.check.Integer('num_splits', minimum=0) or self.cluster.num_splits_per_client
@@ -389,7 +394,7 @@ class LinearRampupSqrtDecay(BaseSchedule):
     return p
 
   def _At(self, step: tf.Tensor) -> Any:
-    warmup = self.check.Number('warmup_steps', 1)
+    warmup = self._WarmUp()
     return self.params.peak * warmup**0.5 * _InverseSqrt(tf.maximum(step, 1), warmup)
 
 
@@ -429,7 +434,7 @@ class TransformerSchedule(BaseSchedule):
     p, period = self.params, self.check.Integer('cyclical_step', optional=True)
     step = _UpToDecayEnd(self, step)
     step = (step % period if period else step) + 1
-    warmup = self.check.Number('warmup_steps', 1) * self.check.Integer('worker_replicas')
+    warmup = self._WarmUp() * self.check.Integer('worker_replicas')
     shape = tf.minimum(
       step * warmup ** (p.decay_factor - 1), (step + p.start_step) ** p.decay_factor
     )
@@ -471,7 +476,7 @@ class TransformerMLPerfSchedule(BaseSchedule):
     return p
 
   def _At(self, step: tf.Tensor) -> Any:
-    warmup = self.check.Number('warmup_steps', 1)
+    warmup = self._WarmUp()
     ramp = _Mix(self.params.warmup_init_fraction, 1, _Progress(step, 0, warmup))
     return ramp * tf.math.rsqrt(self.check.Integer('model_dim') * tf.maximum(step, warmup))
 
@@ -489,7 +494,7 @@ class SqrtDecay(BaseSchedule):
 
   def _At(self, step: tf.Tensor) -> Any:
     p = self.params
-    flat = self.check.Number('warmup_steps', 1)
+    flat = self._WarmUp()
     return p.multiplier * tf.math.rsqrt(tf.maximum(step - p.offset, flat))
 
 
@@ -505,7 +510,7 @@ class SqrtDecayToZero(BaseSchedule):
     return p
 
   def _At(self, step: tf.Tensor) -> Any:
-    first = self.check.Number('warmup_steps', 1)
+    first = self._WarmUp()
     last = self.check.Number('final_steps', first, ends='(]')
     height = tf.maximum(tf.math.rsqrt(tf.maximum(step, first)) - last**-0.5, 0)
     return self.params.starting_lr * height / (first**-0.5 - last**-0.5)
@@ -542,6 +547,10 @@ class _Composite(BaseSchedule):
 
 class CombinedMinimumSchedule(_Composite):
   """The lowest of several schedules."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(schedules=[LinearSchedule.Params()])
 
   def Value(self, step: Any = None) -> tf.Tensor:
     return tf.reduce_min([_ValueAt(part, self.GetStep(step)) for part in self.schedules])
@@ -582,7 +591,8 @@ class CycleSchedule(_Composite):
 class DevBasedSchedule(BaseSchedule):
   """Lowers the factor whenever a metric has stopped improving.
 
-  The factor is a variable, which the host moves between loops with `Advance`.
+  The factor is a variable, which the host moves between loops with `Advance`. In a loop of your
+  own, where `metric_history` has a `logdir`, each evaluation of `Value` moves it.
   """
 
   @classmethod
@@ -601,9 +611,21 @@ class DevBasedSchedule(BaseSchedule):
     for name, value, dtype in (('cur_factor', 1.0, tf.float32), ('ref_step', 0, tf.int64)):
       weight = weight_init.WeightParams([], weight_init.WeightInit.Constant(value), dtype)
       self.CreateVariable(name, weight, trainable=False, kind=variables.Kind.HOST)
+    if self.params.metric_history.logdir:
+      self._metric_history = early_stop.MetricHistory(self.params.metric_history)
 
   def Value(self, step: Any = None) -> tf.Tensor:
-    return step_context.Read(self.vars.cur_factor)
+    own = [self.vars.cur_factor, self.vars.ref_step]
+    if step_context.Current() or not self.params.metric_history.logdir:
+      return step_context.Read(own[0])
+
+    def Next(factor: Any, ref_step: Any) -> tuple[Any, Any]:
+      factor, ref_step = self.Advance(self._metric_history.Read(), factor, ref_step)
+      return np.float32(factor), np.int64(ref_step)
+
+    new = tf.numpy_function(Next, [v.read_value() for v in own], [tf.float32, tf.int64])
+    with tf.control_dependencies([v.assign(x) for v, x in zip(own, new, strict=True)]):
+      return tf.reshape(new[0], [])
 
   def Advance(self, history: early_stop.History, factor: float, ref_step: int) -> tuple[float, int]:
     """Returns the next (cur_factor, ref_step). The same history again changes nothing."""

@@ -15,6 +15,7 @@ from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.summaries import summary_utils
+from ciklo.core.tensors import checks
 from ciklo.core.training import averaging
 from ciklo.core.training import bad_steps
 from ciklo.core.training import gradients
@@ -45,10 +46,13 @@ class Update:
 
     self._scales: dict[str, gradients.LossScale] = {}
     if any(base_layer.FPropDtype(layer.params) == tf.float16 for layer in task.Walk()):
-      losses = dict.fromkeys(learner.loss_name for learner in learners)
+      losses = _Losses(learners)
       self._scales = {name: gradients.LossScale(f'loss_scale/{name}') for name in losses}
 
     decay = check.Number('ema_decay', 0, 1, '[)')
+    if task.params.train.ema_schedule:
+      check.Choice('ema_decay', [0])
+      decay = task.params.train.ema_schedule.Instantiate().Value
     state = [v for v in everything if variables.SpecOf(v).kind is variables.Kind.AVERAGED]
     if check.Choice('ema_decay_moving_vars', [None, False, True] if decay else [None, False]):
       state = [v for v in state if v.dtype.is_floating]
@@ -68,17 +72,14 @@ class Update:
     """Updates the weights from the losses among `metrics`, within a step."""
     context = step_context.Current()
     assert context is not None, 'An update is part of a step.'
-    names = dict.fromkeys(learner.loss_name for learner in self.learners)
-    passes = {name: self._Differentiate(name, metrics, context) for name in names}
-    squares = {
-      ref: sparse.SquaredNorm(g) for one in passes.values() for ref, g in one.grads.items()
-    }
+    passes = {name: self._Differentiate(name, metrics, context) for name in _Losses(self.learners)}
+    squares = {name: _Squares(one) for name, one in passes.items()}
 
     self.checked = [f"the loss '{name}'" for name in passes]
     flags = [tf.math.is_finite(tf.stack([one.loss + 0 * one.weight for one in passes.values()]))]
-    for one in passes.values():
+    for name, one in passes.items():
       self.checked += [f'the gradient of {variables.SpecOf(ref.deref()).name}' for ref in one.grads]
-      finite = tf.math.is_finite(tf.stack([squares[ref] for ref in one.grads]))
+      finite = tf.math.is_finite(tf.stack(list(squares[name].values())))
       flags.append(finite | tf.equal(one.weight, 0))
     accepted = context.accepted = self.bad_steps.Judge(tf.concat(flags, 0))
     for name, finite in zip(self._scales, flags[1:], strict=False):
@@ -88,20 +89,43 @@ class Update:
     context.SettleState()
     self.without_gradient = []
     for i, (learner, weights) in enumerate(zip(self.learners, self.weights, strict=True)):
-      one = passes[learner.loss_name]
+      one, own_squares = passes[learner.loss_name], squares[learner.loss_name]
+      if learner.params.gradient_combiner:
+        one = self._Combined(learner, weights, passes)
+        own_squares = _Squares(one)
+        sound = tf.reduce_all(tf.math.is_finite(list(own_squares.values()))) | ~accepted
+        checks.Check(
+          sound | (one.weight <= 0), 'a gradient_combiner returned a NaN or an infinity.'
+        )
       refs = [weight.ref() for weight in weights if weight.ref() in one.grads]
       self.without_gradient += [weight for weight in weights if weight.ref() not in one.grads]
       if not refs:
         raise errors.UserError(f"'{learner.loss_name}' depends on no weight of {learner.path}.")
       updated = learner.Update(
         {ref: one.grads[ref] for ref in refs},
-        [squares[ref] for ref in refs],
+        [own_squares[ref] for ref in refs],
         one.weight,
         accepted,
         self._Adjust,
       )
       if self._averages:
         self._averages[i].Update(updated)
+
+  def _Combined(
+    self,
+    learner: learner_lib.Learner,
+    weights: Sequence[tf.Variable],
+    passes: Mapping[str, gradients.Gradients],
+  ) -> gradients.Gradients:
+    refs, own = {v.ref() for v in weights}, [passes[name] for name in learner.loss_names]
+    grads, metrics = learner.Combined(
+      variables.Distinct(self._task.vars).Filter(lambda v: v.ref() in refs),
+      {name: (one.loss, one.weight) for name, one in passes.items()},
+      {name: one.grads for name, one in passes.items()},
+    )
+    for name, pair in metrics.items():
+      summary_utils.scalar(f'{name}/{learner.params.name}', *pair)
+    return gradients.Gradients(own[0].loss, sum(one.weight for one in own), grads)
 
   def _Adjust(self, pairs: list[optimizer.VarGrad]) -> list[optimizer.VarGrad]:
     """Hands the gradients to the task's `AdjustGradients`, in the nest of its variables."""
@@ -125,13 +149,21 @@ class Update:
     if name == self.learners[0].loss_name:
       loss = sum(context.Recorded(step_context.Effect.LOSS).values(), tf.cast(loss, tf.float32))
     pairs = zip(self.learners, self.weights, strict=True)
-    weights = [w for learner, own in pairs if learner.loss_name == name for w in own]
+    weights = [w for learner, own in pairs if name in learner.loss_names for w in own]
     result = gradients.Compute(loss, weight, weights, self._scales.get(name))
     if not result.grads:
       raise errors.UserError(
         f"'{name}' depends on no weight that is being trained. Layers have to compute from `theta`."
       )
     return result
+
+
+def _Losses(learners: Sequence[learner_lib.Learner]) -> list[str]:
+  return list(dict.fromkeys(name for learner in learners for name in learner.loss_names))
+
+
+def _Squares(one: gradients.Gradients) -> dict[Any, tf.Tensor]:
+  return {ref: sparse.SquaredNorm(grad) for ref, grad in one.grads.items()}
 
 
 def _Divide(

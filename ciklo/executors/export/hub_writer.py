@@ -53,7 +53,7 @@ def Export(
     hub_files.CheckFields(layer, origin.config)
   hub_layout.CheckParams(path, layer, params, origin)
   train = experiment.task.train
-  ema = bool(train.ema_decay) if options.ema is None else options.ema
+  ema = experiment.averages_weights if options.ema is None else options.ema
   values = weights.Open(model, prefix, ema)
   layout = hub_layout.Layout(layer, values, prefix)
   extras = _TokenizerFiles(task.input, prefix)

@@ -60,7 +60,7 @@ def Export(
   folders.CheckNew(out, 'An export')
   subgraphs.Check(experiment)
   built = subgraphs.Build(experiment, logdir, tf.bfloat16 if options.bfloat16 == 'all' else None)
-  ema = bool(experiment.task.train.ema_decay) if options.ema is None else options.ema
+  ema = experiment.averages_weights if options.ema is None else options.ema
   values = _Values(built.model, prefix, ema)
   if built.generator:
     provenance.CheckVocabularies(built.generator, provenance.Read(prefix), prefix)

@@ -40,7 +40,7 @@ def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
     raise errors.UserError(
       f'{damaged[0]}, and no earlier one is whole. To start afresh, use a new --logdir.'
     )
-  if rules := driver.experiment.task.train.init_from_checkpoint_rules:
+  if rules := driver.experiment.WarmStartRules():
     values = warm_start.Open(rules, by_name)
     own = provenance.OfVocabularies(driver.trainer.source.generator)
     warm_start.CompareVocabularies(rules, folder.path.rpartition('/')[0], own)

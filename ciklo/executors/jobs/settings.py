@@ -41,6 +41,12 @@ def Review(driver: driver_lib.Driver, step: int) -> None:
       f'train.vn_std adds no noise before train.vn_start_step, {p.vn_start_step:,}, which is past '
       'the end. Set train.vn_start_step : 0'
     )
+  vn = driver.experiment.task.vn
+  if p.vn_std and p.vn_start_step < max_steps and not (vn.global_vn or vn.per_step_vn):
+    log.info(
+      'train.vn_std adds noise to all weights. Lingvo adds none unless vn.global_vn is set; to do '
+      'as it does, set train.vn_std : 0'
+    )
   if idle := update.without_gradient:
     log.warning(
       f'no loss depends on {_Some(idle)}, so training leaves them as they are. If that is meant, '

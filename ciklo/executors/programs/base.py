@@ -12,9 +12,11 @@ from typing import Any
 import tensorflow as tf
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.summaries import summary_utils
+from ciklo.core.task import base_model
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.task import hooks
 from ciklo.core.training import update
@@ -100,7 +102,7 @@ class Program:
         fitting.Require(specs, runtime.target.mesh, experiment.params)
       self._Require('the weights', runtime.store.by_name.items())
       steps.NameOpsByLayer(self.task)
-      wants_update = training or self.task.params.train.ema_decay
+      wants_update = training or experiment.averages_weights
       self.update = update.Update(self.task, self.task.learners) if wants_update else None
     self._Require('the weights and their state in training', runtime.store.by_name.items())
     averages = self.update.averages if self.update and not training else {}
@@ -170,7 +172,10 @@ class Program:
 
   def _Forward(self, batch: NestedMap) -> tuple[Any, Any]:
     """Returns the metrics and the outputs of one batch."""
-    returned = self.task.FProp(self.task.theta, batch)
+    if base_layer.Overrides(type(self.task), base_model.BaseTask, 'FPropDefaultTheta'):
+      returned = self.task.FPropDefaultTheta(batch)
+    else:
+      returned = self.task.FProp(self.task.theta, batch)
     metrics, per_example = results.CheckLossResult(returned, type(self.task).__name__)
     return metrics, self.task.FilterPerExampleTensors(per_example)
 
