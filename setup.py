@@ -48,6 +48,7 @@ setuptools.setup(
     'audio': ['rapidfuzz>=3.9.7', 'soundfile>=0.13', 'soxr>=0.5'],
     'parquet': ['pyarrow>=15'],
     'mesh': ['trimesh>=4.0'],
+    'symbolic': ['sympy>=1.12'],
     'dev': [
       'hypothesis',
       'jiwer>=4',
@@ -56,6 +57,7 @@ setuptools.setup(
       'pytest',
       'pytest-xdist',
       'ruff==0.17.*',
+      'sympy>=1.12',
       'tensorboard',
     ],
   },

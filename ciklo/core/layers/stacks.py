@@ -1,6 +1,7 @@
 """Stacks of equal blocks: one after the other, or as one loop over stacked weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+import contextlib
 import functools
 import math
 from typing import Any
@@ -80,12 +81,9 @@ class Stack(base_layer.BaseLayer):
     """
     others = others or {}
     self._blocks_name, self._num_blocks = attribute, count
-    self._remat = passes.Remat(self.check.Choice('remat', [x.value for x in passes.Remat]))
-    if not self.check.Choice('stacked', [False, True]):
-      self.check.Choice('micro_batches', [None])
+    if not self._CheckForm():
       named = [others.get(i, params).Copy().Set(name=f'{params.name}_{i}') for i in range(count)]
       return self.CreateChildren(attribute, named)
-    self.check.Integer('micro_batches', optional=True)
     if others:
       self.check.Fail('stacked', 'False for blocks that differ')
     if self._stacking:
@@ -142,9 +140,24 @@ class Stack(base_layer.BaseLayer):
     elif self.params.stacked:
       x = self._CastToFPropDtype(x)  # A loop cannot change its type on the way.
       return self._RunStacked(functools.partial(fn, blocks), x, (weights, each), shared, paddings)
+    return self._RunInTurn(zip(blocks, weights, strict=True), fn, x, shared, each)
+
+  def _CheckForm(self) -> bool:
+    """Reads `FIELDS`, and returns `stacked`."""
+    self._remat = passes.Remat(self.check.Choice('remat', [x.value for x in passes.Remat]))
+    if stacked := self.check.Choice('stacked', [False, True]):
+      self.check.Integer('micro_batches', optional=True)
+    else:
+      self.check.Choice('micro_batches', [None])
+    return stacked
+
+  def _RunInTurn(
+    self, blocks: Iterable[tuple[Any, NestedMap]], fn: BlockFn, x: Any, shared: Any, each: Any
+  ) -> tuple[Any, list[Any]]:
+    """Is `RunBlocks` without a loop, for pairs of a block and its `theta`."""
     ys, step = [], step_context.Current()
     remat = self._remat if step and step.reachable else passes.Remat.NONE  # Not within a search.
-    for block, own, part in zip(blocks, weights, each or [None] * self._num_blocks, strict=True):
+    for (block, own), part in zip(blocks, each or [None] * self._num_blocks, strict=True):
       call = functools.partial(fn, block, own)
       x, y = recompute.Call(remat, lambda x, f=call, part=part: f(x, shared, part), x)
       ys.append(y)
@@ -217,32 +230,101 @@ class RepeatLayer(Stack):
     p = super().Params().Set(stacked=True)
     p.Define('body', None, 'The block. It returns tensors like those that it takes.')
     p.Define('repeat', 1, 'Number of copies.')
+    p.Define(
+      'per_layer_vars',
+      False,
+      'Whether each copy is a child `body_iter_00000` and so on, whatever `stacked` says.',
+    )
+    p.Define('start_layer_id', 0, 'The number of the first of those children.')
+    p.Define(
+      'unroll',
+      'never',
+      "When stacked copies are traced one by one, and may change shapes: 'never', 'eval_only' or "
+      "'always'.",
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.CreateBlocks(
-      'body', self.check.Filled('body').Set(name='body'), self.check.Integer('repeat')
-    )
+    p, body, count = self.params, self.check.Filled('body'), self.check.Integer('repeat')
+    if self.check.Choice('unroll', ['never', 'eval_only', 'always']) == 'always':
+      self.check.Choice('micro_batches', [None])
+    self._numbered: dict[str, str] = {}  # By a child's attribute, its variable scope.
+    if p.per_layer_vars:
+      first = self.check.Integer('start_layer_id', minimum=0)
+      self._numbered = {f'body_iter_{i:05}': f'iter_{i:05}' for i in range(first, first + count)}
+      p.stacked, self._num_blocks = False, count
+      self._CheckForm()
+      for attribute, scope in self._numbered.items():
+        # Unlike a variable scope, this one keys the first values too, so that copies differ.
+        self.AddChild(
+          attribute,
+          self._NewChild(
+            body, attribute, attribute, False, self._ScopeAround(attribute).Child(scope)
+          ),
+        )
+    else:
+      self.check.Choice('start_layer_id', [0])
+      self.CreateBlocks('body', body.Set(name=body.name or 'body'), count)
+
+  def BlockVars(self) -> list[NestedMap]:
+    return [self.children[name].vars for name in self._numbered] or super().BlockVars()
 
   def FProp(self, theta: NestedMap, *args: Any) -> Any:
     """Maps tensors [batch, ...], or nests of them, to the same; one alone is not put in a tuple."""
+    loop = self._IsLoop()
 
-    def Block(block: Any, own: NestedMap, x: Any, *unused: None) -> tuple[Any, None]:
-      out = block.FProp(own, *x)
+    def Block(block: Any, own: NestedMap, x: Any, unused: None, index: Any) -> tuple[Any, None]:
+      before = [y.shape for y in passes.Leaves(x).tensors]
+      with contextlib.ExitStack() as scopes:
+        if self.params.stacked and not loop:  # One block stands for all, here as in the loop.
+          place = randomness.Block(block.path, self._num_blocks, tf.constant(index))
+          scopes.enter_context(context_lib.With(block=place))
+        out = block.FProp(own, *x)
       out = tuple(out) if isinstance(out, tuple) else (out,)
-      before, after = ([y.shape for y in passes.Leaves(one).tensors] for one in (x, out))
-      if len(before) != len(after) or not all(
-        map(tf.TensorShape.is_compatible_with, before, after)
-      ):
+      after = [y.shape for y in passes.Leaves(out).tensors]
+      fits = all(map(tf.TensorShape.is_compatible_with, before, after))
+      if len(out) != len(x) or (loop and not (fits and len(before) == len(after))):
         raise errors.UserError(
           f'{block.path} is repeated, so it has to return what it takes. It maps the shapes '
           f'{", ".join(map(str, before))} to {", ".join(map(str, after))}.'
         )
       return out, None
 
-    out, _ = self.RunBlocks(theta, Block, args)
+    if loop:
+      out, _ = self.RunBlocks(self._Stacked(theta), Block, args)
+    else:
+      out, _ = self._RunInTurn(self._Copies(theta), Block, args, None, range(self._num_blocks))
     return out[0] if len(out) == 1 else out
+
+  @classmethod
+  def FPropMeta(cls, p: hyperparams.Params, *args: Any) -> NestedMap:
+    """Returns the `flops` and the `out_shapes` of `FProp` on arguments of those shapes."""
+    return NestedMap(flops=p.repeat * p.body.cls.FPropMeta(p.body, *args).flops, out_shapes=args)
+
+  def _IsLoop(self) -> bool:
+    p = self.params
+    return p.stacked and p.unroll != 'always' and not (p.unroll == 'eval_only' and self.do_eval)
+
+  def _Stacked(self, theta: NestedMap) -> NestedMap:
+    """Gives the tensors that `AddExtraTheta` put among the stacked weights a first axis too."""
+    stacked = set(self.body.vars.Keys())
+    body = theta.body.TransformWithKey(
+      lambda key, x: (
+        tf.stack([x] * self._num_blocks) if key not in stacked and tf.is_tensor(x) else x
+      )
+    )
+    return NestedMap(body=body)
+
+  def _Copies(self, theta: NestedMap) -> list[tuple[Any, NestedMap]]:
+    """Returns each copy's block and `theta`."""
+    if self._numbered:
+      return [(self.children[name], theta[name]) for name in self._numbered]
+    if not self.params.stacked:
+      return list(zip(self.body, theta.body, strict=True))
+    leaves = passes.Leaves(self._Stacked(theta).body)
+    rows = list(map(tf.unstack, leaves.tensors))
+    return [(self.body, leaves.Pack(x[i] for x in rows)) for i in range(self._num_blocks)]
 
 
 def _Shares(schedule: pipeline.Schedule, paddings: tf.Tensor | None) -> Any:

@@ -1,0 +1,6 @@
+"""Layers in cells, through which a batch passes in parts."""
+
+from ciklo.core.ported.sharded.cells import FeatureExtractionLayer
+from ciklo.core.ported.sharded.cells import PartitionSequentialLayers
+from ciklo.core.ported.sharded.cells import PipeliningLayer
+from ciklo.core.ported.sharded.cells import SeqLayer

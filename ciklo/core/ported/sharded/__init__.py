@@ -1,0 +1,1 @@
+"""What stands for GShard and GPipe in files from Lingvo."""
