@@ -1,23 +1,28 @@
 """Attention for recurrent decoders."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
 from ciklo.core.layers import linear
-from ciklo.core.layers.attention import masks
+from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
 
-class AdditiveAttention(base_layer.BaseLayer):
-  """Scores a source vector s for a query q by v . tanh(W s + U q) (Bahdanau et al., 2015)."""
+class SummingAttention(time_major.BaseAttentionLayer):
+  """The base of those that score a source vector s for a query q from W s + U q."""
+
+  # The graph collection of the variables.
+  _COLLECTION = 'AdditiveAttention_vars'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -25,110 +30,108 @@ class AdditiveAttention(base_layer.BaseLayer):
     p.Define('source_dim', 0, 'Channels of a source vector.')
     p.Define('query_dim', 0, 'Channels of a query.')
     p.Define('hidden_dim', 0, 'Channels in which the two are added.')
-    p.Define('atten_dropout_prob', 0.0, 'Chance that a weight is dropped in training.')
-    p.Define('packed_input', False, 'Whether a query sees only the sources of its own segment.')
     p.params_init = weight_init.WeightInit.GaussianSqrtDim()
     return p
 
-  def __init__(self, params: hyperparams.Params) -> None:
-    super().__init__(params)
-    self.CreateChild('dropout', dropout.WithChance(self.check, 'atten_dropout_prob'))
-
   def _CreateLayerVariables(self) -> None:
-    p, size = self.params, self.check.Integer
+    size = self.check.Integer
     rows = {'source_var': [size('source_dim')], 'query_var': [size('query_dim')], 'hidden_var': []}
     for name, first in rows.items():
-      shape = [*first, size('hidden_dim')]
-      self.CreateVariable(name, weight_init.WeightParams(shape, p.params_init, p.dtype))
+      self._CreateWeight(name, [*first, size('hidden_dim')], self.params.params_init)
+
+  def _CreateWeight(self, name: str, shape: Sequence[int], init: hyperparams.Params) -> None:
+    described = weight_init.WeightParams(shape, init, self.params.dtype, [self._COLLECTION])
+    self.CreateVariable(name, described)
 
   def PackSource(
     self,
     theta: NestedMap,
     source_vecs: tf.Tensor,
     source_contexts: tf.Tensor,
-    source_padding: tf.Tensor,
+    source_padding: tf.Tensor | None,
     source_segment_id: tf.Tensor | None = None,
   ) -> NestedMap:
-    """Does the work that all queries share.
-
-    Args:
-      theta: the layer's weights.
-      source_vecs: [time, batch, source_dim], which are scored.
-      source_contexts: [time, batch, channels], which are averaged.
-      source_padding: [time, batch].
-      source_segment_id: [time, batch], with `packed_input`.
-    """
-    self.check.Choice('packed_input', [source_segment_id is not None])
-    vecs, contexts = (
-      tf.transpose(padding.ApplyPadding(source_padding[..., None], x), [1, 0, 2])
-      for x in self._CastToFPropDtype([source_vecs, source_contexts])
-    )
-    packed = NestedMap(
-      source_vecs=linear.Affine(vecs, theta.source_var),
-      source_contexts=contexts,
-      source_padding=tf.transpose(source_padding),
-    )
-    if source_segment_id is not None:
-      packed.source_segment_id = tf.transpose(source_segment_id)
+    pair = self._CastToFPropDtype([source_vecs, source_contexts])
+    if source_padding is not None:
+      source_padding = shapes.HasRank(source_padding, 2)
+      pair = [padding.ApplyPadding(source_padding[..., None], x) for x in pair]
+    packed = self.LayOutSource(pair[0], pair[1], source_padding, source_segment_id)
+    packed.source_vecs = linear.Affine(packed.source_vecs, theta.source_var)
     return packed
 
-  def InitForSourcePacked(
-    self, theta: NestedMap, *args: tf.Tensor, **kwargs: tf.Tensor
+  def _WithStepNoise(self, theta: NestedMap, *names: str) -> NestedMap:
+    return NestedMap({**theta, **{x: self.AddVN(theta[x], per_step=True) for x in names}})
+
+  def _Summed(
+    self, theta: NestedMap, vecs: tf.Tensor, query_vec: tf.Tensor, time_axis: int = 0
+  ) -> tf.Tensor:
+    """Adds each query to its packed `vecs`, which get a first axis of queries / batch."""
+    sizes = shapes.GetShape(vecs)
+    sizes[time_axis] = 1
+    query = linear.Affine(self._CastToFPropDtype(query_vec), theta.query_var)
+    return vecs + tf.reshape(query, [-1, *sizes])
+
+
+def Scores(summed: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
+  """Maps [..., hidden_dim] to [...]."""
+  return tf.tensordot(tf.tanh(summed), v, 1)
+
+
+class AdditiveAttention(SummingAttention):
+  """Scores a source vector s for a query q by v . tanh(W s + U q) (Bahdanau et al., 2015).
+
+  A subclass that defines `_Logits` gets its source packed wholly batch-major, as its state is.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    carried.Hints(p, 'One form serves any number of queries.', same_batch_size=False)
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('dropout', dropout.WithChance(self.check, 'atten_dropout_prob'))
+    self._is_batch_major = base_layer.Overrides(type(self), AdditiveAttention, '_Logits')
+
+  def LayOutSource(
+    self, vecs: tf.Tensor, contexts: tf.Tensor, paddings: tf.Tensor | None, ids: tf.Tensor | None
   ) -> NestedMap:
-    """Returns `PackSource`, and keeps it for `ComputeContextVector`."""
-    self._packed = self.PackSource(theta, *args, **kwargs)
-    return self._packed
-
-  def ZeroAttentionState(self, source_length: int, decoder_batch_size: int) -> tf.Tensor:
-    """Returns a placeholder for the state that this kind of attention does not have."""
-    return tf.zeros([decoder_batch_size, 1], base_layer.FPropDtype(self.params))
-
-  def ComputeContextVector(
-    self, theta: NestedMap, *args: tf.Tensor | None, **kwargs: tf.Tensor | None
-  ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
-    """Returns `ComputeContextVectorWithSource` of the source of `InitForSourcePacked`."""
-    return self.ComputeContextVectorWithSource(theta, self._packed, *args, **kwargs)
+    packed = super().LayOutSource(vecs, contexts, paddings, ids)
+    for name in sorted(packed.keys() - {'source_contexts'}) if self._is_batch_major else ():
+      packed[name] = tf.transpose(packed[name], [1, 0, 2][: packed[name].shape.rank])
+    return packed
 
   def ComputeContextVectorWithSource(
     self,
     theta: NestedMap,
     packed_src: NestedMap,
     query_vec: tf.Tensor,
-    attention_state: tf.Tensor | None = None,
+    attention_state: Any = None,
     per_step_source_padding: tf.Tensor | None = None,
     query_segment_id: tf.Tensor | None = None,
-  ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
-    """Returns the contexts [queries, channels], the weights [queries, time] and the state.
-
-    Args:
-      theta: the layer's weights.
-      packed_src: from `PackSource`.
-      query_vec: [queries, query_dim]. Query i belongs to the source i % batch.
-      attention_state: from `ZeroAttentionState` or the last step.
-      per_step_source_padding: [queries, time], more positions to leave out.
-      query_segment_id: [queries], with `packed_input`.
-    """
-    self.check.Choice('packed_input', [query_segment_id is not None])
-    batch, time, dim = shapes.GetShape(packed_src.source_vecs)
-    query = linear.Affine(self._CastToFPropDtype(query_vec), theta.query_var)
-    summed = packed_src.source_vecs + tf.reshape(query, [-1, batch, 1, dim])
-    hidden = packed_src.source_padding > 0
-    if per_step_source_padding is not None:
-      hidden |= tf.reshape(per_step_source_padding, [-1, batch, time]) > 0
-    if query_segment_id is not None:
-      own = tf.reshape(query_segment_id, [-1, batch, 1])
-      hidden |= tf.not_equal(own, packed_src.source_segment_id)
-    probs = masks.Softmax(self._Logits(theta, summed, attention_state), hidden)
-    probs = self.dropout.FProp(theta.dropout, probs)
-    contexts = tf.einsum('kbt,btc->kbc', probs, packed_src.source_contexts)
-    rows = query.shape[0] or -1  # A loop has to know them even where it does not know the time.
-    flat = tf.reshape(contexts, [rows, contexts.shape[-1]])
-    probs = tf.reshape(probs, [rows, time])
-    return flat, probs, self._NextState(attention_state, probs)
+  ) -> time_major.Attended:
+    theta = self._WithStepNoise(theta, 'hidden_var', 'query_var')
+    query_vec = shapes.HasRank(query_vec, 2)
+    batch = shapes.GetShape(packed_src.source_contexts)[0]
+    summed = self._Summed(theta, packed_src.source_vecs, query_vec, int(self._is_batch_major))
+    logits = self._Logits(theta, summed, attention_state)
+    hidden = self._Hidden(
+      packed_src,
+      per_step_source_padding,
+      query_segment_id,
+      lambda x: x if self._is_batch_major else tf.transpose(x),
+      lambda x, n: tf.reshape(x, [-1, batch, n]),
+    )
+    if not self._is_batch_major:
+      logits = tf.transpose(logits, [0, 2, 1])
+    probs = self.dropout.FProp(theta.get('dropout'), self._PaddedSoftmax(logits, hidden))
+    contexts, probs = time_major.Average(probs, packed_src.source_contexts, query_vec.shape[0])
+    return contexts, probs, self._NextState(attention_state, probs)
 
   def _Logits(self, theta: NestedMap, summed: tf.Tensor, state: Any) -> tf.Tensor:
     """Maps [queries / batch, batch, time, hidden_dim] to the same without the last axis."""
-    return tf.tensordot(tf.tanh(summed), theta.hidden_var, 1)
+    return Scores(summed, theta.hidden_var)
 
   def _NextState(self, state: Any, probs: tf.Tensor) -> Any:
     return state

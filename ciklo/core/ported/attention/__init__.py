@@ -1,0 +1,1 @@
+"""The time-major attentions that only ported files use."""
