@@ -1,7 +1,26 @@
-"""Summaries that work inside the compiled loop. Outside a job's step they do nothing."""
+"""Summaries that work inside the compiled loop."""
 
+from ciklo.core.ported.summaries.forms import METRIC_SLICE_SEPARATOR
+from ciklo.core.ported.summaries.forms import histogram_v2
+from ciklo.core.ported.summaries.forms import image_v2
+from ciklo.core.ported.summaries.forms import scalar_input_stats
+from ciklo.core.ported.summaries.forms import scalar_v2
+from ciklo.core.ported.summaries.forms import text_v2
+from ciklo.core.ported.summaries.sequences import AddAttentionSummary
+from ciklo.core.ported.summaries.sequences import AddAttentionSummaryBatchMajor
+from ciklo.core.ported.summaries.sequences import GetTensorName
+from ciklo.core.ported.summaries.sequences import PlotSequenceFeatures
+from ciklo.core.ported.summaries.sequences import PrepareSequenceForPlot
+from ciklo.core.ported.summaries.sequences import SequenceLength
+from ciklo.core.ported.summaries.sequences import TrimPaddingAndPlotAttention
+from ciklo.core.ported.summaries.sequences import TrimPaddingAndPlotSequence
+from ciklo.core.ported.summaries.training import AddNormSummary
+from ciklo.core.ported.summaries.training import CollectVarHistogram
+from ciklo.core.ported.summaries.training import ModelAnalysis
+from ciklo.core.ported.summaries.training import StepRateTracker
 from ciklo.core.summaries.summary_utils import AddHostSummary
 from ciklo.core.summaries.summary_utils import HistogramSummary
+from ciklo.core.summaries.summary_utils import OutsideJobs
 from ciklo.core.summaries.summary_utils import PngSummary
 from ciklo.core.summaries.summary_utils import StatsCounter
 from ciklo.core.summaries.summary_utils import Summary

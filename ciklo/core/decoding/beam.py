@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.decoding import interface
+from ciklo.core.decoding import rows
 from ciklo.core.decoding import sampling
 from ciklo.core.tensors import shapes
 
@@ -49,7 +50,7 @@ def _Search(
     step_log_probs, state = problem.LogProbs(s.last, s.time, s.state)
     nan = tf.math.is_nan(step_log_probs[:, :1])
     followed = s.open[:, None] & interface.Possible(s.log_probs)
-    broken = s.broken | tf.reduce_any(followed & _ByExample(nan, width)[..., 0], 1)
+    broken = s.broken | tf.reduce_any(followed & rows.ByExample(nan, width)[..., 0], 1)
     step_log_probs = tf.where(nan, _IMPOSSIBLE, step_log_probs)
 
     # With one id that ends, twice the width leaves enough that go on. With more, fewer go on only
@@ -58,28 +59,28 @@ def _Search(
     best, tokens = tf.math.top_k(step_log_probs, own)
     ends = interface.IsAmong(tokens, problem.eos_id)
     if problem.ends:
-      ends |= _Pick(problem.ends(state, s.time), tokens)
-    best, tokens, ends = (_ByExample(x, width) for x in (best, tokens, ends))
+      ends |= rows.Pick(problem.ends(state, s.time), tokens)
+    best, tokens, ends = (rows.ByExample(x, width) for x in (best, tokens, ends))
     totals = tf.reshape(best + s.log_probs[..., None], [batch, width * own])
     totals, chosen = tf.math.top_k(totals, min(2 * width, width * own))
-    parents, tokens = chosen // own, _Pick(tf.reshape(tokens, [batch, width * own]), chosen)
-    ids = tf.where(tf.equal(places, s.time), tokens[..., None], _Pick(s.ids, parents))
+    parents, tokens = chosen // own, rows.Pick(tf.reshape(tokens, [batch, width * own]), chosen)
+    ids = tf.where(tf.equal(places, s.time), tokens[..., None], rows.Pick(s.ids, parents))
 
     length = s.time + 1
-    stops = _Pick(tf.reshape(ends, [batch, width * own]), chosen) | (length >= limits)
+    stops = rows.Pick(tf.reshape(ends, [batch, width * own]), chosen) | (length >= limits)
     final = tf.where(stops, totals, _IMPOSSIBLE)
     stopped = ids, tf.zeros_like(tokens) + length, final
     # Equal ranks keep their order, so the shorter output stays ahead.
     ranks, chosen = tf.math.top_k(tf.concat([s.ranks, Rank(final, length)], 1), count)
     log_probs, kept = tf.math.top_k(tf.where(stops, _IMPOSSIBLE, totals), width)
-    rows = _ByRow(_Pick(parents, kept) * batch + tf.range(batch)[:, None])
+    origins = rows.Numbers(rows.Pick(parents, kept))
     return NestedMap(
       time=length,
-      last=_ByRow(_Pick(tokens, kept)),
-      state=tf.nest.map_structure(lambda x: tf.gather(x, rows), state),
-      ids=_Pick(ids, kept),
+      last=rows.ByRow(rows.Pick(tokens, kept)),
+      state=tf.nest.map_structure(lambda x: tf.gather(x, origins), state),
+      ids=rows.Pick(ids, kept),
       log_probs=log_probs,
-      done=[_Pick(tf.concat(x, 1), chosen) for x in zip(s.done, stopped, strict=True)],
+      done=[rows.Pick(tf.concat(x, 1), chosen) for x in zip(s.done, stopped, strict=True)],
       ranks=ranks,
       broken=broken,
       open=~broken & (Rank(log_probs[:, :1], limits)[:, 0] > ranks[:, -1]),
@@ -111,17 +112,3 @@ def _Base(length: Any) -> tf.Tensor:
 
 def _Column(x: tf.Tensor | None, default: int) -> Any:
   return default if x is None else x[:, None]
-
-
-def _Pick(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-  return tf.gather(x, indices, batch_dims=1)
-
-
-def _ByExample(x: tf.Tensor, width: int) -> tf.Tensor:
-  """Maps [rows, n] to [batch, width, n]."""
-  return tf.transpose(tf.reshape(x, [width, -1, x.shape[-1]]), [1, 0, 2])
-
-
-def _ByRow(x: tf.Tensor) -> tf.Tensor:
-  """Maps [batch, width] to [rows]."""
-  return tf.reshape(tf.transpose(x), [-1])

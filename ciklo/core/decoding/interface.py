@@ -108,17 +108,28 @@ def Results(
   return Hypotheses(tf.where(real[..., None], ids, 0), tf.where(real, lengths, 0), scores)
 
 
-def Loop(go_on: Callable[[Any], tf.Tensor], body: Callable[[Any], Any], first: Any) -> Any:
-  """Runs `value = body(value)` while `go_on(value)`, in fixed shapes and without gradients."""
+def Loop(
+  go_on: Callable[[Any], tf.Tensor],
+  body: Callable[[Any], Any],
+  first: Any,
+  shapes: Sequence[tf.TensorShape] | None = None,
+) -> Any:
+  """Runs `value = body(value)` while `go_on(value)`, without gradients.
+
+  The leaves keep their shapes, or else stay within `shapes`.
+  """
+  start = [tf.stop_gradient(x) for x in tf.nest.flatten(first)]
+  kept = [x.shape for x in start] if shapes is None else list(shapes)
 
   def Body(*flat: tf.Tensor) -> list[tf.Tensor]:
     new = tf.nest.flatten(body(tf.nest.pack_sequence_as(first, flat)))
-    return [tf.ensure_shape(x, old.shape) for x, old in zip(new, flat, strict=True)]
+    return [tf.ensure_shape(x, shape) for x, shape in zip(new, kept, strict=True)]
 
   last = tf.compat.v1.while_loop(
     lambda *flat: go_on(tf.nest.pack_sequence_as(first, flat)),
     Body,
-    [tf.stop_gradient(x) for x in tf.nest.flatten(first)],
+    start,
+    shape_invariants=kept,
     parallel_iterations=1,
     back_prop=False,
   )

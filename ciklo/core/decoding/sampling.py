@@ -49,8 +49,8 @@ def Narrowed(logits: tf.Tensor, top_k: int, top_p: float, temperature: float = 1
 
   if not top_k and top_p == 1:
     return Tempered(logits)
-  classes = logits.shape[-1]
-  best, ids = tf.math.top_k(logits, min(top_k or classes, classes))
+  classes = shapes.GetShape(logits)[-1]
+  best, ids = tf.math.top_k(logits, min(top_k, classes) if top_k else classes)
   least, its_id = best[:, -1:], ids[:, -1:]
   if top_p < 1:
     mass = tf.cumsum(tf.nn.softmax(Tempered(best)), -1)[:, :-1]

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 import contextlib
+import functools
 import io
 import threading
 from typing import Any
 import warnings
 
+from absl import logging
 import numpy as np
 import tensorflow as tf
 
+from ciklo.core.base import cluster_factory
 from ciklo.core.base import host_field
+from ciklo.core.state import step_context
 from ciklo.core.summaries import summary_utils
+from ciklo.core.tensors import checks
 
 # Matplotlib's settings are global, and jobs may share a process.
 _LOCK = threading.RLock()
@@ -76,6 +81,29 @@ def AddPlot(
   Label(axes, **labels)
 
 
+def AddScatterPlot(
+  fig: Any,
+  axes: Any,
+  xs: np.ndarray,
+  ys: np.ndarray,
+  title: str | bytes = '',
+  xlabel: str | bytes = '',
+  ylabel: str | bytes = '',
+  fontsize: str | float = 'small',
+  xlim: Any = None,
+  ylim: Any = None,
+  suppress_xticks: bool = False,
+  suppress_yticks: bool = False,
+  zlim: Any = None,
+  **kwargs: Any,
+) -> None:
+  """Draws a dot for each point. `kwargs` go to `Axes.scatter`."""
+  axes.scatter(xs, ys, **kwargs)
+  limits = {'xlim': xlim, 'ylim': ylim, 'zlim': zlim}
+  axes.set(**{name: value for name, value in limits.items() if value is not None})
+  Label(axes, title, xlabel, ylabel, fontsize, suppress_xticks, suppress_yticks)
+
+
 def Label(
   axes: Any,
   title: str | bytes = '',
@@ -105,8 +133,25 @@ def Image(
   setter: Callable[[Any, Any], None] | None = None,
   **kwargs: Any,
 ) -> summary_utils.Summary:
-  """Draws an array on the host. `kwargs` go to `AddImage`, then `setter(fig, axes)` runs."""
-  return _Single(name, figsize, lambda fig, axes: AddImage(fig, axes, image, **kwargs), setter)
+  """Draws an array, its first row on top. `kwargs` go to `AddImage`, then `setter` runs."""
+  options: dict[str, Any] = {'origin': 'upper', 'show_colorbar': False, **kwargs}
+  return _Single(name, figsize, lambda fig, axes: AddImage(fig, axes, image, **options), setter)
+
+
+Matrix = Image
+
+
+def Scatter(
+  name: str,
+  figsize: tuple[float, float],
+  xs: np.ndarray,
+  ys: np.ndarray,
+  setter: Callable[[Any, Any], None] | None = None,
+  **kwargs: Any,
+) -> summary_utils.Summary:
+  """Draws points, in space if there are `zs`. `kwargs` go to `AddScatterPlot`."""
+  draw = functools.partial(AddScatterPlot, xs=xs, ys=ys, **kwargs)
+  return _Single(name, figsize, draw, setter, projection='3d' if 'zs' in kwargs else None)
 
 
 def Curve(
@@ -169,38 +214,80 @@ class MatplotlibFigureSummary:
     """Adds `plot_func(fig, axes, *rows, **kwargs)`, with one example's row of each tensor."""
     start = len(self._values)
     for x in tensor_list:
-      is_host = isinstance(x, host_field.HostField)
-      self._values.append(x if is_host else tf.convert_to_tensor(x)[: self._max_outputs])
+      self._values.append(x if isinstance(x, host_field.HostField) else tf.convert_to_tensor(x))
     span = slice(start, len(self._values))
     self._subplots.append((plot_func or self._plot_func, span, {**self._shared, **kwargs}))
 
-  def Finalize(self) -> None:
-    """Adds the figure to the step's summaries."""
-    rows, columns = self._grid_shape or (len(self._subplots), 1)
+  def Finalize(self) -> tf.Tensor | None:
+    """Adds the figure to the step's summaries. In a graph that is no job's, returns its summary."""
+    values = self._Firsts()
+
+    def Render(tag: str, *arrays: np.ndarray) -> summary_utils.Summary:
+      return summary_utils.PngSummary(tag, self._Pngs(arrays))
+
+    if not summary_utils.OutsideJobs():
+      summary_utils.AddHostSummary(self._name, values, Render)
+    elif not tf.executing_eagerly():
+      return tf.compat.v1.summary.image(self._name, self.FinalizeImage(), self._max_outputs)
+    elif cluster_factory.Current().add_summary:
+      step = step_context.GetGlobalStep()
+      tf.summary.image(self._name, self.FinalizeImage(), step, self._max_outputs)
+    return None
+
+  def FinalizeImage(self) -> tf.Tensor:
+    """Returns the figures as uint8 [examples, height, width, 3], from an op that calls Python."""
+
+    def Pixels(*arrays: np.ndarray) -> np.ndarray:
+      from matplotlib import image
+
+      decoded = [image.imread(io.BytesIO(png))[..., :3] for png in self._Pngs(arrays)]
+      stacked = np.stack(np.broadcast_arrays(*decoded)) if decoded else np.zeros([0, 1, 1, 3])
+      return np.round(255 * stacked).astype(np.uint8)
+
+    values, sizes = self._Firsts(), tf.stack([tf.shape(x)[0] for x in self._values])
+    message = f'The tensors of the figure {self._name!r} differ in their numbers of examples.'
+    with tf.control_dependencies([checks.Check(tf.equal(sizes, sizes[0]), message)]):
+      pixels = tf.numpy_function(Pixels, values, tf.uint8, stateful=False)
+    return tf.ensure_shape(pixels, [None, None, None, 3])
+
+  def _Grid(self) -> tuple[int, int]:
+    return self._grid_shape or (len(self._subplots), 1)
+
+  def _Firsts(self) -> list[Any]:
+    """Returns the rows that are drawn."""
+    rows, columns = self._Grid()
     if not self._values or len(self._subplots) > rows * columns:
       raise ValueError(
         f'Figure {self._name!r} has {len(self._subplots)} subplots with {len(self._values)} '
         f'tensors, for a grid of {rows} by {columns}.'
       )
+    return [x[: self._max_outputs] if tf.is_tensor(x) else x for x in self._values]
 
-    def Render(tag: str, *arrays: np.ndarray) -> summary_utils.Summary:
-      pngs = []
-      for example in range(min(self._max_outputs, *map(len, arrays))):
+  def _Pngs(self, arrays: Sequence[np.ndarray]) -> list[bytes]:
+    """Draws each example. One that cannot be drawn is a single pixel, and stops no job."""
+    pngs = []
+    for example in range(min(self._max_outputs, *map(len, arrays))):
+      try:
         with NewFigure(self._figsize) as fig:
-          grid = fig.add_gridspec(rows, columns, **self._grid_options)
+          grid = fig.add_gridspec(*self._Grid(), **self._grid_options)
           for i, (draw, span, options) in enumerate(self._subplots):
             draw(fig, fig.add_subplot(grid[i]), *(x[example] for x in arrays[span]), **options)
           pngs.append(ToPng(fig))
-      return summary_utils.PngSummary(tag, pngs)
-
-    summary_utils.AddHostSummary(self._name, self._values, Render)
+      except Exception:
+        logging.warning('Cannot draw example %d of %r.', example, self._name, exc_info=True)
+        with NewFigure((0.01, 0.01)) as fig:
+          pngs.append(ToPng(fig))
+    return pngs
 
 
 def _Single(
-  name: str, figsize: tuple[float, float], *steps: Callable[[Any, Any], Any] | None
+  name: str,
+  figsize: tuple[float, float],
+  *steps: Callable[[Any, Any], Any] | None,
+  projection: str | None = None,
 ) -> summary_utils.Summary:
   with NewFigure(figsize) as fig:
-    axes = fig.add_subplot()
+    axes = fig.add_subplot(projection=projection)
     for step in filter(None, steps):
       step(fig, axes)
     return FigureToSummary(name, fig)
@@ -208,8 +295,14 @@ def _Single(
 
 def ToPng(fig: Any) -> bytes:
   """Returns a Matplotlib figure as a PNG file."""
+  from matplotlib import text
+
   buffer = io.BytesIO()
   with _LOCK, warnings.catch_warnings():
+    # To wrap a text, Matplotlib measures it as TeX whatever `parse_math` says.
+    for label in fig.findobj(text.Text):
+      if label.get_wrap() and not label.get_parse_math() and '$' in label.get_text():
+        label.set(text=label.get_text().replace('$', r'\$'), parse_math=True)
     # A script that the font lacks is drawn as boxes; the decoded output still has it.
     warnings.filterwarnings('ignore', 'Glyph .* missing|Matplotlib currently does not support')
     fig.savefig(buffer, format='png')

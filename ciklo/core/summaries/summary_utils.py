@@ -1,16 +1,22 @@
-"""Summaries that work inside the compiled loop. Outside a job's step they do nothing.
+"""Summaries that work inside the compiled loop.
 
 A scalar is averaged over the loop on the device. Every other summary is computed by a separate
-step, which runs only when it is due, and is rendered on the host.
+step, which runs only when it is due, and is rendered on the host. In a graph that is no job's,
+such as a test's, each is TensorFlow's op if the cluster has `add_summary`. `options` are that op's
+`family`, which goes ahead of the name, and `collections`.
 """
 
 from collections.abc import Callable, Sequence
+import functools
 import html
 from typing import Any, TypeAlias
 
+from absl import logging
 import numpy as np
 import tensorflow as tf
 
+from ciklo.core.base import cluster_factory
+from ciklo.core.base import context as context_lib
 from ciklo.core.base import host_field
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
@@ -19,35 +25,74 @@ Summary: TypeAlias = tf.compat.v1.Summary
 _HISTOGRAM_BINS = 30
 
 
-def scalar(name: str, value: Any, weight: Any = 1.0) -> None:
+def scalar(name: str, value: Any, weight: Any = 1.0, **options: Any) -> tf.Tensor | None:
   """Reports the weighted mean of `value` over steps and replicas."""
-  if context := step_context.Current():
-    context.Record(step_context.Effect.SCALAR, name, step_context.Weighted(value, weight))
+  if (context := step_context.Current()) is None:
+    return _Stock('scalar', name, value, **options)
+  tag = _Tag(name, **options)
+  context.Record(step_context.Effect.SCALAR, tag, step_context.Weighted(value, weight))
+  return None
 
 
-def histogram(name: str, tensor: Any) -> None:
+def histogram(name: str, tensor: Any, **options: Any) -> tf.Tensor | None:
   """Reports how the finite values of `tensor` are spread."""
-  AddHostSummary(name, [tensor], HistogramSummary)
+  AddHostSummary(_Tag(name, **options), [tensor], HistogramSummary)
+  return _Stock('histogram', name, tensor, **options)
 
 
-def image(name: str, tensor: Any, max_outputs: int = 3) -> None:
+def image(name: str, tensor: Any, max_outputs: int = 3, **options: Any) -> tf.Tensor | None:
   """Reports the first images of [batch, height, width, 1, 3 or 4]. Floats are stretched to fit."""
   tensor = tf.convert_to_tensor(tensor)
-  if tensor.shape.rank != 4 or tensor.shape[3] not in (1, 3, 4):
+  if not any(tensor.shape.is_compatible_with([None, None, None, n]) for n in (1, 3, 4)):
     raise ValueError(f'Image {name!r} is {tensor.shape}, not [batch, height, width, 1, 3 or 4].')
 
   def Render(tag: str, images: np.ndarray) -> Summary:
     return PngSummary(tag, [tf.io.encode_png(_ToBytes(one)).numpy() for one in images])
 
-  AddHostSummary(name, [tensor[:max_outputs]], Render)
+  AddHostSummary(_Tag(name, **options), [tensor[:max_outputs]], Render)
+  return _Stock('image', name, tensor, max_outputs=max_outputs, **options)
 
 
-def text(name: str, value: Any, to_text: Callable[[Any], str] | None = None) -> None:
+def text(
+  name: str, value: Any, to_text: Callable[[Any], str] | None = None, **options: Any
+) -> tf.Tensor | None:
   """Reports a string, a string field of the batch, or a tensor as `to_text` spells it."""
+  tag = _Tag(name, **options)
   if isinstance(value, (str, bytes)):
-    AddHostSummary(name, [], lambda tag: TextSummary(tag, value))
+    AddHostSummary(tag, [], lambda tag: TextSummary(tag, value))
   else:
-    AddHostSummary(name, [value], lambda tag, x: TextSummary(tag, to_text(x) if to_text else x))
+    AddHostSummary(tag, [value], lambda tag, x: TextSummary(tag, to_text(x) if to_text else x))
+  if getattr(value, 'dtype', tf.string) is not tf.string:  # TensorFlow's op takes strings alone.
+    return None
+  return _Stock('text', name, value, **options)
+
+
+def OutsideJobs() -> bool:
+  """Whether no executor collects the summaries of the code that is running."""
+  return step_context.Current() is None and context_lib.Current().store is None
+
+
+def _Tag(name: str, family: str | None = None, collections: Any = None) -> str:
+  return f'{family}/{name}' if family else name
+
+
+def _Stock(kind: str, name: str, value: Any, **options: Any) -> tf.Tensor | None:
+  """Returns TensorFlow's summary op in a graph that is no job's, if the cluster wants summaries."""
+  if step_context.Current() or tf.executing_eagerly() or not cluster_factory.Current().add_summary:
+    return None
+  if not OutsideJobs():
+    _WarnUnreported(name)
+    return None
+  return getattr(tf.compat.v1.summary, kind)(name, tf.convert_to_tensor(value), **options)
+
+
+@functools.cache
+def _WarnUnreported(name: str) -> None:
+  logging.warning(
+    "The summary %r is made outside the task's step, as in an input, and is not reported. "
+    'Put its value in the batch, and add the summary in the task.',
+    name,
+  )
 
 
 def AddHostSummary(name: str, values: Sequence[Any], render: Callable[..., Summary]) -> None:
@@ -78,14 +123,24 @@ class StatsCounter:
   def __init__(self, name: str) -> None:
     self.name = name
     self._variable = variables.Scalar(f'{name}/var', variables.Kind.SUMMED)
+    self._read: tf.Tensor | None = None
 
   def Value(self) -> tf.Tensor:
-    """Returns the count, in a step as it was at the start."""
-    return step_context.Read(self._variable)
+    """Returns the count, in a step or a session's run as it was at the start."""
+    if tf.executing_eagerly() or not OutsideJobs():
+      return step_context.Read(self._variable)
+    if self._read is None or self._read.graph is not tf.compat.v1.get_default_graph():
+      self._read = self._variable + 0  # A copy, which an increment leaves alone.
+    return self._read
 
   def IncBy(self, delta: Any) -> tf.Tensor:
     """Adds `delta`, and returns the count with it."""
-    return step_context.Increment(self._variable, delta)
+    if not OutsideJobs():
+      return step_context.Increment(self._variable, delta)
+    before = self.Value()
+    scalar(self.name, before)
+    with tf.control_dependencies([before]):
+      return step_context.Increment(self._variable, delta)
 
 
 def HistogramSummary(name: str, values: np.ndarray) -> Summary:

@@ -1,0 +1,1 @@
+"""Lingvo's searches, which drive a decoder through callbacks."""

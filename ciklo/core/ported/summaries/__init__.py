@@ -1,0 +1,1 @@
+"""Lingvo's further summaries, over those of a step."""

@@ -1,0 +1,3 @@
+"""Sampling over a decoder's three callbacks."""
+
+from ciklo.core.ported.decoding.single import TargetSequenceSampler
