@@ -1,8 +1,10 @@
 """What a layer may know about the job that is building it."""
 
-from ciklo.core.base.cluster_factory import Cluster
-from ciklo.core.base.cluster_factory import Current
-from ciklo.core.base.cluster_factory import ForTestingWorker
-from ciklo.core.base.cluster_factory import SetEval
-from ciklo.core.base.cluster_factory import SetRequireSequentialInputOrder
 from ciklo.core.base.cluster_factory import UseTpu
+from ciklo.core.ported.utils.clusters import Cluster
+from ciklo.core.ported.utils.clusters import Current
+from ciklo.core.ported.utils.clusters import ForTestingWorker
+from ciklo.core.ported.utils.clusters import SetCluster
+from ciklo.core.ported.utils.clusters import SetEval
+from ciklo.core.ported.utils.clusters import SetModelSplit
+from ciklo.core.ported.utils.clusters import SetRequireSequentialInputOrder

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from typing import Any, ClassVar
 
 from ciklo.core.base import context
 
@@ -34,10 +35,51 @@ class Cluster:
   joined: int = 1
   pads_to_buckets: bool = False
 
+  # In Lingvo's terms, every job is one client whose replicas each have one device.
+  mode: ClassVar[Any] = 'sync'
+  job: ClassVar[Any] = 'trainer_client'
+  task: ClassVar[Any] = 0
+  is_executor_tpu: ClassVar[Any] = False
+  num_tpu_hosts: ClassVar[Any] = 0
+  num_devices_per_split: ClassVar[Any] = 1
+  num_devices_per_replica: ClassVar[Any] = 1
+  num_splits_per_replica: ClassVar[Any] = 1
+  input_device: ClassVar[Any] = ''
+  input_targets: ClassVar[Any] = ()
+  tf_data_service_address: ClassVar[Any] = ''
+
   @property
   def num_replicas(self) -> int:
     """The same as `num_splits_per_client`."""
     return self.num_splits_per_client
+
+  @property
+  def total_worker_devices(self) -> int:
+    """The same as `num_splits_per_client`."""
+    return self.num_splits_per_client
+
+  @property
+  def tpus_per_replica(self) -> int:
+    """1 in a graph for a TPU, and else 0."""
+    return int(self.device_kind == 'TPU')
+
+  @property
+  def synchronous(self) -> bool:
+    """Whether the replicas take each step together."""
+    return self.mode == 'sync'
+
+  @property
+  def asynchronous(self) -> bool:
+    """The opposite."""
+    return not self.synchronous
+
+  def WorkerDeviceInModelSplit(self, device_index: int) -> str:
+    """Returns '', with which `tf.device` leaves an op where the executor puts it."""
+    return ''
+
+  def GetPlacer(self, strategy: None = None) -> Any:
+    """The same."""
+    return ''
 
   @property
   def require_sequential_input_order(self) -> bool:
@@ -67,27 +109,6 @@ def Current() -> Cluster:
 def SetEval(mode: bool) -> Cluster:
   """Returns a scope within which `do_eval` is `mode`."""
   return dataclasses.replace(Current(), do_eval=mode)
-
-
-def SetRequireSequentialInputOrder(mode: bool) -> Cluster:
-  """Returns a scope within which `require_sequential_input_order` is `mode`."""
-  return dataclasses.replace(Current(), sequential=mode)
-
-
-def ForTestingWorker(
-  *,
-  gpus: int | None = None,
-  tpus: int | None = None,
-  cpus: int | None = None,
-  add_summary: bool = False,
-  do_eval: bool = False,
-  mode: str = 'sync',
-  job: str = 'trainer_client',
-) -> Cluster:
-  """Returns a scope in which layers see a replica for each device. No device is used."""
-  replicas = (tpus or gpus or cpus or 1) if (mode, job) == ('sync', 'trainer_client') else 1
-  own = {'do_eval': bool(do_eval), 'add_summary': bool(add_summary)}
-  return dataclasses.replace(Current(), num_splits_per_client=replicas, **own)  # type: ignore[arg-type]
 
 
 def UseTpu() -> bool:

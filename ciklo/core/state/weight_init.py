@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.state import first_values
@@ -24,6 +25,13 @@ def _Params(method: str, scale: Any, seed: int | None) -> hyperparams.Params:
   p.Define('method', method, 'Name of the distribution.')
   p.Define('scale', float(scale) if isinstance(scale, int) else scale, 'Multiplies the values.')
   p.Define('seed', seed, "Replaces the layer's random_seed for these weights.")
+  carried.Refused(p, 'Use WeightInit.CustomVarInit.', custom_v_init=None)
+  return p
+
+
+def _Custom(method: str, source: Any) -> hyperparams.Params:
+  p = _Params(method, 1.0, None)
+  p.Define('custom_v_init', source, 'A function of the shape and type, or the values themselves.')
   return p
 
 
@@ -64,6 +72,28 @@ class WeightInit:
   KaimingUniformFanInLeakyRelu = _Method(
     'kaiming_uniform_fanin_leakyrelu', 'U * sqrt(6 / (1 + scale^2) / fan in)', math.sqrt(5)
   )
+  Category = _Method('category', 'floor(scale * |U|)', 2)
+  ScaledDeltaOrthogonal = _Method('delta_orthogonal', 'Zero, but for an orthogonal central matrix')
+
+  @staticmethod
+  def XavierWithFixupParams(
+    scale: float = 1.0,
+    depth: float = 1.0,
+    layers_per_residual_block: float = 1.0,
+    seed: int | None = None,
+  ) -> hyperparams.Params:
+    """Xavier, made smaller for a net of `depth` residual blocks (Zhang et al., 2019)."""
+    return _Params('xavier', scale * depth ** (-0.5 / layers_per_residual_block), seed)
+
+  @staticmethod
+  def CustomVarInit(custom_v_init: Callable[..., Any]) -> hyperparams.Params:
+    """The values are `custom_v_init(shape, dtype=dtype)`."""
+    return _Custom('custom', custom_v_init)
+
+  @staticmethod
+  def CustomConstantVarInit(custom_v_init: Any) -> hyperparams.Params:
+    """The values are those of an array."""
+    return _Custom('custom_constant', custom_v_init)
 
   @staticmethod
   def Constant(scale: Any = 1.0) -> hyperparams.Params:
@@ -78,7 +108,7 @@ def DefaultParamInit() -> hyperparams.Params:
 
 def IsDefaultParamInit(init: hyperparams.Params) -> bool:
   """Whether `init` was left as it was, so that a parent's choice takes its place."""
-  return init == DefaultParamInit()
+  return (init.method, init.seed) == ('xavier', None) and init.scale == _DEFAULT_SCALE
 
 
 def WeightParams(
@@ -103,7 +133,14 @@ def WeightParams(
     'For each axis, the dimension of device_mesh that cuts it, or -1.',
   )
   p.Define('axes', axes and list(axes), "What each axis stands for, such as 'embed', or None.")
+  why = 'Lingvo reads it only under JAX.'
+  carried.Hints(p, why, repeat_prefix=None, repeat_prefix_split_dims_mapping=None)
   return p
+
+
+def Fans(shape: list[int]) -> list[int]:
+  """Returns the fan in and the fan out of [..., in, out]. A vector's size is both."""
+  return [math.prod(shape[:-2]) * size for size in ([1, 1] + shape[-1:] + shape)[-2:]]
 
 
 def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Callable[[], tf.Tensor]:
@@ -115,13 +152,13 @@ def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Call
   dtype = np.dtype(tf.as_dtype(weight.dtype).as_numpy_dtype)
   if init.method == 'constant' and type(init.scale) is float:
     return first_values.Filled(tuple(shape), float(np.float32(init.scale)), dtype)
-  if init.method == 'constant':
-    return lambda: tf.broadcast_to(tf.cast(init.scale, weight.dtype), shape)
+  if init.method in ('constant', 'custom', 'custom_constant'):
+    source = init.scale if init.method == 'constant' else init.custom_v_init
+    return lambda: _Given(source, shape, tf.as_dtype(weight.dtype))
 
   # Each expert starts as a weight of its own would.
   own = shape[1:] if 'axes' in weight and weight.axes and weight.axes[0] == 'expert' else shape
-  window = math.prod(own[:-2])
-  fan_in, fan_out = [window * size for size in ([1, 1] + own[-1:] + own)[-2:]]
+  fan_in, fan_out = Fans(own)
   mean_fan, first = (fan_in + fan_out) / 2, [*own, 1][0]
   scale = validation.Validator(init, f'{name}.init').Number('scale')
   by_suffix = {'': 1, '_sqrt_dim': first, '_sqrt_fanin': fan_in, '_sqrt_fanout': fan_out}
@@ -131,6 +168,8 @@ def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Call
     'gaussian_sqrt_fanavg': mean_fan,
     'uniform': 1,
     'uniform_positive': 1,
+    'category': 1,
+    'delta_orthogonal': 1,
     'uniform_sqrt_dim': first,
     'uniform_unit_scaling': math.prod(own[:-1]) / 3,
     'uniform_unit_scaling_fan_avg': mean_fan / 3,
@@ -146,7 +185,34 @@ def Initializer(weight: hyperparams.Params, name: str, seed: int | None) -> Call
   key = randomness.Hash((seed if init.seed is None else init.seed) or 0, name)
   by_start = {'gaussian': 'normal', 'truncated': 'truncated', 'uniform_positive': 'positive'}
   distribution = next((x for k, x in by_start.items() if init.method.startswith(k)), 'uniform')
-  return first_values.Drawn(tuple(shape), distribution, gain, key, dtype)
+  drawn = first_values.Drawn(tuple(shape), distribution, gain, key, dtype)
+  floats = dataclasses.replace(drawn, dtype=np.dtype(np.float32))
+  if init.method == 'category':
+    return lambda: tf.cast(tf.floor(dataclasses.replace(floats, distribution='positive')()), dtype)
+  if init.method == 'delta_orthogonal':
+    return lambda: tf.cast(gain * _DeltaOrthogonal(shape, key), dtype)
+  if dtype.kind == 'c':
+    return lambda: tf.cast(tf.complex(floats(), floats.WithKey(randomness.Hash(key))), dtype)
+  if dtype == np.int8:  # The largest value is 127.
+    return lambda: tf.cast(127 * (x := floats()) / tf.reduce_max(tf.abs(x)), dtype)
+  return drawn
+
+
+def _Given(source: Any, shape: list[int], dtype: tf.DType) -> tf.Tensor:
+  """Returns values that are called for, or that fill the shape in order, or by broadcasting."""
+  values = source(shape, dtype=dtype) if callable(source) else source
+  values = tf.cast(tf.convert_to_tensor(values, dtype_hint=dtype), dtype)
+  whole = values.shape.num_elements() == math.prod(shape)
+  return tf.reshape(values, shape) if whole else tf.broadcast_to(values, shape)
+
+
+def _DeltaOrthogonal(shape: list[int], key: int) -> tf.Tensor:
+  """Returns [..., in, out], with an orthogonal matrix in the middle (Xiao et al., 2018)."""
+  *window, rows, columns = shape
+  q, r = tf.linalg.qr(tf.random.stateless_normal([max(rows, columns)] * 2, [key, 0]))
+  matrix = (q * tf.sign(tf.linalg.diag_part(r)))[:rows, :columns]
+  margins = [[(size - 1) // 2, size // 2] for size in window] + [[0, 0]] * 2
+  return tf.pad(tf.reshape(matrix, [1] * len(window) + [rows, columns]), margins)
 
 
 def OfStack(
@@ -158,4 +224,4 @@ def OfStack(
     return first_values.Stacked(parts)
   if isinstance(parts[0], first_values.Filled):
     return dataclasses.replace(parts[0], shape=(len(parts), *parts[0].shape))
-  return lambda: tf.broadcast_to(parts[0](), [len(parts), *weight.shape])
+  return lambda: tf.stack([part() for part in parts])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ciklo.core.state import step_context
@@ -26,38 +27,64 @@ def Check(condition: Any, message: str) -> tf.Operation | None:
   return tf.no_op()
 
 
-def _Where(what: str) -> str:
+def Where(what: str) -> str:
+  """Returns a message with the current name scope."""
   scope = tf.get_current_name_scope()
   return f'{what} in {scope}' if scope else what
 
 
-def CheckNumerics(tensor: Any, message: str | None = None) -> tf.Tensor:
-  """Returns `tensor`, and fails the job if it holds a NaN or an infinity."""
+def CheckNumerics(tensor: Any, message: str | None = None, name: str | None = None) -> Any:
+  """Returns a tensor or a list of them, and fails the job if one holds a NaN or an infinity."""
+  if type(tensor) in (list, tuple) and any(map(tf.is_tensor, tensor)):
+    return type(tensor)(CheckNumerics(x, message, name) for x in tensor)
   tensor = tf.convert_to_tensor(tensor)
   if not tensor.dtype.is_floating:
     return tensor
-  label = message or getattr(tensor, 'name', 'a tensor')
+  label = message or name or getattr(tensor, 'name', 'a tensor')
   check = Check(tf.math.is_finite(tensor), f'CheckNumerics found a NaN or infinity: {label}')
   return with_dependencies([check], tensor)
 
 
-def assert_equal(
-  x: Any, y: Any, message: str | None = None, name: str | None = None
+def Compare(
+  relation: str, x: Any, y: Any, message: str | None = None, summarize: int | None = None
 ) -> tf.Operation | None:
-  """Checks that `x == y` everywhere."""
-  message = message or name
-  if all(tf.get_static_value(value) is not None for value in (x, y)):
-    return tf.debugging.assert_equal(x, y, message=message)
-  return Check(tf.equal(x, y), message or _Where('assert_equal failed'))
+  """Checks that a relation such as 'less' holds everywhere; at once if both sides are known."""
+  like = next((side.dtype for side in (x, y) if tf.is_tensor(side)), None)
+  x = tf.convert_to_tensor(x, dtype_hint=like)
+  y = tf.convert_to_tensor(y, dtype_hint=x.dtype)
+  message, context = message or Where(f'assert_{relation} failed'), step_context.Current()
+  if context and context.reachable:
+    known = [tf.get_static_value(side) for side in (x, y)]
+    if any(side is None for side in known):
+      return Check(getattr(tf, relation)(x, y), message)
+    if np.all(getattr(np, relation)(*known)):
+      return tf.no_op()
+  return getattr(tf.debugging, f'assert_{relation}')(x, y, message=message, summarize=summarize)
 
 
-def assert_shape_match(x: Any, y: Any, msg: str = '') -> tf.Operation | None:
+def assert_equal(
+  x: Any,
+  y: Any,
+  message: str | None = None,
+  name: str | None = None,
+  summarize: int | None = None,
+) -> tf.Operation | None:
+  """Checks that `x == y` everywhere. Outside a step, the error shows `summarize` values."""
+  return Compare('equal', x, y, message or name, summarize)
+
+
+def assert_shape_match(
+  x: Any, y: Any, msg: str = '', name: str | None = None
+) -> tf.Operation | None:
   """Checks that two shape vectors agree, where -1 matches any size."""
-  x, y = (tf.convert_to_tensor(shape, dtype_hint=tf.int32) for shape in (x, y))
+  x, y = (tf.cast(tf.convert_to_tensor(shape, dtype_hint=tf.int32), tf.int32) for shape in (x, y))
   if not x.shape.is_compatible_with(y.shape):
     raise ValueError(f'Expected rank {y.shape[0]}, got rank {x.shape[0]}. {msg}')
+  if not (x.shape.is_fully_defined() and y.shape.is_fully_defined()):
+    # Each gets its rank in front, and as many entries as the other.
+    x, y = (tf.concat([[tf.size(a)], a, -tf.ones_like(b)], 0) for a, b in ((x, y), (y, x)))
   matches = tf.equal(x, y) | tf.equal(x, -1) | tf.equal(y, -1)
-  return Check(matches, msg or _Where('assert_shape_match failed'))
+  return Check(matches, msg or name or Where('mismatch shape: assert_shape_match failed'))
 
 
 def with_dependencies(dependencies: Iterable[Any], output_tensor: Any) -> tf.Tensor:

@@ -7,18 +7,26 @@ import tensorflow as tf
 from ciklo.core.tensors import shapes
 
 
-def ApplyPadding(padding: Any, x: Any, padded: Any = None, use_select: bool = True) -> tf.Tensor:
+def ApplyPadding(
+  padding: Any, x: Any, padded: Any = None, use_select: bool = True, ensure_shape: bool = False
+) -> tf.Tensor:
   """Returns `x` with `padded` (or zeros) where `padding` is set, even if `x` is NaN there.
 
   Args:
-    padding: of the rank of `x`, and broadcast against it.
+    padding: broadcast against `x`.
     x: the values.
     padded: what to put at the padded positions.
     use_select: if false, the two are mixed by `padding`, which may then be a fraction.
+    ensure_shape: whether to check that the result is no larger than `x`.
   """
   padding, x = tf.convert_to_tensor(padding), tf.convert_to_tensor(x)
   if None not in (padding.shape.rank, x.shape.rank) and padding.shape.rank not in (0, x.shape.rank):
-    raise ValueError(f'Paddings of shape {padding.shape} need the rank of the values, {x.shape}.')
+    # [batch, time] would fall on the last two axes of [batch, time, dim], if their sizes fit.
+    pairs = zip(padding.shape[::-1], x.shape[::-1], strict=False)
+    if not all(a in (1, b) for a, b in pairs) or padding.shape == x.shape[: padding.shape.rank]:
+      raise ValueError(f'Paddings of shape {padding.shape} need the rank of the values, {x.shape}.')
+  if ensure_shape:
+    return tf.ensure_shape(ApplyPadding(padding, x, padded, use_select), x.shape)
   if not use_select:
     share = tf.cast(padding, x.dtype)
     return x * (1 - share) + (0 if padded is None else padded * share)

@@ -8,12 +8,21 @@ import tensorflow as tf
 from ciklo.core.tensors import checks
 
 
-def GetShape(tensor: Any, ndims: int | None = None) -> Any:
-  """Returns the sizes of the first `ndims` axes, or of all. Of unknown rank, a tensor."""
+class RankError(ValueError, AssertionError):
+  """A tensor has the wrong number of axes, for which Lingvo raises either."""
+
+
+def GetShape(tensor: Any, ndims: int | None = None, optimize_for_reshape: bool = False) -> Any:
+  """Returns the sizes of the first `ndims` axes, or of all. Of unknown rank, a tensor.
+
+  With `optimize_for_reshape`, the first size that is not known is -1.
+  """
   tensor = tf.convert_to_tensor(tensor)
   if tensor.shape.rank is None:
     return tf.shape(tensor) if ndims is None else [tf.shape(tensor)[i] for i in range(ndims)]
   sizes = tensor.shape.as_list()[:ndims]
+  if optimize_for_reshape and None in sizes:
+    sizes[sizes.index(None)] = -1
   return [tf.shape(tensor)[i] if size is None else size for i, size in enumerate(sizes)]
 
 
@@ -23,8 +32,10 @@ def GetRank(tensor: Any) -> Any:
   return tf.rank(tensor) if rank is None else rank
 
 
-def HasRank(tensor: Any, expected_rank: int) -> tf.Tensor:
+def HasRank(tensor: Any, expected_rank: Any) -> tf.Tensor:
   """Returns `tensor` after checking its number of axes."""
+  if tf.is_tensor(expected_rank):
+    return checks.with_dependencies([checks.assert_equal(tf.rank(tensor), expected_rank)], tensor)
   return HasShape(tensor, [-1] * expected_rank)
 
 
@@ -37,7 +48,10 @@ def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> tf.T
     ndims: if given, only this many leading axes are checked.
   """
   tensor = tf.convert_to_tensor(tensor)
-  expected = tf.unstack(expected_shape) if tf.is_tensor(expected_shape) else list(expected_shape)
+  if _HasUnknownLength(expected_shape) or (tensor.shape.rank is None and ndims is not None):
+    check = checks.assert_shape_match(tf.shape(tensor)[:ndims], expected_shape[:ndims])
+    return checks.with_dependencies([check], tensor)
+  expected = _Sizes(expected_shape)
   if ndims is not None:
     expected = [*expected[:ndims], ...]
   shown = ', '.join('...' if size is ... else str(size) for size in expected)
@@ -50,30 +64,40 @@ def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> tf.T
   if gap is not None:
     expected[gap : gap + 1] = [-1] * (tensor.shape.rank - len(expected) + 1)
   if len(expected) != tensor.shape.rank:
-    raise ValueError(message)
+    raise RankError(f'Tensor does not match rank of expected shape. {message}')
   pending = []
-  for actual, wanted in zip(GetShape(tensor), expected, strict=True):
+  for axis, (actual, wanted) in enumerate(zip(GetShape(tensor), expected, strict=True)):
     if not tf.is_tensor(wanted) and wanted in (None, -1):
       continue
     if tf.is_tensor(actual) or tf.is_tensor(wanted):
-      pending.append(checks.Check(tf.equal(actual, tf.cast(wanted, tf.int32)), message))
+      wanted = tf.cast(wanted, tf.int32)
+      pending.append(
+        checks.Check(tf.equal(wanted, actual) | (wanted < 0), f'mismatch shape: {message}')
+      )
     elif actual != wanted:
-      raise ValueError(message)
+      raise ValueError(f'Tensor does not match expected shape on dimension {axis}. {message}')
   return checks.with_dependencies(pending, tensor) if pending else tensor
 
 
-def PadOrTrimTo(
-  x: Any, shape: Sequence[Any], pad_val: Any = 0, pad_after_contents: bool = True
-) -> tf.Tensor:
-  """Pads or cuts each axis of `x` to `shape`, at its end or else at its start."""
-  target = tf.unstack(shape) if tf.is_tensor(shape) else list(shape)
-  x = HasRank(x, len(target))
-  missing = tf.maximum(tf.stack(target) - tf.shape(x), 0)
+def PadOrTrimTo(x: Any, shape: Any, pad_val: Any = 0, pad_after_contents: bool = True) -> tf.Tensor:
+  """Pads or cuts each axis of `x` to `shape`, at its end or else at its start. -1 keeps an axis."""
+  if _HasUnknownLength(shape):
+    target, known = tf.cast(shape, tf.int32), None
+  else:
+    sizes = _Sizes(shape)
+    if any(size is None for size in sizes):
+      raise ValueError(f'Cannot pad or trim to {shape}, which is not fully defined.')
+    x = HasRank(x, len(sizes))
+    sizes = [GetShape(x)[i] if not tf.is_tensor(n) and n == -1 else n for i, n in enumerate(sizes)]
+    target = tf.stack([tf.cast(size, tf.int32) for size in sizes])
+    known = [None if tf.is_tensor(size) else size for size in sizes]
+  x = tf.convert_to_tensor(x)
+  missing = tf.maximum(target - tf.shape(x), 0)
   none = tf.zeros_like(missing)
   amounts = tf.stack([none, missing] if pad_after_contents else [missing, none], axis=1)
   x = tf.pad(x, amounts, constant_values=_Filler(pad_val, x.dtype))
   x = tf.slice(x, none if pad_after_contents else tf.shape(x) - target, target)
-  return tf.ensure_shape(x, [None if tf.is_tensor(size) else size for size in target])
+  return tf.ensure_shape(x, known)
 
 
 def PadSequenceDimension(
@@ -81,10 +105,19 @@ def PadSequenceDimension(
 ) -> tf.Tensor:
   """Pads `axis` of `x` to `length`, which may not be shorter. `shape` is the known result."""
   x = tf.convert_to_tensor(x)
+  if x.shape.rank is None:
+    at_end = tf.one_hot(axis % tf.rank(x), tf.rank(x), dtype=tf.int32)[:, None] * [0, 1]
+    filler = _Filler(pad_val, x.dtype)
+    return tf.ensure_shape(
+      tf.pad(x, at_end * (length - tf.shape(x)[axis]), 'CONSTANT', filler), shape
+    )
   amounts: list[list[Any]] = [[0, 0] for _ in range(x.shape.rank)]
   amounts[axis][1] = length - GetShape(x)[axis]
   if not tf.is_tensor(amounts[axis][1]) and amounts[axis][1] < 0:
-    raise ValueError(f'Cannot pad axis {axis} of {x.shape} to the shorter length {length}.')
+    raise ValueError(
+      f'Cannot pad axis {axis} of {x.shape} to the shorter length {length}. Paddings must be '
+      'non-negative.'
+    )
   padded = tf.pad(x, amounts, constant_values=_Filler(pad_val, x.dtype))
   known = x.shape.as_list()
   known[axis] = None if tf.is_tensor(length) else length
@@ -92,4 +125,14 @@ def PadSequenceDimension(
 
 
 def _Filler(value: Any, dtype: tf.DType) -> Any:
-  return (value or '') if dtype == tf.string else tf.cast(value, dtype)
+  if dtype == tf.string:
+    return value if tf.is_tensor(value) else value or ''
+  return tf.cast(value, dtype)
+
+
+def _HasUnknownLength(shape: Any) -> bool:
+  return tf.is_tensor(shape) and not shape.shape.is_fully_defined()
+
+
+def _Sizes(shape: Any) -> list[Any]:
+  return tf.unstack(shape) if tf.is_tensor(shape) else list(map(tf.compat.dimension_value, shape))

@@ -1,0 +1,1 @@
+"""The helpers, clusters and `tf` names that ported files use beside layers."""
