@@ -8,6 +8,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.tensors import shapes
@@ -40,6 +41,9 @@ class RotaryPositionalEmbeddingLayer(base_layer.BaseLayer):
     p.Define('fast_turns', 32.0, 'One that turns more often is left as it is.')
     p.Define('truncate', True, 'YaRN: whether those two bounds are widened to whole pairs.')
     p.Define('magnitude', 1.0, 'Factor on the output.')
+    unused = 'Leave it out; in Lingvo it only makes a variable that nothing reads.'
+    carried.Refused(p, unused, trainable_scaling=False, frequency_scaling=False)
+    carried.Hints(p, 'A rotation has no learned scale.', trainable_scaling_init=1.0)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -69,6 +73,13 @@ class RotaryPositionalEmbeddingLayer(base_layer.BaseLayer):
     cos, sin = (tf.cast(x if p.magnitude == 1 else x * p.magnitude, inputs.dtype) for x in waves)
     first, second = tf.split(inputs, 2, -1)
     return tf.concat([first * cos - second * sin, second * cos + first * sin], -1)
+
+  def ExtendStep(self, theta: NestedMap, inputs: tf.Tensor, time_step: Any) -> tf.Tensor:
+    """Is `FProp` of the positions up to `time_step`; one alone may come without its axis."""
+    if len(inputs.shape) == 3:
+      return self.ExtendStep(theta, inputs[:, None], time_step)[:, 0]
+    position = time_step + tf.range(1 - shapes.GetShape(inputs)[1], 1)
+    return self.FProp(theta, inputs, tf.maximum(position, 0)[None])
 
   def _Slowed(self, rates: np.ndarray) -> Any:
     """Returns how far each pair is slowed, from 0 to 1."""
