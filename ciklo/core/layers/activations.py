@@ -1,9 +1,12 @@
 """Activation functions, by the names that params use."""
 
 from collections.abc import Callable
+import functools
 import math
 
 import tensorflow as tf
+
+from ciklo.core.base import errors
 
 
 def _ApproximateGelu(x: tf.Tensor) -> tf.Tensor:
@@ -22,7 +25,44 @@ BY_NAME: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
   'TANH': tf.tanh,
   'GELU': tf.nn.gelu,
   'GELU_APPROXIMATE': _ApproximateGelu,
+  'GELU_RAW': _ApproximateGelu,
   'SWISH': tf.nn.silu,
   'SILU': tf.nn.silu,
   'SOFTPLUS': tf.nn.softplus,
 }
+
+# Each of these halves the channels: the first half is multiplied by that function of the second.
+GATES = {
+  'GLU': 'SIGMOID',
+  'BILINEAR_GLU': 'NONE',
+  'RELU_GLU': 'RELU',
+  'GELU_GLU': 'GELU',
+  'SWISH_GLU': 'SWISH',
+}
+NAMES = (*BY_NAME, *GATES)
+
+
+def GLUVariants(x: tf.Tensor, activation_name: str) -> tf.Tensor:
+  """Maps [..., 2 * n] to [..., n], the first half times an activation of the second."""
+  values, gates = tf.split(x, 2, -1)
+  return values * GetFn(activation_name)(gates)
+
+
+def GetFn(activation_name: str) -> Callable[[tf.Tensor], tf.Tensor]:
+  """Returns the function of one of `NAMES`."""
+  if activation_name in GATES:
+    return functools.partial(GLUVariants, activation_name=GATES[activation_name])
+  return BY_NAME[activation_name]
+
+
+def IsSupported(activation_name: str) -> bool:
+  """Whether `GetFn` knows the name."""
+  return activation_name in BY_NAME or activation_name in GATES
+
+
+def DimMultiplier(activation_name: str) -> int:
+  """Returns how many channels go in for each that comes out."""
+  if not IsSupported(activation_name):
+    hint = errors.Suggest(str(activation_name), NAMES)
+    raise errors.Refused(f'there is no activation {activation_name!r}.{hint}')
+  return 2 if activation_name in GATES else 1

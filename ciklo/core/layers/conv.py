@@ -1,25 +1,45 @@
 """Two-dimensional convolution."""
 
+from collections.abc import Sequence
+import math
+from typing import Any
+
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import target
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
 from ciklo.core.layers import linear
 from ciklo.core.layers import normalization
-from ciklo.core.model import base_layer
+from ciklo.core.layers import quantizable
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.tensors import spectral
 
 
-class Conv2DLayer(base_layer.BaseLayer):
+def StridedShape(
+  in_shape: Any, strides: Sequence[int], windows: Sequence[int], channels: Any
+) -> list[Any]:
+  """Returns the shape of what whole windows make of images. A size may be None or a tensor."""
+  axes = zip((in_shape[1], in_shape[2]), strides, windows, strict=True)
+  sizes = [None if n is None else (n - window + step) // step for n, step, window in axes]
+  return [in_shape[0], *sizes, channels]
+
+
+def AsShape(sizes: list[Any]) -> Any:
+  """Returns a `tf.TensorShape`, unless a size is a tensor."""
+  return sizes if any(map(tf.is_tensor, sizes)) else tf.TensorShape(sizes)
+
+
+class BaseConv2DLayer(quantizable.QuantizableLayer):
   """A convolution, by default padded as SAME, then an optional batch norm, then an activation.
 
-  A row with paddings gives what it would give alone, cut to its length.
+  A row with paddings gives what it would give alone, cut to its length. A subclass defines
+  `_EvaluateConvKernel`.
   """
 
   @classmethod
@@ -33,53 +53,68 @@ class Conv2DLayer(base_layer.BaseLayer):
     p.Define('batch_norm', True, 'Whether to apply batch norm.')
     p.Define('bn_decay', 0.999, "Decay of the batch norm's moving moments.")
     p.Define('freeze_bn_stats', False, "Whether training uses and keeps batch norm's statistics.")
-    p.Define('causal_convolution', False, 'Whether outputs see no later time. It needs width 1.')
+    p.Define('causal_convolution', False, 'Whether outputs see no later time.')
     p.Define('conv_last', False, 'Whether to convolve after the batch norm and the activation.')
     p.Define(
       'weight_norm', False, "Whether to learn each filter's length apart from its direction."
     )
     p.Define('partial_strides', False, 'Whether a stride that ends in padding gives an output.')
     p.Define('padding_algorithm', 'SAME', "'SAME', or 'VALID' for whole windows and no paddings.")
-    p.Define('allow_spectral', True, 'Whether training on a CPU may use a DFT where it is faster.')
+    carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
+    carried.Hints(p, 'Nothing is quantised.', disable_activation_quantization=False)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    _, width, channels_in, channels_out = self.check.Integers('filter_shape', 4)
+    _, width, channels_in, _ = self.check.Integers('filter_shape', 4)
     strided = max(self.check.Integers('filter_stride', 2)) > 1
     if max(self.check.Integers('dilation_rate', 2)) > 1 and strided:
       self.check.Fail('filter_stride', '(1, 1) in a dilated convolution')
-    if p.causal_convolution and width != 1:
-      self.check.Fail('filter_shape', 'of width 1 in a causal convolution')
+    if p.causal_convolution and width > 1 and p.filter_stride[1] > 1:
+      self.check.Fail('filter_shape', 'of width 1 in a causal convolution that strides across')
     self.check.Choice('padding_algorithm', ['SAME'] if p.causal_convolution else ['SAME', 'VALID'])
     self.check.Choice('activation', activations.BY_NAME)
     if p.batch_norm:
       if p.bias:
         self.check.Fail('bias', 'False with batch_norm, which has a bias of its own')
       bn = normalization.BatchNormLayer.Params().Set(freeze_bn_stats=p.freeze_bn_stats)
-      bn.Set(dim=channels_in if p.conv_last else channels_out, decay=p.bn_decay)
+      bn.Set(dim=channels_in if p.conv_last else self.output_channels, decay=p.bn_decay)
       self.CreateChild('bn', bn, share_scope=True)
+    if not p.disable_activation_quantization:
+      self.TrackQActs('activation')
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
     axes, zero = [None, None, None, 'channels'], weight_init.WeightInit.Constant(0)
     self.CreateVariable('w', self._WeightParams(p.filter_shape, p.params_init, axes, range(4), 4))
-    zeros = self._WeightParams(p.filter_shape[3:], zero, axes[3:], [3], 4)
     if p.bias:
-      self.CreateVariable('b', zeros)
+      self.CreateVariable('b', self._WeightParams([self.output_channels], zero, axes[3:], [3], 4))
     if p.weight_norm:
-      self.CreateVariable('g', zeros)
+      shape, first = self.filter_output_shape, 4 - len(self.filter_output_shape)
+      self.CreateVariable('g', self._WeightParams(shape, zero, axes[first:], range(first, 4), 4))
 
-  def OutShape(self, in_shape: tf.TensorShape) -> tf.TensorShape:
-    """Returns the shape of the output for an input of `in_shape`."""
-    p = self.params
-    batch, *sizes, _ = tf.TensorShape(in_shape).as_list()
+  @property
+  def filter_output_shape(self) -> list[int]:
+    """The last axes of the weights, which tell the filters apart."""
+    return [self.params.filter_shape[3]]
+
+  @property
+  def output_channels(self) -> int:
+    """Channels out."""
+    return math.prod(self.filter_output_shape)
+
+  @classmethod
+  def OutputShape(cls, params: hyperparams.Params, in_shape: Any) -> list[Any]:
+    """Is `OutShape` ahead of the layer, as a list."""
+    p, whole = params, [1, 1]
     if p.padding_algorithm == 'VALID':
-      axes = zip(sizes, p.filter_shape, p.dilation_rate, strict=False)
-      sizes = [n and n - (window - 1) * rate for n, window, rate in axes]
-    sizes = [n and -(-n // stride) for n, stride in zip(sizes, p.filter_stride, strict=True)]
-    return tf.TensorShape([batch, *sizes, p.filter_shape[3]])
+      whole = [(p.filter_shape[i] - 1) * p.dilation_rate[i] + 1 for i in range(2)]
+    return StridedShape(in_shape, p.filter_stride, whole, p.filter_shape[3])
+
+  def OutShape(self, in_shape: Any) -> Any:
+    """Returns the shape of the output for an input of `in_shape`."""
+    return AsShape([*self.OutputShape(self.params, in_shape)[:3], self.output_channels])
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
@@ -117,21 +152,63 @@ class Conv2DLayer(base_layer.BaseLayer):
     w = linear.NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
     edges = p.padding_algorithm
     if p.causal_convolution:
-      reach = (p.filter_shape[0] - 1) * p.dilation_rate[0]
-      x, edges = tf.pad(x, [[0, 0], [reach, 0], [0, 0], [0, 0]]), 'VALID'
+      x, edges = self._ApplyCausalPadding(x), 'VALID'
     elif paddings is not None:
       x, _ = padding.AlignStrides(x, paddings, p.filter_shape[0], p.filter_stride[0])
-    if max(p.dilation_rate) > 1:
-      # The plain op has no dilated gradient on a CPU.
-      x = tf.nn.convolution(x, w, padding=edges, dilations=list(p.dilation_rate))
-    elif edges == 'SAME' and self._SpectralPays(x):
-      x = spectral.Conv2D(x, w)
-    else:
-      if edges == 'SAME' and (margins := self._MarginsOfSmallImage(x)):
-        x, edges = tf.pad(x, margins), 'VALID'
-      x = tf.nn.conv2d(x, w, list(p.filter_stride), edges)
+    x = self._EvaluateConvKernel(x, w, list(p.filter_stride), p.dilation_rate, edges, 'NHWC')
     x = tf.nn.bias_add(x, theta.b) if p.bias else x
     return self._Shard(x, ['batch', ..., 'channels'], p.activation_split_dims_mapping)
+
+  def _ApplyCausalPadding(self, inputs: tf.Tensor) -> tf.Tensor:
+    p = self.params
+    past, across = ((p.filter_shape[i] - 1) * p.dilation_rate[i] for i in range(2))
+    left = max(across - 1, 0) // 2  # As in Lingvo, so a filter of odd width is off centre.
+    return tf.pad(inputs, [[0, 0], [past, 0], [left, across - left], [0, 0]])
+
+  def _EvaluateConvKernel(
+    self,
+    inputs: tf.Tensor,
+    filter_w: tf.Tensor,
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding_algorithm: str,
+    data_format: str,
+  ) -> tf.Tensor:
+    raise NotImplementedError(f'{type(self).__name__} does not define _EvaluateConvKernel.')
+
+  def _Activate(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
+    p = self.params
+    if p.batch_norm:
+      x = self.bn.FProp(theta.bn, x, None if paddings is None else paddings[:, :, None, None])
+    return activations.BY_NAME[p.activation](x)
+
+
+class Conv2DLayer(BaseConv2DLayer):
+  """One in which each filter sees all channels."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('allow_spectral', True, 'Whether training on a CPU may use a DFT where it is faster.')
+    return p
+
+  def _EvaluateConvKernel(
+    self,
+    inputs: tf.Tensor,
+    filter_w: tf.Tensor,
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding_algorithm: str,
+    data_format: str,
+  ) -> tf.Tensor:
+    if max(dilation_rate) > 1:
+      # The plain op has no dilated gradient on a CPU.
+      return tf.nn.convolution(inputs, filter_w, None, padding_algorithm, None, list(dilation_rate))
+    if padding_algorithm == 'SAME' and self._SpectralPays(inputs):
+      return spectral.Conv2D(inputs, filter_w)
+    if padding_algorithm == 'SAME' and (margins := self._MarginsOfSmallImage(inputs)):
+      inputs, padding_algorithm = tf.pad(inputs, margins), 'VALID'
+    return tf.nn.conv2d(inputs, filter_w, strides, padding_algorithm)
 
   def _MarginsOfSmallImage(self, x: tf.Tensor) -> list[list[int]] | None:
     """Returns the padding of 'SAME' if the filter is the larger, which oneDNN is very slow at."""
@@ -149,9 +226,3 @@ class Conv2DLayer(base_layer.BaseLayer):
     return (
       plain and wanted and x.shape.is_fully_defined() and spectral.IsFaster(x.shape, p.filter_shape)
     )
-
-  def _Activate(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
-    p = self.params
-    if p.batch_norm:
-      x = self.bn.FProp(theta.bn, x, None if paddings is None else paddings[:, :, None, None])
-    return activations.BY_NAME[p.activation](x)

@@ -1,5 +1,7 @@
 """Dropout."""
 
+from typing import Any
+
 import tensorflow as tf
 from typing_extensions import Self
 
@@ -31,27 +33,46 @@ class DropoutLayer(base_layer.BaseLayer):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.check.Number('keep_prob', 0, 1, '(]')
+    if not tf.is_tensor(params.keep_prob):
+      self.check.Number('keep_prob', 0, 1, '(]')
     if params.noise_shape is not None and params.noise_shape_broadcast_dims is not None:
       self.check.Fail('noise_shape', 'None when noise_shape_broadcast_dims is set')
+
+  @classmethod
+  def NumOutputNodes(cls, p: hyperparams.Params) -> None:
+    """Returns None: there are as many as come in."""
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Returns a tensor of the shape of `inputs`."""
     p = self.params
-    if p.keep_prob == 1 or (self.do_eval and not p.dropout_at_eval):
+    keeps_all = not tf.is_tensor(p.keep_prob) and p.keep_prob == 1
+    if keeps_all or (self.do_eval and not p.dropout_at_eval):
       return inputs
-    inputs = tf.convert_to_tensor(inputs)
-    shape = p.noise_shape or shapes.GetShape(inputs)
-    for axis in p.noise_shape_broadcast_dims or []:
-      shape[axis] = 1
-    level = round(256 * p.keep_prob)
-    close = abs(level / 256 - p.keep_prob) <= 0.05 * min(p.keep_prob, 1 - p.keep_prob)
-    if p.coarse and close and len(shape) > 1:
+    inputs, shape = tf.convert_to_tensor(inputs), p.noise_shape
+    if p.noise_shape_broadcast_dims:
+      shape = shapes.GetShape(inputs)
+      for axis in p.noise_shape_broadcast_dims:
+        if not -len(shape) <= axis < len(shape):
+          self.check.Fail('noise_shape_broadcast_dims', f'axes of an input of rank {len(shape)}')
+        shape[axis] = 1
+    return self._Dropout(theta, inputs, shape)
+
+  def _Dropout(self, theta: NestedMap, inputs: tf.Tensor, noise_shape: Any) -> tf.Tensor:
+    p, shape = self.params, noise_shape or shapes.GetShape(inputs)
+    if p.coarse and (level := _In256ths(p.keep_prob)) and len(shape) > 1:
       kept, share = randomness.BytesByRow(shape, self.NextSeed) < level, level / 256
     else:
       # Drawn in float32: 16 bits cannot hold keep_prob closely enough.
       kept, share = randomness.UniformByRow(shape, self.NextSeed) < p.keep_prob, p.keep_prob
     return inputs * tf.cast(tf.cast(kept, tf.float32) / share, inputs.dtype)
+
+
+def _In256ths(chance: Any) -> int | None:
+  """Returns the nearest such fraction, if it is near enough."""
+  if tf.is_tensor(chance):
+    return None
+  level = round(256 * chance)
+  return level if abs(level / 256 - chance) <= 0.05 * min(chance, 1 - chance) else None
 
 
 def WithChance(

@@ -1,5 +1,6 @@
 """Vectors for ids and for positions."""
 
+from collections.abc import Sequence
 import math
 from typing import Any
 
@@ -7,7 +8,9 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
 from ciklo.core.state import weight_init
@@ -26,6 +29,28 @@ def CheckedIds(ids: Any, size: int, owner: str) -> tf.Tensor:
   return checks.with_dependencies([check], safe)
 
 
+def RowsOfShards(shards: Sequence[tf.Tensor], ids: tf.Tensor, dealt: bool) -> tf.Tensor:
+  """Maps ids [...] to rows [..., channels] of a table that is cut into equal shards.
+
+  If `dealt`, the shards take a row each in turn. If not, they follow one another. The table is
+  joined, and its gradient dense, only if there are about as many ids as a shard has rows.
+  """
+  count, (rows, channels) = len(shards), shards[0].shape
+  if count == 1:
+    return tf.gather(shards[0], ids)
+  if not ids.shape.is_fully_defined():
+    return tf.compat.v1.nn.embedding_lookup(list(shards), ids, 'mod' if dealt else 'div')
+  if ids.shape.num_elements() >= rows:
+    return tf.gather(tf.reshape(tf.stack(shards, int(dealt)), [-1, channels]), ids)
+  # To keep all shapes static, each shard is asked for every id.
+  owners, places = (ids % count, ids // count) if dealt else (ids // rows, ids % rows)
+  found = tf.zeros([], shards[0].dtype)
+  for i, shard in enumerate(shards):
+    own = tf.equal(owners, i)
+    found = tf.where(own[..., None], tf.gather(shard, tf.where(own, places, 0)), found)
+  return found
+
+
 def Sinusoids(positions: Any, dim: int, shortest: float = 1, longest: float = 10_000) -> tf.Tensor:
   """Maps [...] to float32 [..., dim]: sines, then cosines, on a geometric range of timescales."""
   count = dim // 2
@@ -34,7 +59,9 @@ def Sinusoids(positions: Any, dim: int, shortest: float = 1, longest: float = 10
   return tf.concat([tf.sin(angles), tf.cos(angles)], -1)
 
 
-class _Table(base_layer.BaseLayer):
+class Table(base_layer.BaseLayer):
+  """A vector for each id. A subclass defines `_Rows`."""
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -58,27 +85,34 @@ class _Table(base_layer.BaseLayer):
     """The same as `EmbLookup`."""
     return self.EmbLookup(theta, ids)
 
-  def _Weights(self) -> hyperparams.Params:
-    shape = [self.check.Integer('vocab_size'), self.check.Integer('embedding_dim')]
+  def _Weights(self, shards: int = 1) -> hyperparams.Params:
+    shape = [-(-self.check.Integer('vocab_size') // shards), self.check.Integer('embedding_dim')]
     return self._WeightParams(shape, self.params.params_init, ['vocab', 'embed'], [0, 1])
 
   def _Rows(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
     raise NotImplementedError
 
 
-class SimpleEmbeddingLayer(_Table):
+class SimpleEmbeddingLayer(Table, quantizable.QuantizableLayer):
   """A learned row for each id."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('use_matmul', False, 'Whether to look rows up by a product with one-hot vectors.')
-    p.Define('fprop_mode', None, "'matmul' or 'gather', in place of use_matmul.")
+    p.Define('fprop_mode', None, "'matmul' or 'gather', in place of use_matmul. 'loop' gathers.")
+    carried.Hints(p, 'The table is a matrix on every device.', use_3d_weight_tensor=False)
+    carried.Refused(p, carried.NO_PRUNING, apply_pruning=False, pruning_hparams_dict=None)
     return p
 
   def _CreateLayerVariables(self) -> None:
-    self.check.Choice('fprop_mode', [None, 'gather', 'matmul'])
+    self.check.Choice('fprop_mode', [None, 'gather', 'loop', 'matmul'])
     self.CreateVariable('wm', self._Weights())
+    self.TrackQWeight('wm', [self.params.vocab_size, self.params.embedding_dim], -1)
+
+  def EmbLookupDefaultThetaOnCpu(self, ids: tf.Tensor) -> tf.Tensor:
+    """Is `EmbLookupDefaultTheta`."""
+    return self.EmbLookupDefaultTheta(ids)
 
   def _Rows(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
     p = self.params
@@ -87,21 +121,41 @@ class SimpleEmbeddingLayer(_Table):
     return tf.gather(theta.wm, ids)
 
 
-class EmbeddingLayer(_Table):
-  """The same under the variable name of Lingvo's sharded table, as one shard."""
+class _Shards(NestedMap):
+  """Has the keys `var_<i>`, and gives their list as `wm`, where Lingvo keeps them."""
+
+  def __missing__(self, key: str) -> list[Any]:
+    if key != 'wm':
+      raise KeyError(key)
+    return [self[f'var_{i}'] for i in range(len(self)) if f'var_{i}' in self]
+
+  def __getattr__(self, key: str) -> Any:
+    return self[key] if key == 'wm' else super().__getattr__(key)
+
+
+class EmbeddingLayer(Table):
+  """The same in n variables, of which `var_<i>` has the rows i, i + n, i + 2 * n and so on."""
+
+  MIN_PARAMS_PER_SHARD = 1 << 18
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('max_num_shards', 0, 'An upper bound on the number of shards, which one meets.')
+    p.Define('max_num_shards', 0, 'The most variables; a small table takes fewer. 0 counts as 1.')
+    carried.Hints(p, 'There are no parameter servers.', on_ps=True)
     return p
 
   def _CreateLayerVariables(self) -> None:
-    self.check.Integer('max_num_shards', minimum=0)
-    self.CreateVariable('var_0', self._Weights())
+    worthwhile = -(-math.prod(self._Weights().shape) // self.MIN_PARAMS_PER_SHARD)
+    count = min(self.check.Integer('max_num_shards', minimum=0) or 1, worthwhile)
+    for i in range(count):
+      self.CreateVariable(f'var_{i}', self._Weights(count))
+
+  def _Gather(self, *args: Any, **kwargs: Any) -> NestedMap:
+    return _Shards(super()._Gather(*args, **kwargs))
 
   def _Rows(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
-    return tf.gather(theta.var_0, ids)
+    return RowsOfShards(_Shards(theta).wm, ids, dealt=True)
 
 
 class PositionalEmbeddingLayer(base_layer.BaseLayer):
@@ -115,6 +169,7 @@ class PositionalEmbeddingLayer(base_layer.BaseLayer):
     p.Define('max_timescale', 10_000, 'The slowest wave is this over min_timescale times slower.')
     p.Define('trainable_scaling', False, 'Whether to learn a factor on the output.')
     p.Define('trainable_scaling_init', 1.0, 'Initial value of that factor.')
+    p.Define('frequency_scaling', False, 'Whether to learn a factor on all frequencies.')
     return p
 
   def _CreateLayerVariables(self) -> None:
@@ -122,17 +177,26 @@ class PositionalEmbeddingLayer(base_layer.BaseLayer):
     if self.check.Integer('embedding_dim') % 2:
       self.check.Fail('embedding_dim', 'even')
     self.check.Number('max_timescale', self.check.Number('min_timescale', ends='(]'))
+    zero = weight_init.WeightParams([1], weight_init.WeightInit.Constant(0.0), p.dtype)
     if p.trainable_scaling:
-      zero = weight_init.WeightInit.Constant(0.0)
-      self.CreateVariable('scale', weight_init.WeightParams([1], zero, p.dtype))
+      self.CreateVariable('scale', zero)
+    if p.frequency_scaling:
+      self.CreateVariable('freq_scale', zero)
 
   def FProp(self, theta: NestedMap, seq_length: Any) -> tf.Tensor:
     """Returns [seq_length, embedding_dim]."""
+    if base_layer.Overrides(type(self), PositionalEmbeddingLayer, '_PosEmbeddingsFromPositions'):
+      return self.FPropWithPosition(theta, tf.range(seq_length)[None])[0]  # It expects a batch.
     return self.FPropWithPosition(theta, tf.range(seq_length))
 
   def FPropWithPosition(self, theta: NestedMap, position_tensor: tf.Tensor) -> tf.Tensor:
     """Maps positions [...] to [..., embedding_dim]."""
+    return self._PosEmbeddingsFromPositions(theta, tf.cast(position_tensor, tf.float32))
+
+  def _PosEmbeddingsFromPositions(self, theta: NestedMap, position: tf.Tensor) -> tf.Tensor:
     p = self.params
-    waves = Sinusoids(position_tensor, p.embedding_dim, p.min_timescale, p.max_timescale)
+    if p.frequency_scaling:
+      position *= 1 + tf.cast(theta.freq_scale[0], position.dtype)
+    waves = Sinusoids(position, p.embedding_dim, p.min_timescale, p.max_timescale)
     waves = self._CastToFPropDtype(waves)
     return waves * (p.trainable_scaling_init + theta.scale) if p.trainable_scaling else waves

@@ -6,12 +6,22 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.state import variables
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
+from ciklo.core.tensors import streams
+
+
+def WindowSums(x: tf.Tensor, window: int, axis: int) -> tf.Tensor:
+  """Adds to each position the `window - 1` before it along an axis."""
+  # Not a difference of running totals, whose rounding errors grow with the length.
+  axis %= x.shape.rank
+  margins = [[window - 1 if i == axis else 0, 0] for i in range(x.shape.rank)]
+  return tf.reduce_sum(tf.signal.frame(tf.pad(x, margins), window, 1, axis=axis), axis + 1)
 
 
 class GroupNormLayer(base_layer.BaseLayer):
@@ -30,16 +40,17 @@ class GroupNormLayer(base_layer.BaseLayer):
     p.Define('cumulative', False, 'Whether the moments of a frame take in no later one.')
     p.Define('epsilon', 1e-3, 'Added to the variance.')
     p.Define('input_rank', 4, 'Rank of the variables, 3 or 4. Inputs may have either.')
-    p.Define('window_size', 0, 'Not implemented; it has to stay 0.')
-    p.Define('enable_cross_replica_sum_on_tpu', False, 'Not implemented; it has to stay False.')
+    p.Define('window_size', 0, 'If above 0, cumulative moments span only this many frames.')
+    carried.Refused(p, "A row's moments are its own.", enable_cross_replica_sum_on_tpu=False)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     dim, groups, least = map(self.check.Integer, ['dim', 'num_groups', 'min_group_size'])
     self.check.Number('epsilon')
-    self.check.Choice('window_size', [0])
-    self.check.Choice('enable_cross_replica_sum_on_tpu', [False])
+    window = self.check.Integer('window_size', minimum=0)
+    if window == 1 or (window and not params.cumulative):
+      self.check.Fail('window_size', '0, or above 1 with cumulative')
     if dim % least:
       self.check.Fail('min_group_size', f'a divisor of dim, {dim}')
     if dim > groups and dim % groups:
@@ -63,8 +74,9 @@ class GroupNormLayer(base_layer.BaseLayer):
     """Returns the state of `StreamStep` ahead of the first chunk."""
     if not self.params.cumulative:
       return NestedMap()
-    sums = tf.zeros([batch_size, 1, self.num_groups, 1])
-    return NestedMap(cached_sum=sums, cached_var=sums, cached_count=tf.zeros([batch_size, 1, 1, 1]))
+    frames = self.params.window_size or 1  # A window keeps each frame's share, not their total.
+    sums, count = (tf.zeros([batch_size, frames, n, 1]) for n in (self.num_groups, 1))
+    return NestedMap(cached_sum=sums, cached_var=sums, cached_count=count)
 
   def StreamStep(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None, state0: NestedMap
@@ -91,6 +103,9 @@ class GroupNormLayer(base_layer.BaseLayer):
       by_frame = tf.reduce_sum(padding.ApplyPadding(padded, values), [2, 4])[..., None]
       if not p.cumulative:
         return tf.reduce_sum(by_frame, 1, keepdims=True)[:, :, None]
+      if p.window_size:
+        recent, state1[name] = streams.Extend(state0[name], by_frame)
+        return WindowSums(recent, p.window_size, 1)[:, p.window_size :, None]
       so_far = state0[name] + tf.cumsum(by_frame, 1)
       state1[name] = so_far[:, -1:]
       return so_far[:, :, None]

@@ -1,16 +1,20 @@
 """Dense layers."""
 
+import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
 from ciklo.core.layers import adapters
 from ciklo.core.layers import dropout
 from ciklo.core.layers import normalization
+from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import fused
@@ -29,12 +33,20 @@ def Affine(
   return out if len(leading) == 1 else tf.reshape(out, leading + [n])
 
 
+def BlockDiagonalProduct(x: tf.Tensor, w: tf.Tensor, mix: tf.Tensor | None = None) -> tf.Tensor:
+  """Maps [..., k * m] to [..., k * n] by blocks [k, m, n], whose outputs `mix` [k, k] combines."""
+  count, m, n = w.shape
+  out = tf.einsum('bkm,kmn->bkn', tf.reshape(x, [-1, count, m]), w)
+  out = out if mix is None else tf.einsum('jk,bkn->bjn', mix, out)
+  return tf.reshape(out, [*shapes.GetShape(x)[:-1], count * n])
+
+
 def NormalizeWeights(w: tf.Tensor, g: tf.Tensor) -> tf.Tensor:
   """Gives each output channel of `w` the norm 1 + g (Salimans and Kingma, 2016)."""
-  return tf.math.l2_normalize(w, list(range(w.shape.rank - 1))) * (1 + g)
+  return tf.math.l2_normalize(w, list(range(w.shape.rank - g.shape.rank))) * (1 + g)
 
 
-class ProjectionLayer(adapters.Projection):
+class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
   """An affine map, then an optional batch norm, then an activation."""
 
   @classmethod
@@ -42,7 +54,7 @@ class ProjectionLayer(adapters.Projection):
     p = super().Params()
     p.Define('input_dim', 0, 'Channels in.')
     p.Define('output_dim', 0, 'Channels out.')
-    p.Define('activation', 'RELU', 'A name from `activations.BY_NAME`.')
+    p.Define('activation', 'RELU', 'A name from `activations.NAMES`.')
     p.Define('batch_norm', None, 'Whether to apply batch norm. It has to be chosen.')
     p.Define('has_bias', False, 'Whether the map adds a bias.')
     p.Define('bias_init', 0.0, 'Initial value of the bias.')
@@ -53,32 +65,85 @@ class ProjectionLayer(adapters.Projection):
     p.Define('bn_params', normalization.BatchNormLayer.Params(), 'Template of the batch norm.')
     p.Define('freeze_bn_stats', False, "Whether training uses and keeps batch norm's statistics.")
     p.Define('axes', None, 'Names of the channels in and out, of inputs that start with the batch.')
+    p.Define('use_blocked_matmul', False, 'Whether the matrix is stored as square tiles.')
+    p.Define('block_dim', 1024, 'The side of such a tile.')
+    p.Define('use_block_diagonal_matmul', False, 'Whether each group of channels has its own map.')
+    p.Define('bd_num_blocks', 1, 'Number of those groups.')
+    p.Define('use_bd_mix', False, "Whether a learned matrix then mixes the groups' outputs.")
+    carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
+    carried.Hints(p, 'The product is the same either way.', use_einsum=True)
+    carried.Hints(p, 'Lingvo does not read it either.', w_dtype=None)
+    carried.Hints(p, 'Global noise reaches every weight.', enable_vn=False)
+    carried.Refused(p, 'Lingvo refuses it too.', xla_num_partitions=None)
+    carried.Refused(p, carried.NO_PRUNING, apply_pruning=False, pruning_hparams_dict=None)
+    carried.Quantisation(p, 'weight')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
     self.check.Integer('input_dim')
-    self.check.Integer('output_dim')
-    self.check.Choice('activation', activations.BY_NAME)
+    gated = activations.DimMultiplier(self.check.Choice('activation', activations.NAMES))
+    self._internal_output_dim = gated * self.check.Integer('output_dim')
+    self._in_blocks = p.use_blocked_matmul or p.use_block_diagonal_matmul
+    if gated > 1 and (p.affine_last or self._in_blocks):
+      self.check.Fail('activation', 'without a gate if the map is last or in blocks')
     if self.check.Choice('batch_norm', [True, False]):
-      bn = p.bn_params.Copy().Set(dim=p.input_dim if p.affine_last else p.output_dim)
+      if p.bn_fold_weights and p.has_bias:
+        self.check.Fail('has_bias', 'False with bn_fold_weights, where Lingvo loses the bias')
+      bn = p.bn_params.Copy().Set(dim=p.input_dim if p.affine_last else self._internal_output_dim)
       if p.freeze_bn_stats:
         bn.freeze_bn_stats = True
       self.CreateChild('bn', bn, share_scope=True)
+    self.TrackQWeight('w', [p.input_dim, self._internal_output_dim], -1)
+    self.TrackQActs(self.output_qact_name)
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
     axes, constant = p.axes or (None, 'channels'), weight_init.WeightInit.Constant
-    shape = [p.input_dim, p.output_dim]
-    self.CreateVariable('w', self._WeightParams(shape, p.params_init, axes, [0, 1]))
+    shape = [p.input_dim, self._internal_output_dim]
+    if self._in_blocks:
+      self._CreateBlocks()
+    else:
+      self.CreateVariable('w', self._WeightParams(shape, p.params_init, axes, [0, 1]))
     if p.has_bias:
       self.CreateVariable('b', self._WeightParams(shape[1:], constant(p.bias_init), axes[1:], [1]))
     if p.weight_norm:
       self.CreateVariable('g', self._WeightParams(shape[1:], constant(0.0), axes[1:], [1]))
 
+  def _CreateBlocks(self) -> None:
+    p, inits = self.params, weight_init.WeightInit
+    if p.use_blocked_matmul:
+      self.check.Choice('use_block_diagonal_matmul', [False])
+      side, init = self.check.Integer('block_dim'), p.params_init
+      shape = [-(-p.input_dim // side) * -(-p.output_dim // side), side, side]
+    else:
+      self.check.Choice('weight_norm', [False])
+      count = self.check.Integer('bd_num_blocks')
+      if p.input_dim % count or p.output_dim % count:
+        self.check.Fail('bd_num_blocks', 'a divisor of input_dim and of output_dim')
+      shape = [count, p.input_dim // count, p.output_dim // count]
+      init = inits.Xavier(math.sqrt(6 / sum(shape[1:])))
+      if p.use_bd_mix:
+        unmixed = weight_init.WeightParams([count, count], inits.Constant(np.eye(count)), p.dtype)
+        self.CreateVariable('mix_kernel', unmixed)
+    self.CreateVariable('w', weight_init.WeightParams(shape, init, p.dtype))
+
+  @classmethod
+  def NumOutputNodes(cls, p: hyperparams.Params) -> int:
+    """Returns the channels out."""
+    return p.output_dim
+
+  @property
+  def output_qact_name(self) -> str:
+    """The output's name for `QAct`."""
+    return 'affine_matmul' if self.params.activation == 'NONE' else 'activation'
+
   def MatrixSizes(self) -> tuple[int, int, bool]:
-    return self.params.input_dim, self.params.output_dim, False
+    for field in ('use_blocked_matmul', 'use_block_diagonal_matmul'):
+      if self.params.Get(field):
+        self.check.Fail(field, 'False in a projection that gets an adapter')
+    return self.params.input_dim, self._internal_output_dim, False
 
   def RunsAdapter(self) -> bool:
     return not (self.params.weight_norm or self._HasOwnFProp(ProjectionLayer))
@@ -91,21 +156,48 @@ class ProjectionLayer(adapters.Projection):
     x = self._CastToFPropDtype(shapes.HasShape(inputs, [..., p.input_dim]))
     if paddings is not None:
       x = padding.ApplyPadding(paddings, x)
-    w = NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
+    w, b = self._GetWeights(theta, x, paddings)
+    mix = {'mix_kernel': theta.mix_kernel} if 'mix_kernel' in theta else {}
     axes = ['batch', ..., p.axes[1]] if p.axes and x.shape.rank > 1 else None
 
     def Project(x: tf.Tensor) -> tf.Tensor:
-      y = self._Adapted(theta, x, Affine(x, w, theta.get('b')))
+      y = self._Adapted(theta, x, self._ApplyProjectionKernel(w, b, x, **mix))
       return self._Shard(y, axes, p.activation_split_dims_mapping)
 
     if not p.affine_last:
       x = Project(x)
     if p.batch_norm:
       x = self.bn.FProp(theta.bn, x, paddings)
-    x = activations.BY_NAME[p.activation](x)
+    x = self._ApplyActivationFunction(x)
     if p.affine_last:
       x = Project(x)
     return x if paddings is None else padding.ApplyPadding(paddings, x)
+
+  def FPropFullSequence(self, theta: NestedMap, inputs: tf.Tensor, paddings: Any) -> tf.Tensor:
+    """Is `FProp`, for stacks that mix projections with recurrent layers."""
+    return self.FProp(theta, inputs, paddings)
+
+  def _GetWeights(self, theta: NestedMap, inputs: tf.Tensor, paddings: Any) -> tuple[Any, Any]:
+    p, w = self.params, theta.w
+    if p.use_blocked_matmul:
+      side, rows = p.block_dim, -(-p.input_dim // p.block_dim)
+      tiles = tf.transpose(tf.reshape(w, [rows, -1, side, side]), [0, 2, 1, 3])
+      w = tf.reshape(tiles, [rows * side, -1])[: p.input_dim, : p.output_dim]
+    if p.weight_norm:
+      # Lingvo's tiles have the variable `g`, and do not use it.
+      w = NormalizeWeights(w, tf.zeros_like(theta.g) if p.use_blocked_matmul else theta.g)
+    return w, theta.get('b')
+
+  def _ApplyProjectionKernel(
+    self, w: tf.Tensor, b: tf.Tensor | None, inputs: tf.Tensor, mix_kernel: Any = None
+  ) -> tf.Tensor:
+    if not self.params.use_block_diagonal_matmul:
+      return Affine(inputs, w, b)
+    out = BlockDiagonalProduct(inputs, w, mix_kernel)
+    return out if b is None else out + b
+
+  def _ApplyActivationFunction(self, out: tf.Tensor) -> tf.Tensor:
+    return activations.GetFn(self.params.activation)(out)
 
 
 class FCLayer(ProjectionLayer):
@@ -116,7 +208,17 @@ class FCLayer(ProjectionLayer):
     return super().Params().Set(batch_norm=False, has_bias=True)
 
 
-class FeedForwardNet(base_layer.BaseLayer):
+def ForLayer(net: base_layer.BaseLayer, field: str, i: int) -> Any:
+  """Returns layer i's value of a field that has one for all `hidden_layer_dims`, or one each."""
+  value, count = net.params.Get(field), len(net.params.hidden_layer_dims)
+  if not isinstance(value, (list, tuple)):
+    return value
+  if len(value) != count:
+    net.check.Fail(field, f'one value or a list of {count}')
+  return value[i]
+
+
+class FeedForwardNet(quantizable.QuantizableLayer):
   """Projections, each followed by dropout. Per-layer fields take one value or a list."""
 
   @classmethod
@@ -143,6 +245,12 @@ class FeedForwardNet(base_layer.BaseLayer):
     )
     p.Define('weight_split_dims_mapping_list', None, 'A list of that field of each projection.')
     p.Define('activation_split_dims_mapping_list', None, 'A list of that field of each projection.')
+    p.Define('use_block_diagonal_matmul_pl', [], 'Per layer: whether its map is block-diagonal.')
+    p.Define('num_blocks_pl', [], 'Per layer: the number of those blocks.')
+    p.Define('memory_augmentation', False, 'Whether `memory` of the input is added to the output.')
+    p.Define('memory', None, 'Template of that layer.')
+    carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
+    carried.Quantisation(p, 'weight')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -152,21 +260,13 @@ class FeedForwardNet(base_layer.BaseLayer):
     projections, dropouts, gates = [], [], {}
     for i, output_dim in enumerate(self.check.Integers('hidden_layer_dims')):
       name = f'{p.name}_{i}'
-      projection = self._ForLayer('projection', i).Copy()
-      projection.Set(name=name, input_dim=dim, output_dim=output_dim)
-      for field in ('batch_norm', 'activation', 'has_bias', 'weight_norm'):
-        projection.Set(**{field: self._ForLayer(field, i)})
-      for field in ('weight_split_dims_mapping', 'activation_split_dims_mapping'):
-        if p.Get(f'{field}_list') is not None:
-          projection.Set(**{field: self._ForLayer(f'{field}_list', i)})
-      if projection.has_bias is None:
-        projection.has_bias = not projection.batch_norm
-      if self._ForLayer('gated', i):
+      projection = self._Projection(i).Set(name=name, input_dim=dim, output_dim=output_dim)
+      if ForLayer(self, 'gated', i):
         gates[f'gate_{i}'] = projection.Copy().Set(name=f'{name}_gate')
         projection.activation = 'NONE'
       projections.append(projection)
-      dropouts.append(self._ForLayer('dropout', i))
-      skip = self._ForLayer('skip_connections', i)
+      dropouts.append(ForLayer(self, 'dropout', i))
+      skip = ForLayer(self, 'skip_connections', i)
       if skip not in (None, 'ResNet', 'DenseNet') or (skip == 'ResNet' and dim != output_dim):
         self.check.Fail('skip_connections', "None, 'DenseNet', or 'ResNet' between equal widths")
       dim = output_dim + (dim if skip == 'DenseNet' else 0)
@@ -175,27 +275,56 @@ class FeedForwardNet(base_layer.BaseLayer):
     self.CreateChildren('dropout', dropouts)
     for name, gate in gates.items():
       self.CreateChild(name, gate)
+    if p.memory_augmentation:
+      memory = self.check.Filled('memory', input_dim=p.input_dim)
+      memory.Set(**{'emb_dim' if 'emb_dim' in memory else 'output_dim': dim})
+      self.CreateChild('lsh_mem', memory)
 
-  def _ForLayer(self, field: str, i: int) -> Any:
-    value, count = self.params.Get(field), len(self.params.hidden_layer_dims)
-    if not isinstance(value, (list, tuple)):
-      return value
-    if len(value) != count:
-      self.check.Fail(field, f'one value or a list of {count}')
-    return value[i]
+  @classmethod
+  def NumOutputNodes(cls, p: hyperparams.Params) -> int:
+    """Returns the channels out of the last projection."""
+    return p.hidden_layer_dims[-1]
+
+  def _Projection(self, i: int) -> hyperparams.Params:
+    p, projection = self.params, ForLayer(self, 'projection', i).Copy()
+    projection.activation = ForLayer(self, 'activation', i)
+    dense = projection.dense_tpl if 'dense_tpl' in projection else projection
+    for field in ('batch_norm', 'has_bias', 'weight_norm'):
+      dense.Set(**{field: ForLayer(self, field, i)})
+    for field in ('weight_split_dims_mapping', 'activation_split_dims_mapping'):
+      if p.Get(f'{field}_list') is not None:
+        dense.Set(**{field: ForLayer(self, f'{field}_list', i)})
+    if dense.has_bias is None:
+      dense.has_bias = not dense.batch_norm
+    if p.bn_fold_weights:
+      dense.bn_fold_weights = True
+    if p.use_block_diagonal_matmul_pl and ForLayer(self, 'use_block_diagonal_matmul_pl', i):
+      dense.Set(use_block_diagonal_matmul=True, bd_num_blocks=ForLayer(self, 'num_blocks_pl', i))
+    return projection
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
     """Maps [..., input_dim] to [..., output_dim]. `paddings` is [..., 1]."""
+    outputs = self.FPropAllLayers(theta, inputs, paddings)
+    if self.params.memory_augmentation:
+      return outputs[-1] + self.lsh_mem.FProp(theta.lsh_mem, outputs[0])
+    return outputs[-1]
+
+  def FPropAllLayers(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> list[tf.Tensor]:
+    """Returns the input, and the output of each layer."""
     x = self._CastToFPropDtype(inputs)
     if paddings is not None:
       x = padding.ApplyPadding(paddings, x)
+    outputs = [x]
     for i, (fc, drop) in enumerate(zip(self.fc, self.dropout, strict=True)):
       out = fc.FProp(theta.fc[i], x, paddings)
-      if self._ForLayer('gated', i):
+      if ForLayer(self, 'gated', i):
         out *= self.children[f'gate_{i}'].FProp(theta[f'gate_{i}'], x, paddings)
       out = drop.FProp(theta.dropout[i], out)
-      skip = self._ForLayer('skip_connections', i)
+      skip = ForLayer(self, 'skip_connections', i)
       x = out if skip is None else x + out if skip == 'ResNet' else tf.concat([x, out], -1)
-    return x
+      outputs.append(x)
+    return outputs

@@ -1,16 +1,19 @@
 """Two-dimensional pooling."""
 
+from typing import Any
+
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
-from ciklo.core.model import base_layer
+from ciklo.core.layers import conv
+from ciklo.core.layers import quantizable
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
 
-class PoolingLayer(base_layer.BaseLayer):
+class PoolingLayer(quantizable.QuantizableLayer):
   """Takes the maximum or the mean of the unpadded values in each window.
 
   A row with paddings has the windows that it would have alone, cut to its length.
@@ -31,15 +34,17 @@ class PoolingLayer(base_layer.BaseLayer):
     self.check.Integers('window_stride', 2)
     self.check.Choice('pooling_type', ['MAX', 'AVG'])
     self.check.Choice('padding_algorithm', ['SAME', 'VALID'])
+    self.TrackQActs('output')
 
-  def OutShape(self, in_shape: tf.TensorShape) -> tf.TensorShape:
+  @classmethod
+  def OutputShape(cls, params: hyperparams.Params, in_shape: Any) -> list[Any]:
+    """Is `OutShape` ahead of the layer, as a list."""
+    whole = params.window_shape if params.padding_algorithm == 'VALID' else (1, 1)
+    return conv.StridedShape(in_shape, params.window_stride, whole, in_shape[3])
+
+  def OutShape(self, in_shape: Any) -> Any:
     """Returns the shape of the output for an input of `in_shape`."""
-    p = self.params
-    batch, *sizes, channels = tf.TensorShape(in_shape).as_list()
-    for i, size in enumerate(sizes):
-      lost = p.window_shape[i] - 1 if p.padding_algorithm == 'VALID' else 0
-      sizes[i] = size and -(-(size - lost) // p.window_stride[i])
-    return tf.TensorShape([batch, *sizes, channels])
+    return conv.AsShape(self.OutputShape(self.params, in_shape))
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None

@@ -1,0 +1,1 @@
+"""The layers of Lingvo that only ported files use."""
