@@ -169,7 +169,7 @@ class PositionalEmbeddingLayer(base_layer.BaseLayer):
     p.Define('max_timescale', 10_000, 'The slowest wave is this over min_timescale times slower.')
     p.Define('trainable_scaling', False, 'Whether to learn a factor on the output.')
     p.Define('trainable_scaling_init', 1.0, 'Initial value of that factor.')
-    p.Define('frequency_scaling', False, 'Whether to learn a factor on all frequencies.')
+    carried.Rare(p, 'frequency_scaling', False, 'Whether to learn a factor on all frequencies.')
     return p
 
   def _CreateLayerVariables(self) -> None:

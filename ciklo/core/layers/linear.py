@@ -65,11 +65,13 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
     p.Define('bn_params', normalization.BatchNormLayer.Params(), 'Template of the batch norm.')
     p.Define('freeze_bn_stats', False, "Whether training uses and keeps batch norm's statistics.")
     p.Define('axes', None, 'Names of the channels in and out, of inputs that start with the batch.')
-    p.Define('use_blocked_matmul', False, 'Whether the matrix is stored as square tiles.')
-    p.Define('block_dim', 1024, 'The side of such a tile.')
-    p.Define('use_block_diagonal_matmul', False, 'Whether each group of channels has its own map.')
-    p.Define('bd_num_blocks', 1, 'Number of those groups.')
-    p.Define('use_bd_mix', False, "Whether a learned matrix then mixes the groups' outputs.")
+    carried.Rare(p, 'use_blocked_matmul', False, 'Whether the matrix is stored as square tiles.')
+    carried.Rare(p, 'block_dim', 1024, 'The side of such a tile.')
+    carried.Rare(
+      p, 'use_block_diagonal_matmul', False, 'Whether each group of channels has its own map.'
+    )
+    carried.Rare(p, 'bd_num_blocks', 1, 'Number of those groups.')
+    carried.Rare(p, 'use_bd_mix', False, "Whether a learned matrix then mixes the groups' outputs.")
     carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
     carried.Hints(p, 'The product is the same either way.', use_einsum=True)
     carried.Hints(p, 'Lingvo does not read it either.', w_dtype=None)
@@ -245,10 +247,14 @@ class FeedForwardNet(quantizable.QuantizableLayer):
     )
     p.Define('weight_split_dims_mapping_list', None, 'A list of that field of each projection.')
     p.Define('activation_split_dims_mapping_list', None, 'A list of that field of each projection.')
-    p.Define('use_block_diagonal_matmul_pl', [], 'Per layer: whether its map is block-diagonal.')
-    p.Define('num_blocks_pl', [], 'Per layer: the number of those blocks.')
-    p.Define('memory_augmentation', False, 'Whether `memory` of the input is added to the output.')
-    p.Define('memory', None, 'Template of that layer.')
+    carried.Rare(
+      p, 'use_block_diagonal_matmul_pl', [], 'Per layer: whether its map is block-diagonal.'
+    )
+    carried.Rare(p, 'num_blocks_pl', [], 'Per layer: the number of those blocks.')
+    carried.Rare(
+      p, 'memory_augmentation', False, 'Whether `memory` of the input is added to the output.'
+    )
+    carried.Rare(p, 'memory', None, 'Template of that layer.')
     carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
     carried.Quantisation(p, 'weight')
     return p

@@ -58,7 +58,8 @@ class BatchNormLayer(base_layer.BaseLayer):
       False,
       "Whether evaluation calls TensorFlow's fused kernel instead of one multiply and add.",
     )
-    p.Define(
+    carried.Rare(
+      p,
       'add_stats_to_moving_average_variables',
       None,
       'Whether train.ema_decay averages the moving moments too, as it does the weights.',
@@ -222,7 +223,7 @@ class LayerNorm(base_layer.BaseLayer):
     p.Define('direct_scale', False, 'Whether to multiply by scale, from 1, instead of 1 + scale.')
     p.Define('bias', True, 'Whether to add a learned bias.')
     p.Define('center', True, 'Whether to subtract the mean. If not, this is RMS normalisation.')
-    p.Define('trainable_scale_and_bias', True, 'If False, both keep their values.')
+    carried.Rare(p, 'trainable_scale_and_bias', True, 'If False, both keep their values.')
     carried.Hints(
       p,
       'There is one way to compute it.',

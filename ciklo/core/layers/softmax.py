@@ -166,7 +166,8 @@ class SimpleFullSoftmax(SoftmaxLayer):
     p.Define('bias_init', 0.0, 'Initial value of the bias.')
     p.Define('use_num_classes_major_weight', False, 'Whether weights have a row for each class.')
     p.Define('label_smoothing', 0.0, 'Share of a training label that is spread over all classes.')
-    p.Define(
+    carried.Rare(
+      p,
       'num_sampled',
       0,
       'If above 0, FProp trains a label against only this many classes, drawn as if the ids were '

@@ -42,7 +42,10 @@ def Activations():
   x, paddings = _Frames()
   names = ['GELU_RAW', 'GLU', 'BILINEAR_GLU', 'RELU_GLU', 'GELU_GLU', 'SWISH_GLU', 'NONE']
   return (
-    [[activations.GetFn(n)(x), activations.GetFlops(n), activations.DimMultiplier(n)] for n in names],
+    [
+      [activations.GetFn(n)(x), activations.GetFlops(n), activations.DimMultiplier(n)]
+      for n in names
+    ],
     [activations.IsSupported(n) for n in ('GLU', 'relu')],
     _Call(activations.ActivationLayer, 'a', x, paddings, activation='TANH'),
     _Call(layers.IdentityLayer, 'b', py_utils.NestedMap(x=x), paddings),
@@ -183,9 +186,9 @@ def OtherSoftmaxes():
     _Scored(_New(layers.SingleShardFullSoftmax, 'd', **_CLASSES), True),
     _Scored(_New(layers.Scones, 'e', alpha=0.3, **_CLASSES), False),
     _Scored(_New(layers.SimpleFullSoftmax, 'f', **_CLASSES), False),
-    _Scored(_New(layers.SimpleFullSigmoidCrossEntropy, 'g', reduction='mean', **_CLASSES), True).pop(
-      'per_example_xent'
-    ),
+    _Scored(
+      _New(layers.SimpleFullSigmoidCrossEntropy, 'g', reduction='mean', **_CLASSES), True
+    ).pop('per_example_xent'),
   )
 
 
@@ -271,7 +274,12 @@ def MultitaskProjections():
 @twins.Case(
   {'left_context': 2, 'right_context': 1, 'stride': 3},
   {'left_context': 1, 'right_context': 1, 'stride': 2, 'padding_reduce_option': 'reduce_max'},
-  {'left_context': 1, 'right_context': 2, 'pad_with_left_frame': True, 'pad_with_right_frame': True},
+  {
+    'left_context': 1,
+    'right_context': 2,
+    'pad_with_left_frame': True,
+    'pad_with_right_frame': True,
+  },
 )
 def Stacking(fields):
   layer = _New(layers.StackingOverTime, **fields)
