@@ -8,6 +8,7 @@ from ciklo.core import attention
 from ciklo.core import cluster_factory
 from ciklo.core import errors
 from ciklo.core import py_utils
+from ciklo.core import symbolic
 from ciklo.core.state import scan
 from tests.support import steps
 from tests.support import twins
@@ -153,6 +154,15 @@ def test_variables_are_in_the_collection_of_their_class():
   for kind, count in {'additive': 3, 'dot_product': 1, 'location': 5, 'monotonic': 6}.items():
     with tf.Graph().as_default() as graph:
       assert len(graph.get_collection(f'{type(Build(kind)).__name__}_vars')) == count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize('kind', ['dot_product', 'heads'])
+def test_sizes_may_be_symbols(kind):
+  pytest.importorskip('sympy')
+  half = symbolic.Symbol('half')
+  with symbolic.SymbolToValueMap(symbolic.STATIC_VALUES, {half: 2}):
+    Close(Attend(Build(kind, **dict.fromkeys(SIZES, 2 * half))), Attend(Build(kind)))
 
 
 def test_a_kept_source_can_be_replaced():

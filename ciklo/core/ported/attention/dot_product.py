@@ -11,6 +11,7 @@ from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
 from ciklo.core.layers.attention import time_major
 from ciklo.core.ported.attention import refusals
+from ciklo.core.ported.builders import symbols
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import shapes
 
@@ -30,9 +31,10 @@ class DotProductAttention(time_major.BaseAttentionLayer):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    dim = self.params.source_dim
-    for field in ('query_dim', 'hidden_dim'):
-      refusals.Require(self, self.params.Get(field) == dim, field, f'source_dim, {dim}')
+    p = self.params
+    for field in ('source_dim', 'query_dim', 'hidden_dim'):
+      p.Set(**{field: symbols.ToStatic(p.Get(field))})
+      refusals.Require(self, p.Get(field) == p.source_dim, field, f'source_dim, {p.source_dim}')
     self.check.Number('atten_logit_cap', -math.inf, optional=True)
     self.CreateChild('dropout', dropout.WithChance(self.check, 'atten_dropout_prob'))
 

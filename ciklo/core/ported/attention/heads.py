@@ -16,12 +16,14 @@ from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
 from ciklo.core.ported.attention import dot_product
 from ciklo.core.ported.attention import refusals
+from ciklo.core.ported.builders import symbols
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import checks
 from ciklo.core.tensors import scopes
 from ciklo.core.tensors import shapes
 
 _PARTS = 'source_vecs', 'source_contexts', 'source_padding', 'source_segment_id'
+_SIZES = 'source_dim', 'query_dim', 'context_dim', 'hidden_dim', 'ctx_post_proj_dim'
 _SHARED_FIELDS = 'dtype', 'atten_dropout_prob', 'atten_dropout_deterministic', 'packed_input'
 _DotProduct = dot_product.DotProductAttention
 
@@ -77,6 +79,7 @@ class MultiHeadedAttention(time_major.BaseAttentionLayer):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
+    p.Set(**{x: symbols.ToStatic(p.Get(x)) for x in _SIZES})
     self._heads = heads = self.check.Integer('num_attention_heads')
     dim, rest = divmod(self.check.Integer('hidden_dim'), heads)
     refusals.Require(self, not rest, 'num_attention_heads', f'a divisor of {p.hidden_dim}')
