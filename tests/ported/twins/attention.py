@@ -185,6 +185,7 @@ def GmmMonotonic(fields):
   {'merger_op': 'mean'},
   {'merger_op': 'weighted_sum'},
   {'merger_op': 'atten'},
+  {'merger_op': 'gated_avg'},
   {
     'merger_op': 'concat',
     'pre_proj_input_dims': [4, 4, 4],

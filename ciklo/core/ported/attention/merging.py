@@ -14,6 +14,7 @@ from ciklo.core.layers.attention import additive
 from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
 from ciklo.core.ported.attention import refusals
+from ciklo.core.ported.layers import gates
 from ciklo.core.state import weight_init
 
 
@@ -35,7 +36,7 @@ class MergerLayer(base_layer.BaseLayer):
     projection = linear.ProjectionLayer.Params()
     projection.Set(batch_norm=False, weight_norm=True, has_bias=True)
     p.Define('proj_tpl', projection, 'Template of those projections.')
-    p.Define('gated_avg_tpl', None, "The layer of 'gated_avg'.")
+    p.Define('gated_avg_tpl', gates.GatedAverageLayer.Params(), "The layer of 'gated_avg'.")
     p.Define('num_sources', 0, "Number of inputs, for 'weighted_sum' and 'gated_avg'.")
     p.Define('post_proj', None, 'If set, a layer that is applied to the result.')
     return p
