@@ -11,6 +11,7 @@ from ciklo.core.state import accumulator
 from ciklo.core.state import step_context
 
 Body = Callable[[NestedMap], NestedMap]
+_FAILURE = step_context.Effect.FAILURE
 
 
 def Run(go_on: Callable[[NestedMap], tf.Tensor], body: Body, first: NestedMap) -> NestedMap:
@@ -35,7 +36,8 @@ def Run(go_on: Callable[[NestedMap], tf.Tensor], body: Body, first: NestedMap) -
 def _Traced(go_on: Callable[[NestedMap], tf.Tensor], body: Body, first: NestedMap) -> NestedMap:
   outer = step_context.Current()
   outer = outer if outer and outer.reachable else None
-  before, renderers = dict(outer.effects) if outer else {}, dict[str, Any]()
+  before = {key: x for key, x in (outer.effects if outer else {}).items() if key[0] is not _FAILURE}
+  renderers, failures = dict[str, Any](), dict[str, tf.Tensor]()
 
   def Iterate(flat: list[tf.Tensor], effects: dict) -> tuple[list[tf.Tensor], dict]:
     s = _Packed(first, flat)
@@ -44,7 +46,10 @@ def _Traced(go_on: Callable[[NestedMap], tf.Tensor], body: Body, first: NestedMa
     with outer.Inner(s.time, {**before, **effects}).Scope() as inner:
       s = body(s)
     renderers.update(inner.renderers)
-    return _Leaves(s), {key: x for key, x in inner.effects.items() if x is not before.get(key)}
+    failures.clear()
+    failures.update(inner.Recorded(_FAILURE))
+    changed = (key for key, x in inner.effects.items() if x is not before.get(key))
+    return _Leaves(s), {key: inner.effects[key] for key in changed if key[0] is not _FAILURE}
 
   calls = outer.calls.copy() if outer else None
   with accumulator.Aside() as accumulators:
@@ -65,21 +70,30 @@ def _Traced(go_on: Callable[[NestedMap], tf.Tensor], body: Body, first: NestedMa
       tf.debugging.Assert(True, ['A state of the search grows.'], name='growing_state')
     Restore(carried[2])
     flat, new = Iterate(carried[0], dict(zip(effects, carried[1], strict=True)))
-    return [flat, [new[key] for key in effects], Gathered()]
+    # A check's message may name tensors, and so differ between traces. The loop carries the number
+    # of the first that has failed.
+    failed = carried[3]
+    for i, count in enumerate(failures.values()):
+      failed = tf.where((failed < 0) & (count > 0), i, failed)
+    return [flat, [new[key] for key in effects], Gathered(), failed]
 
   starts, gathered = [_Start(key, like, before) for key, like in effects.items()], Gathered()
-  shapes += [x.shape for x in (*effects.values(), *tf.nest.flatten(gathered))]
+  shapes += [x.shape for x in (*effects.values(), *tf.nest.flatten(gathered))] + [
+    tf.TensorShape([])
+  ]
   with accumulator.Aside():
-    flat, last, gathered = interface.Loop(
+    flat, last, gathered, failed = interface.Loop(
       lambda carried: go_on(_Packed(first, carried[0])),
       Step,
-      [_Leaves(first), starts, gathered],
+      [_Leaves(first), starts, gathered, tf.constant(-1)],
       shapes,
     )
   Restore(gathered)
   if outer:
     outer.effects.update(zip(effects, last, strict=True))
     outer.renderers.update(renderers)
+    for i, message in enumerate(failures):
+      outer.Record(_FAILURE, message, tf.cast(tf.equal(failed, i), tf.float32))
   return _Packed(first, flat)
 
 

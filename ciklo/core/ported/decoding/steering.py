@@ -116,6 +116,7 @@ class Gumbel(Steering):
     own.perturbed_cumulative_log_probs = rows.Pick(perturbed, place)
 
   def _Noise(self, time: tf.Tensor, width: int) -> tf.Tensor:
+    @tf.autograph.experimental.do_not_convert
     def OfExample(seed: tf.Tensor) -> tf.Tensor:
       return randomness.Uniform([width, self._count], tf.stack([seed, tf.cast(time, seed.dtype)]))
 
