@@ -131,6 +131,7 @@ def test_only_the_sizes_that_change_are_unknown_to_the_callbacks():
   assert seen[-1] == [[2, None], [2, None]]
 
 
+@pytest.mark.slow
 def test_a_steered_search_does_not_depend_on_the_layout_of_the_states():
   plain, turned = (cases.Steered({'batch_major_compute': x}, True, True) for x in (False, True))
   tf.nest.map_structure(np.testing.assert_array_equal, plain, turned)

@@ -123,7 +123,8 @@ def Loop(
 
   def Body(*flat: tf.Tensor) -> list[tf.Tensor]:
     new = tf.nest.flatten(body(tf.nest.pack_sequence_as(first, flat)))
-    return [tf.ensure_shape(x, shape) for x, shape in zip(new, kept, strict=True)]
+    pairs = zip(new, kept, strict=True)
+    return [x if x.dtype == tf.variant else tf.ensure_shape(x, shape) for x, shape in pairs]
 
   last = tf.compat.v1.while_loop(
     lambda *flat: go_on(tf.nest.pack_sequence_as(first, flat)),

@@ -27,7 +27,7 @@ _HISTOGRAM_BINS = 30
 
 def scalar(name: str, value: Any, weight: Any = 1.0, **options: Any) -> tf.Tensor | None:
   """Reports the weighted mean of `value` over steps and replicas."""
-  if (context := step_context.Current()) is None:
+  if (context := _StepFor(name)) is None:
     return _Stock('scalar', name, value, **options)
   tag = _Tag(name, **options)
   context.Record(step_context.Effect.SCALAR, tag, step_context.Weighted(value, weight))
@@ -69,7 +69,8 @@ def text(
 
 def OutsideJobs() -> bool:
   """Whether no executor collects the summaries of the code that is running."""
-  return step_context.Current() is None and context_lib.Current().store is None
+  around = context_lib.Current()
+  return around.step is None and around.store is None and around.target is None
 
 
 def _Tag(name: str, family: str | None = None, collections: Any = None) -> str:
@@ -78,12 +79,16 @@ def _Tag(name: str, family: str | None = None, collections: Any = None) -> str:
 
 def _Stock(kind: str, name: str, value: Any, **options: Any) -> tf.Tensor | None:
   """Returns TensorFlow's summary op in a graph that is no job's, if the cluster wants summaries."""
-  if step_context.Current() or tf.executing_eagerly() or not cluster_factory.Current().add_summary:
-    return None
-  if not OutsideJobs():
-    _WarnUnreported(name)
+  if not OutsideJobs() or tf.executing_eagerly() or not cluster_factory.Current().add_summary:
     return None
   return getattr(tf.compat.v1.summary, kind)(name, tf.convert_to_tensor(value), **options)
+
+
+def _StepFor(name: str) -> step_context.StepContext | None:
+  """Returns the step that takes a summary. A job that has none for it says so."""
+  if (context := step_context.Current()) is None and not OutsideJobs():
+    _WarnUnreported(name)
+  return context
 
 
 @functools.cache
@@ -97,7 +102,7 @@ def _WarnUnreported(name: str) -> None:
 
 def AddHostSummary(name: str, values: Sequence[Any], render: Callable[..., Summary]) -> None:
   """Has the host call `render(name, *values)` with the first replica's values, as arrays."""
-  context = step_context.Current()
+  context = _StepFor(name)
   if context is None:
     return
   tag, repeats = name, 0
@@ -127,15 +132,15 @@ class StatsCounter:
 
   def Value(self) -> tf.Tensor:
     """Returns the count, in a step or a session's run as it was at the start."""
-    if tf.executing_eagerly() or not OutsideJobs():
+    if tf.executing_eagerly() or step_context.Current():
       return step_context.Read(self._variable)
     if self._read is None or self._read.graph is not tf.compat.v1.get_default_graph():
-      self._read = self._variable + 0  # A copy, which an increment leaves alone.
+      self._read = step_context.Read(self._variable) + 0  # A copy, which an increment leaves alone.
     return self._read
 
   def IncBy(self, delta: Any) -> tf.Tensor:
     """Adds `delta`, and returns the count with it."""
-    if not OutsideJobs():
+    if step_context.Current():
       return step_context.Increment(self._variable, delta)
     before = self.Value()
     scalar(self.name, before)

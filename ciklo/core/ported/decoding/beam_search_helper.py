@@ -109,15 +109,23 @@ class BeamSearchHelper(BeamSearchSharedParams):
     steps = callbacks.Steps(self, max_steps)
     results, ids, states = decoder.Start(p.target_sos_id)
     sources = _SourceLengths(encoder_outputs) if p.coverage_penalty else None
+    s, history = NestedMap(self._Empty(results, width, steps), ids=ids, states=states), None
+    if p.atten_vecs_in_hypothesis_protos:
+      source_time = shapes.GetShape(results.atten_probs, 2)[1]
+      unattended = tf.zeros([*shapes.GetShape(s.hyps.scores), source_time])
+      history = loop.History(unattended, steps)
+      s.attention = history.start
+      if p.coverage_penalty:
+        s.hyps.coverage = unattended
     s = loop.Run(
       lambda s: (s.time < steps) & ~tf.reduce_all(s.done),
-      lambda s: self._Step(decoder, steps, sources, s),
-      NestedMap(self._Empty(results, width, steps), ids=ids, states=states),
+      lambda s: self._Step(decoder, steps, sources, history, s),
+      s,
     )
-    return self._Output(s, trim=tf.is_tensor(steps))
+    return _Output(s, history.Stack(s.attention) if history else None, tf.is_tensor(steps))
 
   def _Empty(self, results: NestedMap, width: int, steps: Any) -> NestedMap:
-    """Returns what the loop carries, but for the decoder's own part."""
+    """Returns what the loop carries, but for the decoder's part and the attention."""
     p, count = self.params, shapes.GetShape(results.log_probs, 1)[0]
     if not tf.is_tensor(count) and count % width:
       raise errors.UserError(f'{self.path} follows {width} hypotheses each, but got {count} rows.')
@@ -137,14 +145,11 @@ class BeamSearchHelper(BeamSearchSharedParams):
     )
     if p.merge_paths:
       s.hyps.labels = zeros - 1
-    if p.atten_vecs_in_hypothesis_protos:
-      source_time = shapes.GetShape(results.atten_probs, 2)[1]
-      s.attention = tf.zeros([steps, batch, width, source_time])
-      if p.coverage_penalty:
-        s.hyps.coverage = tf.zeros([batch, width, source_time])
     return s
 
-  def _Step(self, decoder: callbacks.Decoder, steps: Any, sources: Any, s: NestedMap) -> NestedMap:
+  def _Step(
+    self, decoder: callbacks.Decoder, steps: Any, sources: Any, history: Any, s: NestedMap
+  ) -> NestedMap:
     p, width, hyps = self.params, decoder.width, s.hyps
     results, states = decoder.Score(s.ids, s.states, s.time)
 
@@ -160,10 +165,9 @@ class BeamSearchHelper(BeamSearchSharedParams):
       self.check.Fail(field, f"below the decoder's {log_probs.shape[1]} classes")
     if p.target_eoc_id >= 0:
       last_chunk = rows.ByExample(Result('is_last_chunk', tf.bool)[:, None], width)
-    if p.atten_vecs_in_hypothesis_protos:
-      attention = Result('atten_probs', tf.float32, shapes.GetShape(s.attention)[3])
-      attention = rows.ByExample(attention, width)
-      s.attention = loop.WithRow(s.attention, s.time, attention)
+    if history:
+      attention = rows.ByExample(Result('atten_probs', tf.float32, -1), width)
+      s.attention = history.Put(s.attention, s.time, attention)
       if p.coverage_penalty:
         hyps.coverage += attention
 
@@ -207,25 +211,29 @@ class BeamSearchHelper(BeamSearchSharedParams):
     best = tf.math.top_k(both.scores, width).indices  # Of equal ones the shorter stays ahead.
     return both.Transform(lambda x: rows.Pick(x, best))
 
-  def _Output(self, s: NestedMap, trim: bool) -> outputs.BeamSearchDecodeOutput:
-    path, broken = s.ended.path, s.broken[:, None]
-    batch, width, steps = shapes.GetShape(path.ids)
-    lengths = tf.where(broken, 0, s.ended.lengths)
-    scores = tf.where(lengths > 0, s.ended.scores, tf.where(broken, math.nan, 0.0))
-    ids = tf.reshape(tf.where(lengths[..., None] > 0, path.ids, 0), [batch * width, steps])
-    attention = None
-    if 'attention' in s:
-      by_step = tf.gather(s.attention, tf.transpose(path.parents, [2, 0, 1]), batch_dims=2)
-      attention = tf.transpose(by_step, [1, 2, 0, 3])
-    return outputs.BeamSearchDecodeOutput(
-      topk_hyps=hyps_lib.Encode(path.ids, lengths, path.step_scores, scores, attention),
-      topk_ids=ids[:, : tf.reduce_max(lengths)] if trim else ids,
-      topk_lens=tf.reshape(lengths, [batch * width]),
-      topk_scores=scores,
-      topk_decoded=None,
-      other_states=s.states,
-      topk_alignment={},
-    )
+
+def _Output(
+  s: NestedMap, attention: tf.Tensor | None, trim: bool
+) -> outputs.BeamSearchDecodeOutput:
+  path, broken = s.ended.path, s.broken[:, None]
+  batch, width, steps = shapes.GetShape(path.ids)
+  lengths = tf.where(broken, 0, s.ended.lengths)
+  scores = tf.where(lengths > 0, s.ended.scores, tf.where(broken, math.nan, 0.0))
+  ids = tf.reshape(tf.where(lengths[..., None] > 0, path.ids, 0), [batch * width, steps])
+  if (
+    attention is not None
+  ):  # Of [steps, batch, width, source_time], each output gets its own path's.
+    by_step = tf.gather(attention, tf.transpose(path.parents, [2, 0, 1]), batch_dims=2)
+    attention = tf.transpose(by_step, [1, 2, 0, 3])
+  return outputs.BeamSearchDecodeOutput(
+    topk_hyps=hyps_lib.Encode(path.ids, lengths, path.step_scores, scores, attention),
+    topk_ids=ids[:, : tf.reduce_max(lengths)] if trim else ids,
+    topk_lens=tf.reshape(lengths, [batch * width]),
+    topk_scores=scores,
+    topk_decoded=None,
+    other_states=s.states,
+    topk_alignment={},
+  )
 
 
 def _Extended(path: NestedMap, chosen: NestedMap, time: tf.Tensor) -> NestedMap:

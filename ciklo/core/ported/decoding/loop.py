@@ -136,6 +136,27 @@ def _Packed(like: NestedMap, leaves: list[tf.Tensor]) -> NestedMap:
   return tf.nest.pack_sequence_as(like, flat)
 
 
-def WithRow(history: tf.Tensor, time: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
-  """Returns [steps, ...] with `row` at `time`."""
-  return tf.tensor_scatter_nd_update(history, tf.reshape(time, [1, 1]), row[None])
+class History:
+  """Collects a tensor such as `like` at each step. Steps that never run give zeros.
+
+  Attributes:
+    start: what the loop carries at first. It is a list, since a tensor would be copied each time.
+  """
+
+  def __init__(self, like: tf.Tensor, steps: Any) -> None:
+    self._like, self._steps = like, steps
+    self.start = tf.raw_ops.TensorListReserve(
+      element_shape=tf.shape(like), num_elements=steps, element_dtype=like.dtype
+    )
+
+  def Put(self, carried: tf.Tensor, time: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
+    """Returns what to carry on."""
+    return tf.raw_ops.TensorListSetItem(input_handle=carried, index=time, item=row)
+
+  def Stack(self, carried: tf.Tensor) -> tf.Tensor:
+    """Returns [steps, ...]."""
+    stacked = tf.raw_ops.TensorListStack(
+      input_handle=carried, element_shape=tf.shape(self._like), element_dtype=self._like.dtype
+    )
+    steps = None if tf.is_tensor(self._steps) else self._steps
+    return tf.ensure_shape(stacked, tf.TensorShape([steps]) + self._like.shape)

@@ -64,17 +64,17 @@ class GreedySearchHelper(_Single):
       best = tf.argmax(results.log_probs, 1, tf.int32)
       s.ids = tf.reshape(best, shapes.GetShape(s.ids))
       s.states = decoder.Accept(s.ids, states, s.states)
-      s.history = loop.WithRow(s.history, s.time, s.ids[:, 0])
+      s.history = history.Put(s.history, s.time, s.ids[:, 0])
       s.lengths += tf.cast(~s.done, tf.int32)
       s.done |= tf.equal(s.ids[:, 0], p.target_eos_id)
       return s
 
     _, ids, states = decoder.Start(p.target_sos_id)
     zeros = tf.zeros_like(ids[:, 0])
-    history = tf.zeros([steps, *shapes.GetShape(zeros)], tf.int32)
-    first = NestedMap(ids=ids, states=states, history=history, lengths=zeros, done=zeros > 0)
+    history = loop.History(zeros, steps)
+    first = NestedMap(ids=ids, states=states, history=history.start, lengths=zeros, done=zeros > 0)
     s = loop.Run(lambda s: (s.time < steps) & ~tf.reduce_all(s.done), Step, first)
-    return tf.transpose(s.history), s.lengths, s.done
+    return tf.transpose(history.Stack(s.history)), s.lengths, s.done
 
 
 class TargetSequenceSampler(_Single):
@@ -140,7 +140,7 @@ class TargetSequenceSampler(_Single):
 
     def Recorded(s: NestedMap) -> NestedMap:
       new, row = Step(s, s.time)
-      new.found = s.found.TransformWithKey(lambda name, x: loop.WithRow(x, s.time, row[name]))
+      new.found = kept.TransformWithKey(lambda name, x: x.Put(s.found[name], s.time, row[name]))
       return new
 
     def GoOn(s: NestedMap) -> tf.Tensor:
@@ -155,8 +155,9 @@ class TargetSequenceSampler(_Single):
         found.logits *= tf.cast(~stopped, found.logits.dtype)[:, None, None]
     else:
       like = NestedMap(ids=ids, logits=first.log_probs)
-      s.found = like.Transform(lambda x: tf.zeros([steps, *shapes.GetShape(x)], x.dtype))
-      found = loop.Run(GoOn, Recorded, s).found
+      kept = like.Transform(lambda x: loop.History(x, steps))
+      s = loop.Run(GoOn, Recorded, NestedMap(s, found=kept.Transform(lambda x: x.start)))
+      found = kept.TransformWithKey(lambda name, x: x.Stack(s.found[name]))
     padded = _AfterFirst(tf.equal(found.ids, p.target_eos_id))
     return NestedMap(
       ids=tf.transpose(tf.where(padded, p.target_eos_id, found.ids)),
