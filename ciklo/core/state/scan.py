@@ -1,7 +1,7 @@
 """An inner loop that carries the step context."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -10,8 +10,26 @@ from ciklo.core.state import rows
 from ciklo.core.state import step_context
 
 
+class Part(NamedTuple):
+  """The iterations that a `Scan` runs, if not all. The ys of the others are zeros.
+
+  Attributes:
+    first: the number of the first.
+    goes_on: maps an iteration's number and its carry to whether it is run. The first no is final.
+    blanks: tensors like the first leaves of a y, which give their sizes if no iteration runs.
+  """
+
+  first: tf.Tensor
+  goes_on: Callable[[tf.Tensor, Any], tf.Tensor]
+  blanks: Sequence[tf.Tensor] = ()
+
+
 def Scan(
-  fn: Callable[[Any, Any], tuple[Any, Any]], initial: Any, xs: Any, reverse: bool = False
+  fn: Callable[[Any, Any], tuple[Any, Any]],
+  initial: Any,
+  xs: Any,
+  reverse: bool = False,
+  part: Part | None = None,
 ) -> tuple[Any, Any]:
   """Runs `carry, y = fn(carry, x)` over the first axis of `xs`.
 
@@ -24,6 +42,7 @@ def Scan(
     initial: the first carry, a nest of tensors whose shapes `fn` keeps.
     xs: a nest of [time, ...] tensors.
     reverse: whether to go from the last x to the first. The ys keep the order of the xs.
+    part: which iterations to run, if not all.
 
   Returns:
     The last carry, and the ys as a nest of [time, ...] tensors.
@@ -67,11 +86,20 @@ def Scan(
     return i + 1, tf.nest.flatten(carry), inputs, ys, [new[key] for key in effects]
 
   starts = [[one.start for one in readers], [one.start for one in writers]]
+  for i, blank in enumerate(part.blanks if part else ()):
+    if not blank.shape.is_fully_defined():  # A list fills its gaps only if it knows a row's shape.
+      starts[1][i] = writers[i].Put(starts[1][i], tf.constant(0), tf.zeros_like(blank))
+
+  def GoesOn(i: tf.Tensor, carry: list, *_: Any) -> tf.Tensor:
+    if part is None:
+      return i < length
+    return (i < length) & part.goes_on(i, tf.nest.pack_sequence_as(initial, carry)[0])
+
   with accumulator.Aside():
     _, carry, _, written, carried = tf.while_loop(
-      lambda i, *_: i < length,
+      GoesOn,
       Body,
-      (0, tf.nest.flatten(initial), *starts, list(effects.values())),
+      (part.first if part else 0, tf.nest.flatten(initial), *starts, list(effects.values())),
       maximum_iterations=length,
       parallel_iterations=1,
     )

@@ -5,10 +5,13 @@ from typing import Any
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
+from ciklo.core.layers import quantizable
 from ciklo.core.layers.recurrent import cells
+from ciklo.core.layers.recurrent import stepping
 from ciklo.core.model import base_layer
 from ciklo.core.state import scan
 from ciklo.core.tensors import fused
@@ -16,8 +19,16 @@ from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
 
-class _Rnn(base_layer.BaseLayer):
-  NAMES_ITS_VARIABLES = False
+def GeneratePackedInputResetMask(segment_id: tf.Tensor, is_reverse: bool = False) -> tf.Tensor:
+  """Maps [time, batch, 1] to the same: 0 at a step that enters another segment, and else 1."""
+  segment_id = tf.convert_to_tensor(segment_id)
+  same = tf.cast(tf.equal(segment_id[1:], segment_id[:-1]), segment_id.dtype)
+  first = tf.ones_like(segment_id[:1])
+  return tf.concat([same, first] if is_reverse else [first, same], 0)
+
+
+class Rnn(base_layer.BaseLayer):
+  """A layer that runs cells."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -26,8 +37,10 @@ class _Rnn(base_layer.BaseLayer):
     return p
 
 
-class FRNN(_Rnn):
+class FRNN(Rnn):
   """One cell in one direction."""
+
+  NAMES_ITS_VARIABLES = False
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -40,7 +53,11 @@ class FRNN(_Rnn):
     super().__init__(params)
     p = self.params
     self.CreateChild('cell', p.cell.Copy().Set(reset_cell_state=p.packed_input))
-    self.rnn_cell = self.cell
+
+  @property
+  def rnn_cell(self) -> cells.RNNCell:
+    """The child `cell`."""
+    return self.cell
 
   def zero_state(self, theta: NestedMap, batch_size: int) -> NestedMap:
     """Returns the state before the first step."""
@@ -53,6 +70,7 @@ class FRNN(_Rnn):
     paddings: tf.Tensor | None,
     state0: NestedMap | None = None,
     segment_id: tf.Tensor | None = None,
+    input_ids: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Returns the outputs [time, batch, channels] and the last state.
 
@@ -61,31 +79,26 @@ class FRNN(_Rnn):
       inputs: [time, batch, channels], or a list of such.
       paddings: [time, batch, 1], or None. A padded step repeats the state before it.
       state0: the state to start from, if not zeros.
-      segment_id: [time, batch, 1], with `packed_input`.
+      segment_id: [time, batch, 1], which counts only with `packed_input`.
+      input_ids: [time, batch], for a cell that reads `inputs.ids`.
     """
     p, cell = self.params, self.cell
-    self.check.Choice('packed_input', [segment_id is not None])
     steps = NestedMap(act=list(inputs) if isinstance(inputs, (list, tuple)) else [inputs])
-    if state0 is None:
-      state0 = self.zero_state(theta, shapes.GetShape(steps.act[0])[1])
     if paddings is not None:
-      steps.act = [padding.ApplyPadding(paddings, x) for x in steps.act]
+      steps.act = [padding.ApplyPadding(stepping.ForRankOf(paddings, x), x) for x in steps.act]
       steps.padding = paddings
-    if segment_id is not None:
-      same = tf.equal(segment_id[1:], segment_id[:-1])
-      if paddings is not None:  # The padding at a row's end is no segment, whatever its id.
-        same |= tf.cumsum(tf.cast(paddings[1:] <= 0, tf.int32), reverse=True) < 1
-      ends = [0, 1] if p.reverse else [1, 0]
-      steps.reset_mask = tf.pad(
-        tf.cast(same, tf.float32), [ends, [0, 0], [0, 0]], constant_values=1
-      )
-    # A cell with an FProp of its own has to be run through it.
-    in_one_product = type(cell).FProp is cells.GatedCell.FProp
-    if in_one_product:
+    if p.packed_input:
+      steps.reset_mask = self._ResetMask(segment_id, paddings)
+    if not state0:
+      state0 = self.zero_state(theta, self._BatchSize(steps))
+    if in_one_product := isinstance(cell, cells.RNNCell) and cell.ProjectsInputs():
       steps.act, recurrent = cell.ProjectInputs(theta.cell, tf.concat(steps.act, -1))
-    elif paddings is None:
-      steps.padding = tf.zeros_like(steps.act[0][..., :1])
-    if fuses := _IsPlainLstm(cell) and fused.WritesGradients():
+    else:
+      if paddings is None:
+        steps.padding = tf.zeros([*shapes.GetShape(steps.act[0], 2), 1], steps.act[0].dtype)
+      steps.setdefault('reset_mask', tf.zeros_like(steps.padding))
+      steps.update({} if input_ids is None else {'ids': input_ids})
+    if fuses := in_one_product and cell.AddsOneProduct() and fused.WritesGradients():
       recurrent.recurrence = fused.Recurrence(recurrent.wm, steps.act)
       steps.act = recurrent.recurrence.addends
 
@@ -103,15 +116,26 @@ class FRNN(_Rnn):
       recurrent.recurrence.states = before * tf.cast(steps.get('reset_mask', 1), before.dtype)
     return outputs, state
 
+  def _ResetMask(self, segment_id: tf.Tensor | None, paddings: tf.Tensor | None) -> tf.Tensor:
+    p = self.params
+    if segment_id is None:
+      raise errors.Refused(f'{self.path}.packed_input is True, so FProp needs a segment_id.')
+    same = GeneratePackedInputResetMask(segment_id, p.reverse) > 0
+    if paddings is not None:  # The padding at a row's end is no segment, whatever its id.
+      real = tf.cast(paddings <= 0, tf.int32)
+      same |= tf.cumsum(real, exclusive=p.reverse, reverse=True) < 1
+    return tf.cast(same, base_layer.FPropDtype(self.cell.params))
 
-def _IsPlainLstm(cell: cells.RNNCell) -> bool:
-  """Whether the cell is known to add `m` times `wm` to its projected input, and to output `m`."""
-  methods = 'FProp', 'ProjectInputs', 'Step', '_Next', 'GetOutput'
-  return all(getattr(type(cell), x, None) is getattr(cells.LSTMCellSimple, x) for x in methods)
+  def _BatchSize(self, steps: NestedMap) -> Any:
+    if base_layer.Overrides(type(self.cell), cells.RNNCell, 'batch_size'):
+      return self.cell.batch_size(steps.Transform(lambda x: x[0]))
+    return shapes.GetShape(steps.act[0])[1]
 
 
-class BidirectionalFRNN(_Rnn):
+class BidirectionalFRNN(Rnn):
   """Two cells in opposite directions, whose outputs are joined."""
+
+  NAMES_ITS_VARIABLES = False
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -141,8 +165,8 @@ class BidirectionalFRNN(_Rnn):
     return tf.concat([forwards, backwards], -1)
 
 
-class StackedFRNNLayerByLayer(_Rnn):
-  """One-way RNNs, each followed by dropout, with residual connections."""
+class StackedRNNBase(Rnn):
+  """RNNs that are each followed by dropout, with residual connections."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -151,30 +175,83 @@ class StackedFRNNLayerByLayer(_Rnn):
     p.Define('num_input_nodes', -1, "If above 0, the first cell's; its layer then skips nothing.")
     p.Define('num_output_nodes', -1, "If above 0, the last cell's; its layer then skips nothing.")
     p.Define('skip_start', 1, 'The first layer that adds its input to its output; -1 for none.')
-    p.Define('cell_tpl', cells.LSTMCellSimple.Params(), 'Template of the cells, or one for each.')
+    p.Define(
+      'cell_tpl',
+      cells.LSTMCellSimple.Params(),
+      'Template of the cells, or a list with one for each, of which the last repeats.',
+    )
     p.Define('dropout', dropout.DropoutLayer.Params(), 'The dropout after each layer.')
+    return p
+
+  def _GetCellTpls(self) -> list[Any]:
+    """Returns a template for each layer."""
+    p, count = self.params, self.check.Integer('num_layers', minimum=0)
+    given = list(p.cell_tpl) if isinstance(p.cell_tpl, (list, tuple)) else [p.cell_tpl]
+    if count and not 0 < len(given) <= count:
+      self.check.Fail(
+        'num_layers', f'at least the length of cell_tpl, {len(given)}, and that not 0'
+      )
+    own = (given + given[-1:] * count)[:count]
+    return [cell.Copy().Set(reset_cell_state=p.packed_input) for cell in own]
+
+  def _SizedCells(self, directions: int) -> list[Any]:
+    """Returns `_GetCellTpls` with the stack's widths at its ends."""
+    p, own = self.params, [cell.Copy() for cell in self._GetCellTpls()]
+    if own and p.num_input_nodes > 0:
+      own[0].num_input_nodes = p.num_input_nodes
+    if own and p.num_output_nodes > 0:
+      if p.num_output_nodes % directions:
+        self.check.Fail('num_output_nodes', 'even, since each direction gives half')
+      own[-1].num_output_nodes = p.num_output_nodes // directions
+    return own
+
+  def _CheckWidths(self, own: list[Any], directions: int) -> None:
+    given = 0
+    for i, cell in enumerate(own):
+      taken, made = cell.num_input_nodes, directions * cell.num_output_nodes
+      if 'inject_emb_method' not in cell:  # Such a cell may widen its input.
+        if given and taken and given != taken:
+          raise errors.Refused(
+            f'{self.path}.cell_tpl gives layer {i} {taken} inputs, after {given} outputs.'
+          )
+        if self._Skips(i) and taken != made:
+          self.check.Fail('skip_start', f'-1 or after layer {i}, which changes the width')
+      given = made
+
+  def _Skips(self, i: int) -> bool:
+    p = self.params
+    resized = (i == 0 and p.num_input_nodes > 0) or (
+      i == p.num_layers - 1 and p.num_output_nodes > 0
+    )
+    return 0 <= p.skip_start <= i and not resized
+
+  def _AfterLayer(self, theta: NestedMap, i: int, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """Returns the input of the next layer, from the input and the output of layer `i`."""
+    y = self.dropout.FProp(theta.dropout, y)
+    return x + y if self._Skips(i) else y
+
+
+class StackedFRNNLayerByLayer(StackedRNNBase, quantizable.QuantizableLayer):
+  """A stack of one-way RNNs."""
+
+  NAMES_ITS_VARIABLES = False
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
     p.Define('rnn_tpl', FRNN.Params(), 'Template of the layers.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    p, count = self.params, self.check.Integer('num_layers')
-    templates = p.cell_tpl if isinstance(p.cell_tpl, (list, tuple)) else [p.cell_tpl] * count
-    if len(templates) != count:
-      self.check.Fail('num_layers', f'{len(templates)}, the length of cell_tpl')
-    own = [cell.Copy().Set(name=f'{p.name}_{i}') for i, cell in enumerate(templates)]
-    self._skips = [0 <= p.skip_start <= i for i in range(count)]
-    for i, field in ((0, 'num_input_nodes'), (-1, 'num_output_nodes')):
-      if p.Get(field) > 0:
-        own[i].Set(**{field: p.Get(field)})
-        self._skips[i] = False
-    for cell, skips in zip(own, self._skips, strict=True):
-      if skips and cell.num_input_nodes != cell.num_output_nodes:
-        self.check.Fail('skip_start', f'-1 or after {cell.name}, which changes the width')
+    p = self.params
+    own = [cell.Set(name=f'{p.name}_{i}') for i, cell in enumerate(self._SizedCells(1))]
+    self._CheckWidths(own, 1)
     self.CreateChildren(
       'rnn', [p.rnn_tpl.Copy().Set(cell=cell, packed_input=p.packed_input) for cell in own]
     )
     self.CreateChild('dropout', p.dropout)
+    self.TrackQActs('residual')
 
   def zero_state(self, theta: NestedMap, batch_size: int) -> NestedMap:
     """Returns `rnn`, a list with the first state of each layer."""
@@ -188,13 +265,21 @@ class StackedFRNNLayerByLayer(_Rnn):
     paddings: tf.Tensor | None,
     state0: NestedMap | None = None,
     segment_id: tf.Tensor | None = None,
+    **kwargs: Any,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Is `FRNN.FProp`, with states like that of `zero_state`."""
     x, states = self._CastToFPropDtype(inputs), []
-    x = x if paddings is None else padding.ApplyPadding(paddings, x)
-    for i, (rnn, skips) in enumerate(zip(self.rnn, self._skips, strict=True)):
-      y, state = rnn.FProp(theta.rnn[i], x, paddings, state0.rnn[i] if state0 else None, segment_id)
-      y = self.dropout.FProp(theta.dropout, y)
-      x = x + y if skips else y
+    if paddings is not None and self.rnn:
+      x = padding.ApplyPadding(stepping.ForRankOf(paddings, x), x)
+    kwargs.update({} if segment_id is None else {'segment_id': segment_id})
+    for i, rnn in enumerate(self.rnn):
+      y, state = rnn.FProp(theta.rnn[i], x, paddings, state0.rnn[i] if state0 else None, **kwargs)
+      x = self._AfterLayer(theta, i, x, y)
       states.append(state)
     return x, NestedMap(rnn=states)
+
+  def FPropFullSequence(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
+  ) -> tf.Tensor:
+    """Returns the outputs of `FProp` alone."""
+    return self.FProp(theta, inputs, paddings)[0]

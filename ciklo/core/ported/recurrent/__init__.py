@@ -1,0 +1,1 @@
+"""The rest of Lingvo's recurrent cells and layers, and its loop."""
