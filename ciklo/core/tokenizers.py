@@ -1,5 +1,7 @@
 """Tokenizers. Each lives in the module it is imported from."""
 
+from ciklo.core.ported.inputs.tokenizers import BpeTokenizer
+from ciklo.core.ported.inputs.tokenizers import VocabFileTokenizer
 from ciklo.core.text.ascii import AsciiTokenizer
 from ciklo.core.text.spans import BertTokenizer
 from ciklo.core.text.spans import PunctuatedTokenizer

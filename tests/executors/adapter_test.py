@@ -193,14 +193,19 @@ def test_a_hook_of_an_input_is_called_or_refused():
     def Initialize(self, sess=None):
       sess.run(self._factor.assign(5))
 
-  class Preprocessed(toys.Sequences):
-    def _PreprocessInputBatch(self, batch):
-      return batch
+  class Sourced(toys.Sequences):
+    def CreateDatasource(self):
+      pass
+
+  class Dequeued(Made):
+    def TpuDequeueBatch(self):
+      pass
 
   with Source(Readied.Params()).Open(None) as read:
     assert read(1)[0].x.tolist() == [[5] * 4]
-  with pytest.raises(errors.UserError, match=r'would not call Preprocessed\._Preprocess'):
-    Source(Preprocessed.Params())
+  for cls, hook in ((Sourced, 'CreateDatasource'), (Dequeued, 'TpuDequeueBatch')):
+    with pytest.raises(errors.UserError, match=f'would not call {cls.__name__}.{hook}'):
+      Source(cls.Params())
 
 
 @pytest.mark.parametrize('count, message', [(0, 'is empty'), (10, 'ended at step 2')])

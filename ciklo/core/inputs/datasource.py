@@ -1,5 +1,6 @@
 """Sources of batches, for an input generator's `file_datasource`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -7,6 +8,7 @@ from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.inputs import input_graph
 from ciklo.core.model import base_layer
 
 
@@ -27,10 +29,17 @@ class DataSource(base_layer.BaseLayer):
 
   def Initialize(self, sess: Any = None) -> None:
     """Readies the source in a session. A job calls it if a subclass defines it or `Reset`."""
+    for source in self._Sources():
+      source.Initialize(sess)
     self.Reset(sess)
 
   def Reset(self, sess: Any = None) -> None:
     """Goes back to the first batch."""
+    for source in self._Sources():
+      source.Reset(sess)
+
+  def _Sources(self) -> list['DataSource']:
+    return [child for child in self.children.Flatten() if isinstance(child, DataSource)]
 
   def GetNext(self) -> NestedMap:
     """Returns the tensors of the next batch."""
@@ -45,26 +54,50 @@ class TFDatasetSource(DataSource):
   """A subclass defines `GetDataset`. One process reads the batches of all hosts."""
 
   host_id, num_hosts = 0, 1
-  _iterator: Any = None
+  _cursor: input_graph.Cursor | None = None
 
   def GetDataset(self) -> tf.data.Dataset:
     """Returns a `tf.data.Dataset` of NestedMaps."""
     raise NotImplementedError(f'{type(self).__name__} does not define GetDataset.')
 
   def Reset(self, sess: Any = None) -> None:
-    if tf.executing_eagerly():
-      self._iterator = None
-    else:
-      (sess or tf.compat.v1.get_default_session()).run(self._Iterator().initializer)
+    super().Reset(sess)
+    if self._cursor:
+      self._cursor.Reset(sess)
 
   def GetNext(self) -> NestedMap:
-    return self._Iterator().get_next()
+    if self._cursor is None:
+      with tf.init_scope():  # A mixture calls this in a branch, which the iterator has to outlast.
+        self._cursor = input_graph.Cursor(self.GetDataset())
+    return self._cursor.get_next()
 
-  def _Iterator(self) -> Any:
-    if self._iterator is None:
-      make = iter if tf.executing_eagerly() else tf.compat.v1.data.make_initializable_iterator
-      self._iterator = make(self.GetDataset())
-    return self._iterator
+  @property
+  def _map_args(self) -> dict[str, Any]:
+    return input_graph.MapArgs()
+
+
+class TFDatasetAdaptor(TFDatasetSource):
+  """Makes a data set of the batches of another kind of source."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('sub', None, 'The DataSource.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('sub', self.params.sub)
+
+  def GetDataset(self) -> tf.data.Dataset:
+    return DatasetOfCalls(self.sub.GetNext)
+
+
+def DatasetOfCalls(get_next: Callable[[], Any]) -> tf.data.Dataset:
+  """Returns what the ops of `get_next` give, time after time, until they are out of range."""
+  # Only the `map` of TensorFlow 1 takes that error for the end.
+  endless = tf.compat.v1.data.Dataset.from_tensors(0).repeat()
+  return endless.map(tf.autograph.experimental.do_not_convert(lambda _: get_next()))
 
 
 class TFDatasetFnInput(TFDatasetSource):
@@ -92,12 +125,15 @@ class TFDatasetTransform(TFDatasetSource):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('sub', None, 'The TFDatasetSource to transform.')
+    p.Define('sub', None, 'The DataSource to transform.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.CreateChild('sub', self.params.sub)
+    sub = self.params.sub
+    if base_layer.IsLayerParams(sub) and not hasattr(sub.cls, 'GetDataset'):
+      sub = TFDatasetAdaptor.Params().Set(sub=sub)
+    self.CreateChild('sub', sub)
 
   def GetDataset(self) -> tf.data.Dataset:
     return self.Transform(self.sub.GetDataset())

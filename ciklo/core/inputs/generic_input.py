@@ -1,9 +1,8 @@
 """Reads records from files into batches by length, with `tf.data`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 import functools
 import inspect
-import re
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,13 @@ from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.data import omissions
-from ciklo.core.text import lines
-from ciklo.core.text import patterns
-from ciklo.core.text import tfrecords
+from ciklo.core.inputs import input_graph
+from ciklo.core.inputs import record_files
 
-# Records pass from Python to TensorFlow in groups of this many, or of this size.
-_GROUP_RECORDS, _GROUP_SIZE = 1024, 1 << 20
-# A graph has an entry in this collection if `Cluster.pads_to_buckets` would change it.
-PADS = 'ciklo/pads'
+FIXED_BUCKETS = 'Buckets keep their bounds; choose those in bucket_upper_bound.'
+_Batch = Callable[[tf.data.Dataset], tf.data.Dataset]
+# AutoGraph takes a tenth of a second for each function that it finds, and these do not need it.
+_AsItIs = tf.autograph.experimental.do_not_convert
 
 
 def GenericInput(
@@ -37,14 +35,25 @@ def GenericInput(
   require_sequential_order: bool = False,
   dynamic_padding_dimensions: Sequence[int] = (),
   dynamic_padding_constants: Sequence[Any] = (),
+  input_source_weights: Sequence[float] | None = None,
+  source_id_offset: int = 0,
+  flush_every_n: int = 0,
+  num_input_replicas: int = 1,
+  input_replica_id: int = 0,
+  generic_input_v2_key: Hashable = None,
+  bucket_adjust_every_n: int = 0,
+  file_buffer_size_in_seconds: int = 0,
+  fatal_errors: Sequence[str] = (),
+  allow_eager: bool = False,
+  name: str | None = None,
 ) -> tuple[Any, tf.Tensor]:
   """Returns the next batch of the processor's outputs, and its bucket keys.
 
   Args:
     processor: maps a `record`, and if it takes one a `source_id`, to a list or NestedMap of tensors
-      and a bucket key, such as a length. A negative key discards the record. All files are one
-      source, whose id is 0.
+      and a bucket key, such as a length. A negative key discards the record.
     file_pattern: 'text:' or 'tfrecord:', and globs between commas. The files may be compressed.
+      'iota:N' stands for the numbers below N.
     bucket_upper_bound: the largest key of each bucket. Examples past the last are left out, and
       a warning counts them.
     bucket_batch_limit: the size of each bucket's batches.
@@ -58,82 +67,143 @@ def GenericInput(
       Along all others the examples of a batch have to agree. On several replicas or in a compiled
       loop it is padded further, to the bucket's bound times a power of two.
     dynamic_padding_constants: for each output, what it is padded with.
+    input_source_weights: if given, each glob is a source, and has this share of the records.
+      Otherwise all are one.
+    source_id_offset: the id of the first source.
+    flush_every_n: if above 0, all buckets give up what they hold after each so many examples.
+    num_input_replicas: how many readers share the records.
+    input_replica_id: which of them this is.
+    generic_input_v2_key: calls with one key, eager ones for instance, continue one stream.
+    bucket_adjust_every_n: has to be 0.
+    file_buffer_size_in_seconds: has no effect; the buffer always has its full size.
+    fatal_errors: has no effect; each error of the processor is raised.
+    allow_eager: has no effect; it is allowed.
+    name: names the op that gives the batch.
   """
+  del file_buffer_size_in_seconds, fatal_errors, allow_eager
+  if bucket_adjust_every_n:
+    raise errors.UserError(f'bucket_adjust_every_n has to be 0. {FIXED_BUCKETS}')
   bounds, limits = list(bucket_upper_bound), list(bucket_batch_limit)
   if len(bounds) != len(limits) or bounds != sorted(bounds) or min(limits, default=0) < 1:
     raise errors.UserError(
       f'bucket_upper_bound {bounds} has to rise, and bucket_batch_limit {limits} needs a size '
       'above 0 for each.'
     )
-  for name, count in (
+  for field, count in (
     ('file_buffer_size', file_buffer_size),
     ('file_parallelism', file_parallelism),
     ('num_threads', num_threads),
   ):
     if count < 1 and count != tf.data.AUTOTUNE:
-      raise errors.UserError(f'{name} has to be at least 1, not {count}.')
-  tally = omissions.Tally(repr(file_pattern))
-  paths, read = _Files(file_pattern, tally)
-  names, seed = tf.data.Dataset.from_tensor_slices(paths), file_random_seed or None
-  if require_sequential_order:
-    records = names.flat_map(read)
-  else:
-    records = names.shuffle(len(paths), seed).interleave(read, file_parallelism)
-    records = records.shuffle(file_buffer_size, seed)
-  template: list[Any] = []
-  static = cluster_factory.Current().pads_to_buckets
-
-  def Process(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    takes_id = 'source_id' in inspect.signature(processor).parameters
-    with tally.Scope():
-      outputs, key = (
-        processor(source_id=tf.constant(0), record=record) if takes_id else processor(record)
-      )
-    template[:] = [NestedMap(outputs=list(outputs) if isinstance(outputs, tuple) else outputs)]
-    return *map(tf.convert_to_tensor, template[0].Flatten()), tf.reshape(tf.cast(key, tf.int32), [])
-
-  def Fits(*example: tf.Tensor) -> tf.Tensor:
-    message = (
-      f'leaves out examples past its last bucket, {bounds[-1]}: {{count}}. '
-      'To keep them, end bucket_upper_bound with {need} or more.'
+      raise errors.UserError(f'{field} has to be at least 1, not {count}.')
+  if not 0 <= input_replica_id < num_input_replicas:
+    raise errors.UserError(
+      f'input_replica_id is {input_replica_id}; it has to be from 0 to {num_input_replicas - 1}.'
     )
-    key = example[-1]
-    key = omissions.When(key > bounds[-1], lambda: tally.Note(message, key), key)
-    return (key >= 0) & (key <= bounds[-1])
+  padding = list(dynamic_padding_dimensions), list(dynamic_padding_constants)
 
+  def Open() -> tuple[Any, NestedMap]:
+    tally = omissions.Tally(repr(file_pattern))
+    reader = record_files.Reader(
+      tally,
+      require_sequential_order,
+      file_random_seed or None,
+      file_buffer_size,
+      file_parallelism,
+      (num_input_replicas, input_replica_id),
+    )
+    weights = [] if input_source_weights is None else list(input_source_weights)
+    if weights:
+      records = reader.Mixed(file_pattern, weights, repeat_count)
+    else:
+      records = reader.OnePass(file_pattern)
+      input_graph.Note(input_graph.UNWEIGHTED)
+    examples, template = _Examples(records, processor, source_id_offset, num_threads, tally)
+    examples = input_graph.WithinBound(examples, lambda *example: example[-1], bounds[-1], tally)
+    if not weights:
+      examples = _Reported(examples, tally).repeat(repeat_count)
+    batches = _InBuckets(examples, bounds, limits, padding, flush_every_n)
+    try:
+      return tf.compat.v1.data.make_one_shot_iterator(batches), template
+    except ValueError:  # The processor uses a table or a variable.
+      return input_graph.Cursor(batches), template
+
+  with tf.init_scope():  # A mixture calls this in a branch, which the iterator has to outlast.
+    opened = []
+    if generic_input_v2_key is not None:
+      opened = tf.compat.v1.get_collection_ref((GenericInput, generic_input_v2_key))
+    opened[:] = opened or Open()
+  iterator, template = opened
+  *values, keys = iterator.get_next()
+  return template.Pack(values).outputs, tf.identity(keys, name) if name else keys
+
+
+def _Examples(
+  records: tf.data.Dataset, processor: Any, first_id: int, threads: int, tally: omissions.Tally
+) -> tuple[tf.data.Dataset, NestedMap]:
+  """Returns the processor's flat outputs and key for each record, and the outputs' structure."""
+  template = NestedMap()
+
+  def Process(*given: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    with tally.Scope():
+      if 'source_id' in inspect.signature(processor).parameters:
+        source_id = given[0] + first_id if len(given) > 1 else tf.constant(first_id)
+        outputs, key = processor(source_id=source_id, record=given[-1])
+      else:
+        outputs, key = processor(given[-1])
+    return Flat(outputs, key)
+
+  @_AsItIs
+  def Flat(outputs: Any, key: Any) -> tuple[tf.Tensor, ...]:
+    template.outputs = list(outputs) if isinstance(outputs, tuple) else outputs
+    return *map(tf.convert_to_tensor, template.Flatten()), tf.reshape(tf.cast(key, tf.int32), [])
+
+  return records.map(Process, **input_graph.MapArgs(threads)), template
+
+
+def _Reported(examples: tf.data.Dataset, tally: omissions.Tally) -> tf.data.Dataset:
   def EndOfPass() -> Iterator[Any]:
     tally.End(whole=True)
     yield from ()
 
-  examples = records.map(Process, None if num_threads == 1 else num_threads).filter(Fits)
-  specs = examples.element_spec
-  batch = _Batcher(specs, dynamic_padding_dimensions, dynamic_padding_constants, max(limits))
-  if pads := max(dynamic_padding_dimensions, default=-1) >= 0:
-    tf.compat.v1.add_to_collection(PADS, file_pattern)
-
-  def Batches(bucket: tf.Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
-    if not (pads and static):
-      return batch(window)
-    paddings = dynamic_padding_dimensions, dynamic_padding_constants, tf.gather(bounds, bucket)
-    return batch(window).map(lambda *fields: _Rounded(fields, *paddings))
-
   with tf.name_scope(omissions.REPEATABLE):
-    end = tf.data.Dataset.from_generator(EndOfPass, output_signature=specs)
-  batches = (
-    examples.concatenate(end)
-    .repeat(repeat_count)
-    .group_by_window(
-      lambda *x: tf.reduce_sum(tf.cast(x[-1] > bounds, tf.int64)),
+    end = tf.data.Dataset.from_generator(EndOfPass, output_signature=examples.element_spec)
+  return examples.concatenate(end)
+
+
+def _InBuckets(
+  examples: tf.data.Dataset,
+  bounds: list[int],
+  limits: list[int],
+  padding: tuple[list[int], list[Any]],
+  flush_every_n: int,
+) -> tf.data.Dataset:
+  cluster, (axes, constants) = cluster_factory.Current(), padding
+  batch = _Batcher(examples.element_spec, axes, constants, max(limits))
+  input_graph.NoteSizes(limits)
+  if pads := max(axes, default=-1) >= 0:
+    input_graph.Note(input_graph.PADS)
+  if flush_every_n and not cluster.do_eval:
+    input_graph.Note(input_graph.UNEVEN)
+
+  @_AsItIs
+  def Batches(bucket: tf.Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
+    if not (pads and cluster.pads_to_buckets):
+      return batch(window)
+    bound = tf.gather(bounds, bucket)
+    return batch(window).map(_AsItIs(lambda *fields: _Rounded(fields, axes, constants, bound)))
+
+  @_AsItIs
+  def Sorted(own: tf.data.Dataset) -> tf.data.Dataset:
+    return own.group_by_window(
+      _AsItIs(lambda *x: tf.reduce_sum(tf.cast(x[-1] > bounds, tf.int64))),
       Batches,
-      window_size_func=lambda bucket: tf.gather(tf.constant(limits, tf.int64), bucket),
+      window_size_func=_AsItIs(lambda bucket: tf.gather(tf.constant(limits, tf.int64), bucket)),
     )
-  )
-  try:
-    iterator = tf.compat.v1.data.make_one_shot_iterator(batches)
-  except ValueError:  # The processor uses a table or a variable.
-    iterator = tf.compat.v1.data.make_initializable_iterator(batches)
-  *values, keys = iterator.get_next()
-  return template[0].Pack(values).outputs, keys
+
+  if not flush_every_n:
+    return Sorted(examples)
+  return examples.window(flush_every_n).flat_map(lambda *parts: Sorted(tf.data.Dataset.zip(parts)))
 
 
 def _Rounded(
@@ -143,7 +213,7 @@ def _Rounded(
   sizes = tf.math.ceil(tf.cast(bound, tf.float64) * 2.0 ** np.arange(-31, 32))
   padded = list(batch)
   for i, (x, axis) in enumerate(zip(batch, axes, strict=False)):
-    if axis >= 0 and x.shape[axis + 1] is None:
+    if axis >= 0 and x.shape.rank and x.shape[axis + 1] is None:
       length = tf.cast(tf.shape(x)[axis + 1], tf.float64)
       more = tf.cast(tf.reduce_min(sizes[sizes >= length]) - length, tf.int32)
       margins = [[0, more if own == axis + 1 else 0] for own in range(x.shape.rank)]
@@ -158,7 +228,7 @@ def _Fill(constant: Any, like: Any) -> tf.Tensor:
 
 def _Batcher(
   specs: Sequence[tf.TensorSpec], axes: Sequence[int], constants: Sequence[Any], size: int
-) -> Callable[[tf.data.Dataset], tf.data.Dataset]:
+) -> _Batch:
   """Returns the function that makes batches of examples, whose last part is the bucket key."""
   count = len(specs) - 1
   if {len(axes), len(constants)} - {0, count} or (constants and not axes):
@@ -167,13 +237,13 @@ def _Batcher(
       f'dynamic_padding_dimensions and {len(constants)} dynamic_padding_constants.'
     )
   axes, rigid = list(axes) or [-1] * count, {}
+  if any(spec.shape.rank is None for spec in specs):
+    return _OfAnyRank(specs, axes, constants, size) if max(axes) >= 0 else lambda x: x.batch(size)
   for i, (spec, axis) in enumerate(zip(specs, axes, strict=False)):
-    if spec.shape.rank is None and max(axes) < 0:
-      return lambda window: window.batch(size)
-    if not -1 <= axis < (spec.shape.rank or 0) or spec.shape.rank is None:
+    if not -1 <= axis < spec.shape.rank:
       raise errors.UserError(
         f"dynamic_padding_dimensions[{i}] is {axis}, and the processor's output {i} has the shape "
-        f'{spec.shape}. It needs a known rank, and one of its axes, or -1 for none.'
+        f'{spec.shape}. It has to be one of its axes, or -1 for none.'
       )
     if others := [a for a, length in enumerate(spec.shape) if length is None and a != axis]:
       rigid[i] = others
@@ -181,6 +251,7 @@ def _Batcher(
   if not rigid:
     return lambda window: window.padded_batch(size, padding_values=tuple(fills))
 
+  @_AsItIs
   def Measure(*example: tf.Tensor) -> tuple[Any, Any]:
     return example, tuple(tf.gather(tf.shape(example[i]), own) for i, own in rigid.items())
 
@@ -191,6 +262,7 @@ def _Batcher(
       'one axis that varies there, or pad in the processor.'
     )
 
+  @_AsItIs
   def Compare(batch: Any, measures: Any) -> Any:
     for i, sizes in zip(rigid, measures, strict=True):
       refuse = functools.partial(omissions.Call, functools.partial(Refuse, i), [sizes])
@@ -201,32 +273,31 @@ def _Batcher(
   return lambda window: window.map(Measure).padded_batch(size, padding_values=values).map(Compare)
 
 
-def _Files(
-  file_pattern: str, tally: omissions.Tally
-) -> tuple[list[str], Callable[[tf.Tensor], tf.data.Dataset]]:
-  match = re.fullmatch(r'(text|tfrecord)(_gzip|_zlib)?:(.+)', file_pattern)
-  if not match:
-    raise errors.UserError(
-      f"file_pattern {file_pattern!r} has to start with 'text:' or 'tfrecord:'."
-    )
-  kind, paths = patterns.Match(f'{match[1]}:{match[3]}', '.')
+def _OfAnyRank(
+  specs: Sequence[tf.TensorSpec], axes: list[int], constants: Sequence[Any], size: int
+) -> _Batch:
+  """Is `_Batcher` if ranks are unknown, as after a `py_func`: it pads [before, axis, after]."""
+  unknown = [i for i, spec in enumerate(specs) if spec.shape.rank is None]
 
-  def Groups(path: bytes) -> Iterator[list[Any]]:
-    group, size = [], 0
-    for record in (lines.Read if kind == 'text' else tfrecords.Read)(path.decode()):
-      group.append(record)
-      size += len(record)
-      if len(group) == _GROUP_RECORDS or size >= _GROUP_SIZE:
-        tally.AddRecords(len(group))
-        yield group
-        group, size = [], 0
-    if group:
-      tally.AddRecords(len(group))
-      yield group
+  def Folded(*example: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    fields, shapes = list(example), [tf.shape(example[i]) for i in unknown]
+    for i, shape in zip(unknown, shapes, strict=True):
+      parts = shape[: max(axes[i], 0)], shape[max(axes[i], 0) : axes[i] + 1], shape[axes[i] + 1 :]
+      fields[i] = tf.reshape(fields[i], list(map(tf.reduce_prod, parts)))
+    return *fields[:-1], *shapes, fields[-1]
 
-  def Read(path: tf.Tensor) -> tf.data.Dataset:
-    with tf.name_scope(omissions.REPEATABLE):
-      spec = tf.TensorSpec([None], tf.string)
-      return tf.data.Dataset.from_generator(Groups, args=[path], output_signature=spec).unbatch()
+  def Unfolded(*batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    fields = list(batch[: len(axes)])
+    for i, shapes in zip(unknown, batch[len(axes) : -1], strict=True):
+      fields[i] = tf.reshape(
+        fields[i], tf.concat([tf.shape(shapes)[:1], tf.reduce_max(shapes, 0)], 0)
+      )
+    return *fields, batch[-1]
 
-  return paths, Read
+  def Batch(window: tf.data.Dataset) -> tf.data.Dataset:
+    folded = window.map(_AsItIs(Folded))
+    own = [1 if i in unknown else axis for i, axis in enumerate(axes)] + [0] * len(unknown)
+    fills = [*(constants or [0] * len(axes)), *[0] * len(unknown)]
+    return _Batcher(folded.element_spec, own, fills, size)(folded).map(_AsItIs(Unfolded))
+
+  return Batch

@@ -77,7 +77,8 @@ class TextInput(base_input_generator.IndexedInputGenerator):
       "is the split 'test', as many again are 'dev', and the rest is 'train'.",
     )
     p.Define('columns', None, f'Names or numbers of the columns, if not {list(cls.COLUMNS)}.')
-    p.Define('tokenizer', subwords.SentencePieceTokenizer.Params(), 'The tokenizer.')
+    pieces = subwords.SentencePieceTokenizer.Params().Set(vocab_size=subwords.LEARNED_PIECES)
+    p.Define('tokenizer', pieces, 'The tokenizer.')
     p.Define('train_input', None, 'The input to learn a vocabulary from. The executor sets it.')
     return p
 

@@ -53,6 +53,12 @@ def Join(parts: tf.RaggedTensor, separator: str = '') -> tf.Tensor:
   return tf.strings.unsorted_segment_join(parts.values, rows, parts.nrows(), separator)
 
 
+def Prefixes(ids: Any, lengths: Any) -> tf.RaggedTensor:
+  """Returns the first `lengths` [rows] of ids [rows, time], as int32."""
+  ids = tf.ensure_shape(tf.cast(ids, tf.int32), [None, None])
+  return tf.RaggedTensor.from_tensor(ids, tf.ensure_shape(tf.cast(lengths, tf.int32), [None]))
+
+
 def Strip(texts: tf.Tensor) -> tf.Tensor:
   """Is Python's `str.strip`."""
   return tf.strings.regex_replace(texts, f'^[{SPACE}]+|[{SPACE}]+$', '')
@@ -104,19 +110,26 @@ def AnyOf(texts: Iterable[str]) -> str:
 
 
 def Merge(
-  symbols: tf.RaggedTensor, ranks: Mapping[str, int], separator: str = ''
+  symbols: tf.RaggedTensor, ranks: Mapping[str, int], separator: str = '', go_on: float = 1.0
 ) -> tf.RaggedTensor:
   """Byte-pair encoding: in each row, joins the two neighbours of the lowest rank while any has one.
 
-  `ranks` is by the two symbols with `separator` between them.
+  `ranks` is by the two symbols with `separator` between them. Ahead of each join, a row stops
+  unless a draw with the probability `go_on` succeeds.
   """
-  find, count = Lookup(ranks, _NONE), symbols.nrows()
+  find, count, fewest = Lookup(ranks, _NONE), symbols.nrows(), None
+  if go_on < 1:  # The number of joins is geometric.
+    joins = tf.math.log(1 - tf.random.uniform([count])) / tf.math.log(float(go_on))
+    fewest = tf.cast(symbols.row_lengths(), tf.float32) - tf.floor(joins)
 
   def Step(x: tf.Tensor, rows: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
     after, places = tf.concat([x[1:], ['']], 0)[: tf.size(x)], tf.range(tf.size(x))
     within = tf.equal(rows, tf.concat([rows[1:], [-1]], 0)[: tf.size(x)])
     rank = tf.where(within, find(tf.strings.join([x, after], separator)), _NONE)
     best = (rank < _NONE) & tf.equal(rank, _RowMinimum(rank, rows, count))
+    if fewest is not None:
+      sizes = tf.math.unsorted_segment_sum(tf.ones(tf.shape(x)), rows, count)
+      best &= tf.gather(sizes > fewest, rows)
     best &= tf.equal(places, _RowMinimum(tf.where(best, places, _NONE), rows, count))
     kept = ~tf.roll(best, 1, 0)
     x = tf.boolean_mask(tf.where(best, x + after, x), kept)

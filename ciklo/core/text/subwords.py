@@ -1,6 +1,6 @@
 """Tokenizers that cut words into pieces. SentencePiece learns the vocabularies of both."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import functools
 import itertools
 import re
@@ -11,6 +11,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import errors
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.text import characters
 from ciklo.core.text import piece_learning
@@ -19,6 +20,7 @@ from ciklo.core.text import string_ops
 from ciklo.core.text import tokenizer
 from ciklo.core.text import word_lists
 
+LEARNED_PIECES = 64  # Of a SentencePiece vocabulary whose `vocab_size` is 0.
 _WORD_START = sentencepiece_ops.WORD_START
 # A word is taken in parts of this many characters, since joining its pieces takes quadratic time.
 _LONGEST_WORD = 100
@@ -32,9 +34,11 @@ class SentencePieceTokenizer(tokenizer.BaseTokenizer):
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params()
+    p = super().Params().Set(vocab_size=0)  # That of `spm_model`, or else `LEARNED_PIECES`.
     p.Define('spm_model', None, "SentencePiece's model file, if one is not to be learned.")
     p.Define('model_type', 'bpe', "What to learn otherwise: 'bpe' or 'unigram'.")
+    carried.Refused(p, 'A text always gets its best pieces.', nbest_size=0)
+    carried.Hints(p, 'It matters only with nbest_size.', alpha=1.0)
     return p
 
   def Encode(self, texts: Sequence[str]) -> list[Any]:
@@ -52,8 +56,20 @@ class SentencePieceTokenizer(tokenizer.BaseTokenizer):
   def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
     return sentencepiece_ops.Graph(self._processor).Encode(texts)
 
+  def IdsToTokens(self, ids: Any, languages: Any = None) -> tf.Tensor:
+    self._PrepareFromFile()
+    return tf.gather(self._processor.id_to_piece(list(range(len(self._processor)))), ids)
+
   def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
     return sentencepiece_ops.Graph(self._processor).Decode(ids)
+
+  def _Size(self) -> int:
+    if self.params.vocab_size != 0:
+      return super()._Size()
+    path = self.params.spm_model
+    # A run that keeps its vocabulary does not need the file any more.
+    found = self._Load(self._Read(path), path) if path and tf.io.gfile.exists(path) else 0
+    return max(found, LEARNED_PIECES)
 
   def _Settings(self) -> dict[str, Any]:
     kinds = ['bpe'] if self.params.spm_model else ['bpe', 'unigram']
@@ -86,6 +102,24 @@ class WpmTokenizer(word_lists.ListTokenizer):
   longest entry is taken first, and each punctuation mark is a word.
   """
 
+  _PADS_FOR_END = False
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    carried.Rare(
+      p, 'merge_prob', 1.0, 'In `StringsToIds`, the chance that a word takes its next join.'
+    )
+    return p
+
+  def Prepare(self, logdir: str, texts: Callable[[], Iterable[str]]) -> None:
+    self.check.Choice('merge_prob', [1])  # Prepared texts are tokenised once.
+    super().Prepare(logdir, texts)
+
+  def IdsToTokens(self, ids: Any, languages: Any = None) -> tf.Tensor:
+    self._PrepareFromFile()
+    return tf.gather(self._entries, ids)
+
   def Encode(self, texts: Sequence[str]) -> list[Any]:
     return [[i for word in self._words(text) for i in self._encode_word(word)] for text in texts]
 
@@ -97,10 +131,12 @@ class WpmTokenizer(word_lists.ListTokenizer):
   def EncodeInGraph(self, texts: tf.Tensor) -> tf.RaggedTensor:
     words = string_ops.FindAll(texts, self._word, self._spaces)
     if not self._marks_starts:
+      self.check.Choice('merge_prob', [1])
       ids, _ = string_ops.LongestPieces(words.values, self._ids, self.unk_id, _LONGEST_WORD)
       return string_ops.Flat(words, ids)
     parts = string_ops.Split(_WORD_START + words.values, _PARTS)
-    pieces = string_ops.Merge(string_ops.Characters(parts.values), self._ids)
+    go_on = self.check.Number('merge_prob', 0, 1)
+    pieces = string_ops.Merge(string_ops.Characters(parts.values), self._ids, go_on=go_on)
     return self._IdsInGraph(string_ops.Flat(words, string_ops.Flat(parts, pieces)))
 
   def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:

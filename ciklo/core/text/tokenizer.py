@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base import files
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.text import lines
@@ -32,6 +33,8 @@ class BaseTokenizer(base_layer.BaseLayer):
   COMPANIONS: Sequence[str] = ()  # The names of other files that may be kept beside it.
   KEEPS_LINE_ENDS = False  # Whether a line feed survives encoding.
   _ENDS_WHEN_CUT = False  # Whether a text that is too long loses a token rather than its end.
+  _PADS_FOR_END = True  # Whether the shortest rows have room for an end that is not appended.
+  _HAS_SIZE = True  # Whether `vocab_size` bounds the ids.
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -45,17 +48,24 @@ class BaseTokenizer(base_layer.BaseLayer):
     p.Define(
       'pad_to_max_length', True, 'Whether its rows are `max_length` long, or as the longest.'
     )
+    carried.Rare(p, 'target_wb_id', -1, "For a task's own use, the id that parts words.")
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.vocab_size: int = self.check.Integer('vocab_size', minimum=4)
-    self.unk_id, self.sos_id, self.eos_id = (
-      int(self.check.Number(f'target_{name}_id', 0, self.vocab_size - 1))
-      for name in ('unk', 'sos', 'eos')
-    )
+    p, fields = self.params, [f'target_{name}_id' for name in ('unk', 'sos', 'eos')]
+    self.vocab_size: int = p.vocab_size
+    self.unk_id, self.sos_id, self.eos_id = map(p.Get, fields)
+    if self._HAS_SIZE and not MakesOwnRows(type(self)):
+      self.vocab_size = self._Size()
+      self.unk_id, self.sos_id, self.eos_id = (
+        int(self.check.Number(field, 0, self.vocab_size - 1)) for field in fields
+      )
     self.vocabulary, self.kept_in, self.is_new = b'', '', False
     self.companions: dict[str, bytes] = {}
+
+  def Initialize(self, sess: Any = None) -> None:
+    """Readies it in the session of an input. A job calls it if a subclass defines it."""
 
   def Encode(self, texts: Sequence[str]) -> list[Any]:
     """Returns the ids of each text, without start or end."""
@@ -100,32 +110,78 @@ class BaseTokenizer(base_layer.BaseLayer):
     return [Added(i).encode() for i in ids]
 
   def StringsToIds(
-    self, strs: Any, max_length: int, external_append_eos: bool | None = None, languages: Any = None
+    self,
+    strs: Any,
+    max_length: int | None,
+    external_append_eos: bool | None = None,
+    languages: Any = None,
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns ids from the start on, labels up to the end, and paddings: all [rows, length]."""
-    append_eos = self.params.append_eos if external_append_eos is None else external_append_eos
-    return self._StringsToIdsImpl(strs, max_length, append_eos, languages)
+    """Returns ids from the start on, labels up to the end, and paddings: all [rows, length].
 
-  def IdsToStrings(self, ids: Any, lens: Any) -> tf.Tensor:
+    With a `max_length` of None, no text is cut.
+    """
+    return self._StringsToIdsImpl(
+      strs, max_length, self._AppendsEnd(external_append_eos), languages
+    )
+
+  def StringsToIdsWithSegments(
+    self, strs: Any, max_length: int, external_append_eos: bool | None = None, languages: Any = None
+  ) -> Any:
+    """Calls a subclass's `_StringsToIdsWithSegmentsImpl`, as `StringsToIds` calls its own."""
+    append_eos = self._AppendsEnd(external_append_eos)
+    return self._StringsToIdsWithSegmentsImpl(strs, max_length, append_eos, languages)
+
+  def StringsToIdsWithOffsets(
+    self, strs: Any, max_length: int, external_append_eos: bool | None = None, languages: Any = None
+  ) -> Any:
+    """The same for `_StringsToIdsWithOffsetsImpl`."""
+    append_eos = self._AppendsEnd(external_append_eos)
+    return self._StringsToIdsWithOffsetsImpl(strs, max_length, append_eos, languages)
+
+  def IdsToStrings(self, ids: Any, lens: Any, languages: Any = None) -> tf.Tensor:
     """Spells out the first `lens` [rows] of ids [rows, time], a start or an end too."""
     self._PrepareFromFile()
-    return self._Spell(tf.RaggedTensor.from_tensor(tf.cast(ids, tf.int32), lens))
+    return self._Spell(string_ops.Prefixes(ids, lens))
 
+  def IdsToTokens(self, ids: Any, languages: Any = None) -> tf.Tensor:
+    """Returns the vocabulary's entry for each id."""
+    raise NotImplementedError(f'{type(self).__name__} does not define IdsToTokens.')
+
+  @tf.autograph.experimental.do_not_convert
   def _StringsToIdsImpl(
-    self, strs: Any, max_length: int, append_eos: bool, languages: Any
+    self, strs: Any, max_length: int | None, append_eos: bool, languages: Any
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     self._PrepareFromFile()
-    strs, room = tf.convert_to_tensor(strs), max_length - self._ENDS_WHEN_CUT
-    tokens = self.EncodeInGraph(strs)
-    counts = tf.minimum(tf.cast(tokens.row_lengths(), tf.int32), room)
-    real = tf.sequence_mask(counts, max_length)
-    labels = tf.where(real, tokens.to_tensor(self.eos_id, shape=[None, max_length]), self.eos_id)
-    labels = tf.ensure_shape(labels, [strs.shape[0], max_length])
-    ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=self.sos_id)
-    result = ids, labels, 1 - tf.sequence_mask(counts + int(append_eos), max_length, tf.float32)
+    strs = tf.convert_to_tensor(strs)
+    tokens, (start, end) = self.EncodeInGraph(strs), self._StartAndEnd()
+    counts = tf.cast(tokens.row_lengths(), tf.int32)
+    length = tf.maximum(tf.reduce_max(counts), 0) + 1 if max_length is None else max_length
+    counts = tf.minimum(counts, length - int(self._ENDS_WHEN_CUT))
+    shape = tf.stack([-1, length]) if tf.is_tensor(length) else [None, length]
+    labels = tf.where(tf.sequence_mask(counts, length), tokens.to_tensor(end, shape=shape), end)
+    static = [strs.shape[0] if strs.shape.rank else None, None if tf.is_tensor(length) else length]
+    labels = tf.ensure_shape(labels, static)
+    ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=start)
+    result = ids, labels, 1 - tf.sequence_mask(counts + int(append_eos), length, tf.float32)
     if self.params.pad_to_max_length:
       return result
-    return tuple(x[:, : tf.reduce_max(counts) + 1] for x in result)
+    longest = tf.reduce_max(counts) + int(append_eos or self._PADS_FOR_END)
+    return tuple(x[:, :longest] for x in result)
+
+  def _StringsToIdsWithSegmentsImpl(self, *unused: Any) -> Any:
+    raise NotImplementedError(f'{type(self).__name__} gives no segments.')
+
+  def _StringsToIdsWithOffsetsImpl(self, *unused: Any) -> Any:
+    raise NotImplementedError(f'{type(self).__name__} gives no offsets.')
+
+  def _AppendsEnd(self, external: bool | None) -> bool:
+    return self.params.append_eos if external is None else external
+
+  def _StartAndEnd(self) -> tuple[int, int]:
+    return self.sos_id, self.eos_id
+
+  def _Size(self) -> int:
+    return self.check.Integer('vocab_size', minimum=4)
 
   def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
     raise NotImplementedError(f'{type(self).__name__} cannot decode in a graph.')
@@ -214,3 +270,9 @@ class BaseTokenizer(base_layer.BaseLayer):
   def _Load(self, data: bytes, path: str) -> int:
     """Takes a vocabulary file, and returns its number of entries."""
     raise NotImplementedError
+
+
+def MakesOwnRows(cls: type) -> bool:
+  """Whether a tokenizer is written as Lingvo's are, and so reads its fields as it likes."""
+  methods = 'StringsToIds', '_StringsToIdsImpl'
+  return any(base_layer.Overrides(cls, BaseTokenizer, method) for method in methods)

@@ -1,11 +1,11 @@
 """Runs an input generator's `_InputBatch` on the host, in a graph and session of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
-import re
 import statistics
 from typing import Any
 
@@ -18,33 +18,38 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.data import omissions
 from ciklo.core.inputs import base_input_generator
 from ciklo.core.inputs import datasource
-from ciklo.core.inputs import generic_input
+from ciklo.core.inputs import input_graph
 from ciklo.core.model import base_layer
 from ciklo.core.state import as_eager
 from ciklo.core.state import randomness
+from ciklo.core.text import tokenizer
 from ciklo.executors.base import graph_ops
+from ciklo.executors.inputs import reading
 from ciklo.executors.inputs import repeatability
 from ciklo.executors.inputs import source
 from ciklo.executors.session import sessions
 from ciklo.executors.tracing import batches
 
-_FILE_ERRORS = (tf.errors.NotFoundError, tf.errors.DataLossError, tf.errors.PermissionDeniedError)
 _FIRST_BATCHES = 50  # They tell whether an input's shapes vary.
 
 
 class _InputGraph:
   """One instance of the generator, with its ops."""
 
-  def __init__(self, name: str, params: Any, seed: int) -> None:
+  def __init__(self, name: str, params: Any, seed: int, serial: bool) -> None:
     self.graph = tf.Graph()
     self.graph.seed = seed
+    if serial:
+      self.graph.add_to_collection(input_graph.SERIAL, True)
     self._tally = omissions.Tally(f"the input of '{name}'", first_report=1)
     with self.graph.as_default(), self._tally.Scope(), as_eager.Scope():
       self.generator = params.Instantiate()
       self.batch = self._Batch()
       ops = self.graph.get_operations()
       own_readying = any(map(_ReadiesItself, self.generator.Walk()))
-      self._ready = self.generator.Initialize if own_readying else None
+      self._ready = [self.generator.Initialize] * own_readying
+      if self.generator.do_eval and params.resettable and _Defines(self.generator, 'Reset'):
+        self._ready.append(self.generator.Reset)
       self._setup = [tf.compat.v1.global_variables_initializer(), tf.compat.v1.tables_initializer()]
       self._iterators = [op for op in ops if op.type == 'MakeIterator']
       self.calls_python = any('PyFunc' in op.type for op in ops)
@@ -52,12 +57,14 @@ class _InputGraph:
       self.stack = self._Stack([op.type for op in ops if op.op_def.is_stateful])
 
   def _Batch(self) -> NestedMap:
-    batch = self.generator.GetPreprocessedInputBatch()
-    if not isinstance(batch, dict):
+    generator = self.generator
+    [batch] = generator.SplitInputBatch(1)
+    if any(filters := generator.GetBpropVariableFilters()):
       raise errors.UserError(
-        f'_InputBatch has to return a NestedMap, not a {type(batch).__name__}.'
+        f'{generator.path} has the bprop_variable_filters {filters}, which Ciklo does not '
+        "implement. Put the batch's source into a field, and mask gradients by it in the task."
       )
-    return NestedMap(batch).Filter(lambda x: x is not None).Transform(tf.convert_to_tensor)
+    return source.AsBatch(batch, '_InputBatch')
 
   def _Stack(self, stateful: list[str]) -> list[tf.Tensor] | None:
     """Builds a loop that makes many batches in one call, if random ops are the only state."""
@@ -84,31 +91,28 @@ class _InputGraph:
   @contextlib.contextmanager
   def Session(self, reporting: bool = True) -> Iterator[sessions.Session]:
     """Yields a session in which the input is at its start."""
-    config = sessions.CpuConfig(serial=bool(self.stack))
-    session = sessions.Open(self.graph, config)
     self._tally.Start(reporting)
     try:
-      session.run(self._setup)
-      session.run(self._iterators)
-      if self._ready:
-        with self.graph.as_default():
-          self._ready(session)
-      yield session
-    except _FILE_ERRORS as error:
-      raise errors.UserError(f'cannot read the input: {graph_ops.Cause(error)}') from None
-    except tf.errors.OpError as error:
-      if raised_in_python := re.search(r'\bUserError: (.*)', error.message):
-        raise errors.UserError(raised_in_python[1]) from None
-      raise
+      with reading.Opened(self.graph, serial=bool(self.stack)) as session:
+        session.run(self._setup)
+        session.run(self._iterators)
+        for ready in self._ready:
+          with self.graph.as_default():
+            ready(session)
+        yield session
     finally:
-      session.close()
       self._tally.End()
+
+
+def _Defines(generator: base_layer.BaseLayer, method: str) -> bool:
+  return base_layer.Overrides(type(generator), base_input_generator.BaseInputGenerator, method)
 
 
 def _ReadiesItself(layer: base_layer.BaseLayer) -> bool:
   """Whether a user's class does more at the start of a session than to start its iterator."""
   for base, methods in (
     (base_input_generator.BaseInputGenerator, ['Initialize']),
+    (tokenizer.BaseTokenizer, ['Initialize']),
     (datasource.TFDatasetSource, ['Initialize', 'Reset']),
     (datasource.DataSource, ['Initialize', 'Reset']),
   ):
@@ -122,30 +126,42 @@ class AdapterSource(source.Source):
 
   Attributes:
     padded: whether they vary among a few shapes, which they do only if steps need static ones.
+    only_rows_vary: whether those differ only in the size of the batch.
+    sizes: those that its buckets give their batches.
   """
 
-  padded = False
+  padded = only_rows_vary = False
 
   def __init__(self, name: str, params: Any, static: bool = False) -> None:
     """`static` says that even a lone replica needs static shapes."""
     self.name, self._params, self._cluster = name, params, cluster_factory.Current()
+    self._serial, self._fresh = False, True
     self._first = self._Build(0)
-    self._fresh = True
+    if self._Noted(input_graph.PARALLEL):
+      self._serial = repeatability.Of(self._first.graph).obstacle == repeatability.RACES
+      self._first = self._Build(0) if self._serial else self._first
+    if self._cluster.do_eval:
+      reading.WarnOfStep(self._first.graph, name)
     generator, batch = self._first.generator, self._first.batch
-    self.generator, self.batch_size = generator, generator.InfeedBatchSize()
+    self.generator, self.batch_size = generator, self._BatchSize()
+    self.sizes = self._Noted(input_graph.SIZES) or [self.batch_size]
     self._num_samples = generator.check.Integer('num_samples', minimum=0)
     self._most_replayed = generator.check.Integer('max_replayed_examples', minimum=0)
     shapes = [x.shape for x in batch.Flatten()]
-    self.may_end_early = 'bucket_upper_bound' in params  # Its longest examples are left out.
+    # Its longest examples are left out.
+    self.may_end_early = 'bucket_upper_bound' in params or bool(self._Noted(input_graph.PADS))
     alone = self._cluster.num_splits_per_client == 1 and self._cluster.device_kind != 'TPU'
     ranked = all(x.rank is not None for x in shapes)
     unknown = ranked and not all(x[1:].is_fully_defined() for x in shapes)
-    if unknown and (static or not alone) and self._first.graph.get_collection(generic_input.PADS):
+    if unknown and (static or not alone) and self._Noted(input_graph.PADS):
       seen = {tuple(x.shape[1:] for x in one.Flatten()) for one in self.FirstBatches()}
       self.padded = len(seen) > 1
     if self.padded:
       self._cluster = dataclasses.replace(self._cluster, pads_to_buckets=True)
       self._first = self._Build(0)
+    if ranked and not unknown and self._Noted(input_graph.UNEVEN):
+      unknown = self.only_rows_vary = not all(x.is_fully_defined() for x in shapes)
+      self.padded = unknown and (static or not alone)
     self.varies = unknown and (alone or self.padded)
     if self.varies:
       self.spec = batch.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
@@ -189,26 +205,59 @@ class AdapterSource(source.Source):
     built = self._first if self._fresh and not origin else self._Build(origin)
     self._fresh = not built.calls_python
     with built.Session() as session:
+      run, steps = session.make_callable(built.batch.Flatten()), self._Steps(position)
+
+      def Fetch() -> list[Any]:
+        return reading.Run(session, run, next(steps))
+
       if self.varies:
-        yield functools.partial(self._ReadOne, session.make_callable(built.batch.Flatten()))
+        yield functools.partial(self._ReadOne, Fetch)
         return
       if built.stack is None:
-        yield _BatchByBatch(self, session.make_callable(built.batch.Flatten()), self._by_rows).Read
+        yield _BatchByBatch(self, Fetch, self._by_rows).Read
         return
 
       def Read(count: int) -> tuple[NestedMap, int]:
-        arrays = session.run(built.stack, {built.count: count})
+        arrays = reading.Run(session, lambda: session.run(built.stack, {built.count: count}), 0)
         return self.spec.Pack(arrays), count * self.batch_size
 
       yield Read
 
-  def FirstBatches(self) -> Iterator[NestedMap]:
+  def FirstBatches(self) -> Generator[NestedMap, None, None]:
     """Yields some as they come."""
     self._fresh, batch = not self._first.calls_python, self._first.batch
     ended = contextlib.suppress(tf.errors.OutOfRangeError)
     with self._first.Session(reporting=False) as session, ended:
       for _ in range(_FIRST_BATCHES):
         yield batch.Pack(map(np.asarray, session.run(batch.Flatten())))
+
+  def _Steps(self, position: int | None) -> Iterator[int]:
+    """Yields the training step of each batch, from the first of those that are read again."""
+    if position is None:
+      return itertools.repeat(0)
+    numbers, replicas = (
+      itertools.count(-self.Replayed(position)),
+      self._cluster.num_splits_per_client,
+    )
+    return (max(self.first_step + number // replicas, 0) for number in numbers)
+
+  def _Noted(self, collection: str) -> list[Any]:
+    return self._first.graph.get_collection(collection)
+
+  def _BatchSize(self) -> int:
+    generator, p = self._first.generator, self._params
+    rows = {x.shape[0] if x.shape.rank else None for x in self._first.batch.Flatten()}
+    if len(rows) == 1 and rows <= set(self._Noted(input_graph.SIZES)):
+      return rows.pop()  # It may have packed its buckets' examples into fewer rows.
+    stated = getattr(p, 'batch_size', True) or getattr(p, 'bucket_batch_limit', None)
+    if stated or 'datasource' not in generator.children or _Defines(generator, 'InfeedBatchSize'):
+      return generator.InfeedBatchSize()
+    if sizes := self._Noted(input_graph.SIZES):
+      return max(sizes)
+    with contextlib.closing(self.FirstBatches()) as first:
+      for batch in first:
+        return statistics.mode([len(x) for x in batch.Flatten() if x.ndim] or [1])
+    raise errors.UserError(f"the input of '{self.name}' is empty.")
 
   def _ReadOne(self, fetch: Any, count: int) -> tuple[NestedMap, int]:
     try:
@@ -229,7 +278,7 @@ class AdapterSource(source.Source):
   def _Build(self, position: int) -> _InputGraph:
     with self._cluster.Scope():
       seed = randomness.Hash(self._params.random_seed or 0, self.name, position)
-      return _InputGraph(self.name, self._params, seed)
+      return _InputGraph(self.name, self._params, seed, self._serial)
 
   def _ShapesOfFirstBatch(self) -> list[tf.TensorShape]:
     self._fresh = not self._first.calls_python

@@ -40,6 +40,9 @@ class JoinedSource(source_lib.Source):
   def Replayed(self, position: int) -> int:
     return self.inner.Replayed(position) // self._count
 
+  def StartAt(self, step: int) -> None:
+    self.inner.StartAt(step)
+
   def Size(self) -> float | None:
     return self.inner.Size()
 

@@ -1,16 +1,19 @@
 """Reads ahead on a host thread while the device works."""
 
+import atexit
 from collections.abc import Callable
 import contextlib
 import queue
 import threading
 
 from ciklo.executors.base import monitor as monitor_lib
+from ciklo.executors.inputs import reading
 from ciklo.executors.inputs import streams
 from ciklo.executors.tracing import batches
 
 _DEPTH = 2
 _POLL_SECONDS = 0.05
+_LAST_WAIT_SECONDS = 10
 
 
 class Prefetcher:
@@ -31,7 +34,7 @@ class Prefetcher:
     self._ended = False
     self._error: BaseException | None = None
     self._closed = threading.Event()
-    self._thread = threading.Thread(target=self._Fill, args=[stream], name='input', daemon=True)
+    self._thread = reading.Thread(target=self._Fill, args=[stream], name='input', daemon=True)
     self._thread.start()
 
   def __enter__(self) -> 'Prefetcher':
@@ -69,7 +72,11 @@ class Prefetcher:
     self._closed.set()
     with contextlib.suppress(queue.Empty):
       self._ready.get_nowait()
+    self._thread.Interrupt()
     self._thread.join(timeout=2)
+    if self._thread.is_alive():
+      # If it came back from TensorFlow while the interpreter shuts down, the process would abort.
+      atexit.register(self._thread.join, _LAST_WAIT_SECONDS)
 
   def _Wait(self) -> batches.Batches | BaseException | None:
     with self._monitor.In(monitor_lib.Phase.INPUT):

@@ -22,6 +22,7 @@ _MOVING = re.compile(
   r'|Assign\w*|ResourceScatter\w+|(Resource)?CountUpTo|Rng\w+|Stateful\w+'
 )
 _PARALLEL = re.compile(r'\w*(Parallel(Map|Interleave|Filter)|MapAndBatch)Dataset\w*')
+RACES = 'draws random numbers or changes state in parallel calls (num_parallel_calls)'
 
 
 class Survey(NamedTuple):
@@ -59,7 +60,7 @@ class _Ops:
 
   def Obstacle(self) -> str:
     for node in self.nodes:
-      if 'PyFunc' in node.op:
+      if _CallsPython(node):
         return 'calls Python, whose state is unknown'
       if _IsRandom(node) and not (node.attr['seed'].i or node.attr['seed2'].i):
         return f'has no seed for the op {node.op}'
@@ -68,7 +69,7 @@ class _Ops:
       if _PARALLEL.fullmatch(node.op):
         inner = self._Under([node], set())
         if any(self.Moves(x) and 'Dataset' not in x.op for x in inner):
-          return 'draws random numbers or changes state in parallel calls (num_parallel_calls)'
+          return RACES
       if self.Moves(node) and not (_IsRandom(node) or _MOVING.fullmatch(node.op)):
         return f'uses the op {node.op}, whose state is unknown'
     readers = collections.Counter(x.input[0] for x in self._top if x.op == 'IteratorGetNext')
@@ -77,7 +78,7 @@ class _Ops:
   def Moves(self, node: Any) -> bool:
     if node.op in self._functions or _STEADY.fullmatch(node.op):
       return False
-    return bool(self._graph.op_def_for_type(node.op).is_stateful) or 'PyFunc' in node.op
+    return bool(self._graph.op_def_for_type(node.op).is_stateful) or _CallsPython(node)
 
   def _Under(self, nodes: Iterable[Any], seen: set[str]) -> Iterator[Any]:
     for node in nodes:
@@ -88,6 +89,11 @@ class _Ops:
           if name in self._functions and name not in seen:
             seen.add(name)
             yield from self._Under(self._functions[name], seen)
+
+
+def _CallsPython(node: Any) -> bool:
+  """With `stateful=False`, the user vouches for a function."""
+  return 'PyFunc' in node.op and node.op != 'PyFuncStateless'
 
 
 def _IsRandom(node: Any) -> bool:

@@ -32,8 +32,8 @@ class SortedSource(source.Bucketed):
   def __init__(self, inner: adapter.AdapterSource, joined: int) -> None:
     self._inner, self._joined = inner, joined
     self.name, self.generator = inner.name, inner.generator
-    self._limits = getattr(inner.generator, 'infeed_bucket_batch_limit', [inner.batch_size])
-    self._known: dict[tuple[tuple[int, ...], ...], batches.Bucket] = {}
+    self._limits = getattr(inner.generator, 'infeed_bucket_batch_limit', inner.sizes)
+    self._known: dict[tuple[object, ...], batches.Bucket] = {}
     first = collections.Counter(map(self._BucketOf, inner.FirstBatches()))
     self._first = dict(sorted(first.items(), key=lambda x: x[0].Bytes() / x[0].batch_size))
     self.batch_size = inner.batch_size * joined
@@ -54,6 +54,9 @@ class SortedSource(source.Bucketed):
   def Dropped(self, position: int) -> int:
     exact = position <= (self.ReplayLimit() or -1)
     return position if exact else self._inner.Replayed(position) * self._inner.batch_size
+
+  def StartAt(self, step: int) -> None:
+    self._inner.StartAt(step)
 
   def Size(self) -> float | None:
     return self._inner.Size()
@@ -115,26 +118,28 @@ class SortedSource(source.Bucketed):
 
   def _BucketOf(self, batch: NestedMap) -> batches.Bucket:
     if len({x.shape[:1] for x in batch.Flatten()}) > 1 or not batch.Flatten()[0].ndim:
-      shapes = {path: list(x.shape) for path, x in batch.FlattenItems()}
+      found = {path: list(x.shape) for path, x in batch.FlattenItems()}
       raise errors.UserError(
         f"the batches of '{self.name}' vary in shape, so on several replicas or in a compiled loop "
-        f'each field has to start with the rows. They are {shapes}.'
+        f'each field has to start with the rows. They are {found}.'
       )
-    key = tuple(x.shape[1:] for x in batch.Flatten())
+    rows = _Rows(batch)  # The last batch of a bucket may be short.
+    size = self._joined * min((x for x in self._limits if x >= rows), default=rows)
+    shapes = tuple(x.shape[1:] for x in batch.Flatten())
+    key = (size,) if self._inner.only_rows_vary else shapes
     if key not in self._known:
       if len(self._known) == _MOST_SHAPES:
         raise errors.UserError(
           f"the batches of '{self.name}' have over {_MOST_SHAPES} shapes, and each needs a step of "
           'its own. Leave them the padding that GenericInput gives them.'
         )
-      rows = _Rows(batch)  # The last batch of a bucket may be short.
-      size = self._joined * min((x for x in self._limits if x >= rows), default=rows)
       spec = batch.Pack(
         tf.TensorSpec([size, *shape], x.dtype)
-        for shape, x in zip(key, self._inner.spec.Flatten(), strict=True)
+        for shape, x in zip(shapes, self._inner.spec.Flatten(), strict=True)
       )
-      lengths = dict.fromkeys(shape[0] for shape in key if shape)
-      self._known[key] = batches.Bucket(size, spec, f' of {" and ".join(map(str, lengths))}')
+      lengths = dict.fromkeys(shape[0] for shape in shapes if shape)
+      name = f'size {size}' if self._inner.only_rows_vary else ' and '.join(map(str, lengths))
+      self._known[key] = batches.Bucket(size, spec, f' of {name}')
     return self._known[key]
 
 

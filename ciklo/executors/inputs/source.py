@@ -3,8 +3,11 @@
 from collections.abc import Callable, Generator, Iterator
 import contextlib
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import tensorflow as tf
+
+from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.inputs import base_input_generator
 from ciklo.executors.engine import protocol
@@ -14,6 +17,13 @@ from ciklo.executors.tracing import batches
 # Fewer, or none, come at the end of the data. Rows after the real ones hold anything.
 Read = Callable[[int], tuple[NestedMap, int]]
 Stream = Generator[batches.Batches, None, None]
+
+
+def AsBatch(result: Any, method: str) -> NestedMap:
+  """Returns the tensors that a method of an input gave."""
+  if not isinstance(result, dict):
+    raise errors.UserError(f'{method} has to return a NestedMap, not a {type(result).__name__}.')
+  return NestedMap(result).Filter(lambda x: x is not None).Transform(tf.convert_to_tensor)
 
 
 class Share(NamedTuple):
@@ -40,6 +50,7 @@ class Source:
     spec: a `tf.TensorSpec` for each field of that batch.
     varies: whether `spec` has sizes that change. Each read then gives one batch, as it comes.
     may_end_early: whether a pass may have fewer examples than `Size`.
+    first_step: what `StartAt` was told.
   """
 
   name: str
@@ -47,6 +58,7 @@ class Source:
   batch_size: int
   spec: NestedMap
   varies = may_end_early = False
+  first_step = 0
 
   @functools.cached_property
   def whole(self) -> batches.Bucket:
@@ -82,6 +94,10 @@ class Source:
   def Replayed(self, position: int) -> int:
     """Returns how many batches have to be read and dropped after `Open(position)`."""
     return 0
+
+  def StartAt(self, step: int) -> None:
+    """Tells which training step the position that is opened next belongs to."""
+    self.first_step = step
 
   def Size(self) -> float | None:
     """Returns the number of examples, infinity for "until it ends", or None if unknown."""

@@ -23,6 +23,7 @@ from ciklo.executors.inputs import bucketed
 from ciklo.executors.inputs import indexed
 from ciklo.executors.inputs import joined
 from ciklo.executors.inputs import mixed
+from ciklo.executors.inputs import preprocessed
 from ciklo.executors.inputs import sorting
 from ciklo.executors.inputs import source as source_lib
 from ciklo.executors.tracing import batches
@@ -30,6 +31,17 @@ from ciklo.executors.tracing import batches
 log = logging.getLogger('ciklo')
 
 _REPLAYED_BATCHES = 100  # Between two looks at the monitor.
+_GRAPH_HOOKS = ['_InputBatch', 'GetPreprocessedInputBatch', 'SplitInputBatch', 'CreateDatasource']
+_INFEED_HOOKS = [
+  'CreateCpuPassthroughEnqueueOps',
+  'CreateTpuEmbeddingEnqueueOps',
+  'CreateTpuEnqueueOps',
+  'DequeueCpuPassthrough',
+  'DeviceLoopSetupEager',
+  'InfeedSetupGraph',
+  'PreprocessTpuEmbeddingInputBatch',
+  'TpuDequeueBatch',
+]
 
 Stream = source_lib.Stream
 
@@ -44,24 +56,35 @@ def MakeSource(name: str, params: Any, static: bool = False) -> source_lib.Sourc
     source = _OfOneReplica(name, params, static)
     if isinstance(source, adapter.AdapterSource) and source.padded:
       return sorting.SortedSource(source, cluster.joined)
-    if isinstance(source.generator, bucketed_input.BucketedInputGenerator):
+    generator = source.generator
+    if isinstance(generator, bucketed_input.BucketedInputGenerator) and generator.has_buckets:
       assert isinstance(source, indexed.IndexedSource)
-      if source.generator.has_buckets:
-        return bucketed.BucketedSource(source, cluster.joined, training=not cluster.do_eval)
+      return bucketed.BucketedSource(source, cluster.joined, training=not cluster.do_eval)
     return joined.JoinedSource(source, cluster.joined) if cluster.joined > 1 else source
 
 
 def _OfOneReplica(name: str, params: Any, static: bool) -> source_lib.Source:
-  if issubclass(params.cls, base_input_generator.IndexedInputGenerator):
-    for hook in ('_InputBatch', '_PreprocessInputBatch', 'GetPreprocessedInputBatch'):
-      if base_layer.Overrides(params.cls, base_input_generator.IndexedInputGenerator, hook):
-        raise errors.UserError(
-          f'a job would not call {params.cls.__name__}.{hook}. Do its work in ReadExamples.'
-        )
-    generator = params.Instantiate()
-    mixes = isinstance(generator, text_input.TextInput) and generator.weights
-    return (mixed.MixedSource if mixes else indexed.IndexedSource)(name, generator)
-  return adapter.AdapterSource(name, params, static)
+  cls, base = params.cls, base_input_generator.IndexedInputGenerator
+  _Refuse(cls, _INFEED_HOOKS, 'The executor feeds the devices; change batches in _InputBatch.')
+  if not (issubclass(cls, base) and cls.ReadsByNumber(params)):
+    return adapter.AdapterSource(name, params, static)
+  if not base_layer.Overrides(cls, base, 'ReadsByNumber'):  # Such a class has weighed these.
+    _Refuse(cls, _GRAPH_HOOKS, 'Do its work in ReadExamples or _PreprocessInputBatch.')
+  generator = params.Instantiate()
+  mixes = isinstance(generator, text_input.TextInput) and generator.weights
+  source = (mixed.MixedSource if mixes else indexed.IndexedSource)(name, generator)
+  finishing = ['_PreprocessInputBatch', 'FinishBatch']
+  if isinstance(generator, bucketed_input.BucketedInputGenerator) and generator.has_buckets:
+    _Refuse(cls, finishing, 'With buckets, do its work in ReadBucket.')
+  if any(base_layer.Overrides(cls, base, hook) for hook in finishing):
+    return preprocessed.PreprocessedSource(source, params)
+  return source
+
+
+def _Refuse(cls: type, hooks: list[str], way_out: str) -> None:
+  for hook in hooks:
+    if base_layer.Overrides(cls, base_input_generator.IndexedInputGenerator, hook):
+      raise errors.UserError(f'a job would not call {cls.__name__}.{hook}. {way_out}')
 
 
 def Training(
@@ -76,6 +99,7 @@ def Training(
 
   An input that has to read its way to `position` does so now, and `monitor` may stop it.
   """
+  source.StartAt(step)
   stream = _Training(source, replicas, position, step, chunk, monitor or monitor_lib.Monitor())
   _ExplainResuming(source, position, step, source.batch_size * replicas)
   if source.Replayed(position):

@@ -1,0 +1,1 @@
+"""Inputs, tokenizers and ops that only files written for Lingvo use."""
