@@ -22,6 +22,11 @@ from ciklo.core.ported.transformer.plumbing import PaddingLayer
 from ciklo.core.ported.transformer.plumbing import ResidualAddLayer
 from ciklo.core.ported.transformer.plumbing import ReZeroAddLayer
 from ciklo.core.ported.transformer.plumbing import StrideLayer
+from ciklo.core.ported.transformer.relative import ATTEN_RPE
+from ciklo.core.ported.transformer.relative import ATTEN_TRANSFORMER_XL
+from ciklo.core.ported.transformer.relative import ClearRelativeAttentionInTransformerLayer
+from ciklo.core.ported.transformer.relative import MultiHeadedAttentionRPE
+from ciklo.core.ported.transformer.relative import UseRelativeAttentionInTransformerLayer
 from ciklo.core.ported.transformer.sources import MultiSourceAttention
 from ciklo.core.ported.transformer.sources import MultiSourceTransformerDecoderLayer
 from ciklo.core.ported.transformer.sources import MultiSourceTransformerLayer

@@ -1,5 +1,6 @@
 """Variants of the feed-forward block."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,35 @@ from ciklo.core.layers.attention import sublayers
 from ciklo.core.model import base_layer
 from ciklo.core.ported import unbuilt
 from ciklo.core.ported.builders import symbols
+from ciklo.core.ported.layers import norms
+from ciklo.core.tensors import shapes
+
+
+class ReshapedTransformerFeedForwardLayer(sublayers.TransformerFeedForwardLayer):
+  """The block for inputs whose channels may come in groups, [batch, time, groups, channels]."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(ln_tpl=norms.ReshapedLayerNorm.Params())
+
+  def _Dense(self, dim: int, hidden_dim: int, inner: hyperparams.Params) -> hyperparams.Params:
+    dense: Any = super()._Dense(dim, hidden_dim, inner)
+    if mappings := dense.activation_split_dims_mapping_list:  # The groups are joined here.
+      dense.activation_split_dims_mapping_list = [x and x[:3] for x in mappings]
+    return dense
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor,
+    paddings: tf.Tensor | None,
+    tasks: tf.Tensor | None = None,
+  ) -> tf.Tensor:
+    """Returns a tensor with as many axes as `inputs`."""
+    batch, time, *groups, _ = shapes.GetShape(inputs)
+    joined = tf.reshape(inputs, [batch, time, self.params.input_dim])
+    out = super().FProp(theta, joined, paddings, tasks)
+    return tf.reshape(out, [batch, time, *groups, self.output_dim // math.prod(groups)])
 
 
 class TransformerFeedForwardLayerWithTaskId(sublayers.TransformerFeedForwardLayer):
