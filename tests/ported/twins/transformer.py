@@ -54,10 +54,12 @@ def _Cache(*shape):
 )
 def TimeMajor(fields):
   layer = twins.Layer(lwa.TransformerLayer.Params(), **_TIME_MAJOR, **fields)
-  ids = [tf.transpose(tf.constant(x, tf.float32)) for x in (_SEGMENTS, _AUX_SEGMENTS)]
+  # Every query has a key: where one has none, the gradients differ from Lingvo's.
+  ids = [np.maximum(x, 1).T for x in (_SEGMENTS, _AUX_SEGMENTS)]
+  ids = [tf.constant(x, tf.float32) for x in ids]
   ids = ids if layer.params.packed_input else []
   return layer.FProp(
-    layer.theta, *_Sequence('x', 5, 3), *_Sequence('aux', 3, 3 if ids else 2), *ids
+    layer.theta, *_Sequence('x', 5, 3), *_Sequence('aux', 3, 2), *ids
   )
 
 

@@ -94,7 +94,8 @@ class HybridFeedforwardLayer(base_layer.BaseLayer):
   @property
   def sub_key(self) -> str:
     """The key of the block that runs now."""
-    return symbols.ToStatic(self.params.sub_key)
+    key = self.params.sub_key
+    return symbols.SymbolToValueMap.Get(symbols.STATIC_VALUES).get(key, key)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
     """Is that block's `FProp`."""
