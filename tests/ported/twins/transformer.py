@@ -58,9 +58,7 @@ def TimeMajor(fields):
   ids = [np.maximum(x, 1).T for x in (_SEGMENTS, _AUX_SEGMENTS)]
   ids = [tf.constant(x, tf.float32) for x in ids]
   ids = ids if layer.params.packed_input else []
-  return layer.FProp(
-    layer.theta, *_Sequence('x', 5, 3), *_Sequence('aux', 3, 2), *ids
-  )
+  return layer.FProp(layer.theta, *_Sequence('x', 5, 3), *_Sequence('aux', 3, 2), *ids)
 
 
 @twins.Case(None, 1, gradients=False)

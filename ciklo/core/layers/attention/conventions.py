@@ -39,6 +39,15 @@ def Given(**arguments: Any) -> dict[str, Any]:
   return {name: value for name, value in arguments.items() if value is not None}
 
 
+def AfterTime(
+  layer: base_layer.BaseLayer, per_step_padding: Any, use_short_seq_opt: bool | None
+) -> tuple[list[Any], dict[str, Any]]:
+  """Returns the two as positional and named arguments for a child, which may be a user's class."""
+  if not AreLingvos(layer, use_short_seq_opt):
+    return [per_step_padding], {}
+  return [], Given(per_step_padding=per_step_padding, use_short_seq_opt=use_short_seq_opt)
+
+
 def IsTimeMajor(cache: NestedMap, rows: int | None, heads: int, presumed: bool) -> bool:
   """Tells a cache's layout. `presumed` decides where neither its type nor its shape does."""
   if isinstance(cache, caches.KeyValues):

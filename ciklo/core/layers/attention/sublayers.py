@@ -1,6 +1,7 @@
 """The two residual blocks of a Transformer layer."""
 
 from collections.abc import Callable
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -252,7 +253,6 @@ class TransformerFeedForwardLayer(_Residual):
 
   Attributes:
     mixes_positions: whether it has batch norm or experts, which have to know the paddings.
-    output_dim: channels out.
   """
 
   @classmethod
@@ -294,10 +294,10 @@ class TransformerFeedForwardLayer(_Residual):
     super().__init__(params)
     p, dim = self.params, self.check.Integer('input_dim')
     inner = dropout.WithChance(self.check, 'relu_dropout_prob', p.residual_dropout_tpl)
-    self.output_dim = self.check.Integer('output_dim', minimum=0) or dim
+    self._width = self.check.Integer('output_dim', minimum=0) or dim
     self.CreateChild('fflayer', self._Dense(dim, self.check.Integer('hidden_dim'), inner))
-    sizes = {'input_dim': dim, 'output_dim': self.output_dim}
-    if p.add_skip_connection and self.output_dim != dim:
+    sizes = {'input_dim': dim, 'output_dim': self._width}
+    if p.add_skip_connection and self._width != dim:
       skip = self.check.Filled('res_proj_tpl', activation='NONE', **sizes)
       self.CreateChild('res_proj_layer', skip.Set(name='res_proj'))
     if p.memory_augmentation:
@@ -308,7 +308,12 @@ class TransformerFeedForwardLayer(_Residual):
       )
     mixing = normalization.BatchNormLayer, experts.MixtureOfExperts
     self.mixes_positions = any(isinstance(x, mixing) for x in self.Walk())
-    self._CreateShared('fflayer_ln', dim, p.residual_dropout_tpl, self.output_dim)
+    self._CreateShared('fflayer_ln', dim, p.residual_dropout_tpl, self._width)
+
+  @functools.cached_property  # Unlike a property, it lets a subclass set the attribute.
+  def output_dim(self) -> int:
+    """Channels out."""
+    return self._width
 
   def _Dense(self, dim: int, hidden_dim: int, inner: hyperparams.Params) -> hyperparams.Params:
     p, template = self.params, self.check.Filled('fflayer_tpl')
@@ -323,7 +328,7 @@ class TransformerFeedForwardLayer(_Residual):
         self.check.Fail(name, f'left alone, as {template.cls.__name__} has no such field')
       own |= {name: p.Get(name)} if p.Get(name) else {}
     checked = {name: value for name, value in own.items() if not idle.get(name)}
-    sizes = {'input_dim': dim, 'hidden_layer_dims': [hidden_dim, self.output_dim]}
+    sizes = {'input_dim': dim, 'hidden_layer_dims': [hidden_dim, self._width]}
     dense = self.check.Filled('fflayer_tpl', **sizes, **checked).Set(**own)
     if p.gated:
       dense.gated = [True, False]

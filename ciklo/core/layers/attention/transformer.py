@@ -207,16 +207,12 @@ class TransformerLayer(base_layer.BaseLayer):
     """
     self.check.Choice('has_aux_atten', [aux_vec is not None])
     per_step_padding, use_short_seq_opt = conventions.InOrder(per_step_padding, use_short_seq_opt)
-    more = conventions.Given(
-      per_step_padding=per_step_padding,
-      use_short_seq_opt=use_short_seq_opt,
-      segment_mask=segment_mask,
-    )
+    rest, more = conventions.AfterTime(self, per_step_padding, use_short_seq_opt)
+    more |= conventions.Given(segment_mask=segment_mask)
     x, cache = self.self_atten.ExtendStep(
-      theta.self_atten, query_vec, cached_states, time_step, **more
+      theta.self_atten, query_vec, cached_states, time_step, *rest, **more
     )
     probs, projected = None, self._IsProjected(aux_vec)
-    # Only Lingvo's calls have these.
     together = conventions.AreLingvos(self, use_short_seq_opt) or aux_segment_mask is not None
     if projected and aux_segment_mask is not None:
       raise errors.UserError(f'{self.path} takes an aux_segment_mask only without ProjectAux.')
@@ -472,16 +468,15 @@ class StackedTransformerLayers(stacks.Stack):
     **kwargs: Any,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Is `TransformerLayer.ExtendStep`, and returns the output and the next cache."""
-    per_step_padding, use_short_seq_opt = conventions.InOrder(per_step_padding, use_short_seq_opt)
-    kwargs |= conventions.Given(
-      per_step_padding=per_step_padding, use_short_seq_opt=use_short_seq_opt
-    )
+    given = conventions.InOrder(per_step_padding, use_short_seq_opt)
+    rest, more = conventions.AfterTime(self, *given)
+    kwargs |= more
     stacked = self.params.stacked and not isinstance(cached_states.x_layers, list)
     projected = isinstance(aux_vec, (dict, list) if self.params.stacked else list)
 
     def Block(layer: Any, own: NestedMap, x: tf.Tensor, _: None, part: Any) -> tuple[Any, Any]:
       cache, aux = part[0], part[1] if projected else aux_vec
-      x, _, cache = layer.ExtendStep(own, x, aux, aux_paddings, cache, time_step, **kwargs)
+      x, _, cache = layer.ExtendStep(own, x, aux, aux_paddings, cache, time_step, *rest, **kwargs)
       return x, cache
 
     parts = [_Turned(cached_states.x_layers) if stacked else cached_states.x_layers]

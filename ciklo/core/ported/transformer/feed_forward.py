@@ -15,6 +15,7 @@ from ciklo.core.model import base_layer
 from ciklo.core.ported import unbuilt
 from ciklo.core.ported.builders import symbols
 from ciklo.core.ported.layers import norms
+from ciklo.core.ported.sharded import models
 from ciklo.core.tensors import shapes
 
 
@@ -114,7 +115,7 @@ class MoEFeedforwardLayer(_Experts):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('moe_builder_p', None, 'The builder.')
+    p.Define('moe_builder_p', models.MoEBuilder.Params(), 'The builder.')
     p.Define('fflayer_residual_weight', 0.5, 'Factor on the output, ahead of the sum.')
     return p
 
