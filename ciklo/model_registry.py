@@ -26,6 +26,10 @@ _T = TypeVar('_T', bound=_Definition)
 _REGISTRY: dict[str, _Definition] = {}
 
 
+class _UnknownModel(errors.UserError, LookupError):
+  """A key names no experiment, for which Lingvo raises LookupError."""
+
+
 def RegisterSingleTaskModel(cls: _T) -> _T:
   """Class decorator: makes an experiment known as `<module>.<class>`, without any `params.`."""
   if not issubclass(cls, base_model_params.SingleTaskModelParams):
@@ -51,14 +55,20 @@ def GetAllRegisteredClasses() -> dict[str, _Definition]:
 
 
 def GetClass(key: str) -> _Definition:
-  """Returns an experiment, importing its module from Ciklo, this folder or the Python path."""
+  """Returns an experiment, importing its module from Ciklo, this folder or the Python path.
+
+  `test.<class>` stands for the last of that name that a file `*test.py` has registered.
+  """
   module, _, name = key.rpartition('.')
+  tested = [x for x in _REGISTRY.values() if x.__name__ == name and _File(x).endswith('test.py')]
+  if module == 'test' and tested:
+    return tested[-1]
   if key not in _REGISTRY and module:
     ImportModule(module)
   if found := _REGISTRY.get(key) or _REGISTRY.get(_Key(module, name)):
     return found
   if isinstance(getattr(sys.modules.get(module), name, None), type):
-    raise errors.UserError(
+    raise _UnknownModel(
       f'{key} is not registered; decorate it with @model_registry.RegisterSingleTaskModel.'
     )
   known = GetAllRegisteredClasses()
@@ -68,7 +78,7 @@ def GetClass(key: str) -> _Definition:
     (f" Did you mean '{full}'?" for full in known if full.lower().endswith('.' + key.lower())),
     ' A key is <module>.<class>; `ciklo models` lists the built-in ones.',
   )
-  raise errors.UserError(f"unknown model '{key}'.{hint}")
+  raise _UnknownModel(f"unknown model '{key}'.{hint}")
 
 
 def GetExperiment(
@@ -98,10 +108,20 @@ def GetExperimentOfRun(logdir: str, key: str = '', overrides: str = '') -> exper
   return result.Override(overrides).FollowRun(logdir, trained=True)
 
 
-def GetParams(class_key: str, dataset_name: str) -> hyperparams.Params:
-  """Returns the params of a `SingleTaskModel` on a data set, for a unit test."""
+def GetParams(class_key: str, dataset_name: str | None) -> hyperparams.Params:
+  """Returns the params of a `SingleTaskModel`, on a data set if one is named, for a unit test."""
   own = GetExperiment(class_key).FollowPretrained(required=False)
-  return base_model.SingleTaskModel.Params(own.task.Copy()).Set(input=own.Input(dataset_name))
+  p = base_model.SingleTaskModel.Params(own.task.Copy())
+  try:
+    p.input = own.Input(dataset_name) if dataset_name else p.input
+  except errors.UserError as error:
+    raise base_model_params.DatasetError(str(error)) from None
+  return p.Set(model=f'{class_key}@{_File(GetClass(class_key))}')
+
+
+def GetProgramSchedule(class_key: str) -> hyperparams.Params:
+  """Returns the params of the programs that an experiment runs."""
+  return GetExperiment(class_key).schedule
 
 
 def ImportModule(name: str) -> bool:
@@ -122,6 +142,10 @@ def ImportModule(name: str) -> bool:
     else:
       return True
   return False
+
+
+def _File(cls: type) -> str:
+  return getattr(sys.modules.get(cls.__module__), '__file__', None) or ''
 
 
 def _Key(module: str, name: str) -> str:

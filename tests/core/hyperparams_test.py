@@ -1,4 +1,5 @@
 import codecs
+import dataclasses
 import enum
 
 from google.protobuf import text_format
@@ -10,7 +11,9 @@ import tensorflow as tf
 from ciklo.core import errors
 from ciklo.core import files
 from ciklo.core import hyperparams
+from ciklo.core import hyperparams_pb2
 from ciklo.core import layers
+from ciklo.core import symbolic
 from ciklo.core.config import literals
 from tests.support import vectors
 
@@ -18,6 +21,12 @@ from tests.support import vectors
 class Colour(enum.Enum):
   RED = 1
   BLUE = 2
+
+
+@dataclasses.dataclass
+class Record:
+  sizes: list
+  dtype: tf.DType
 
 
 def Make(**fields):
@@ -61,6 +70,64 @@ def test_proto_round_trips(value):
   p = Sample().Set(free=value)
   message = text_format.Parse(text_format.MessageToString(p.ToProto()), type(p.ToProto())())
   assert hyperparams.Params.FromProto(message) == p
+
+
+def Records():
+  return Make(
+    record=Record([1], tf.float32), feature=tf.io.FixedLenFeature([2], tf.int64), kind=Record,
+    message=hyperparams_pb2.HyperparamValue(int_val=4), keyed={(1, 2): 3}, ordered={'b': 1, 'a': 2},
+  )  # fmt: skip
+
+
+def test_records_and_messages_round_trip():
+  changed = Records().Set(
+    record=Record([2, 3], tf.int32), feature=tf.io.FixedLenFeature([], tf.string, 'x'), kind=Colour,
+    message=hyperparams_pb2.HyperparamValue(string_val='a/b'),
+  )  # fmt: skip
+  assert Records().FromText(changed.ToText()) == changed
+  message = changed.ToProto()
+  assert message.items['ordered'].dict_val.items['a'].int_val == 2
+  read = hyperparams.Params.FromProto(message)
+  assert read == changed and list(read.ordered) == ['b', 'a']
+
+
+def test_the_proto_forms_of_the_release_are_read():
+  stored = f"""
+    items {{ key: 'c' value {{ instance_val {{ type: '{__name__}/Colour' member: 'RED' }} }} }}
+    items {{ key: 'd' value {{ dict_val {{ keys {{ string_val: 'a' }}
+      values {{ int_val: 1 }} }} }} }}
+    items {{ key: 'r' value {{ instance_val {{ type: '{__name__}/Record'
+      fields {{ key: 'sizes' value {{ list_val {{}} }} }}
+      fields {{ key: 'dtype' value {{}} }} }} }} }}
+  """
+  read = hyperparams.Params.FromProto(text_format.Parse(stored, hyperparams_pb2.Hyperparam()))
+  assert read == Make(c=Colour.RED, d={'a': 1}, r=Record([], None))
+
+
+def test_a_symbolic_size_keeps_its_symbol_through_a_proto():
+  x = symbolic.Symbol('x')
+  read = hyperparams.Params.FromProto(Make(x=x, y=(3 * x + 1) // 2).ToProto())
+  with symbolic.SymbolToValueMap(symbolic.STATIC_VALUES, {read.x: 5}):
+    assert read.x == x and symbolic.ToStatic(read.y) == 8
+
+
+@pytest.mark.parametrize('kind', ['enum_val', 'proto_val', 'named_tuple_val', 'symbolic_val'])
+def test_a_proto_calls_nothing_but_the_kind_of_class_that_it_says(kind):
+  message = hyperparams_pb2.Hyperparam()
+  if kind == 'symbolic_val':
+    spelled = Make(x=(dict, 'name', {})).ToProto().items['x']
+    message.items['x'].symbolic_val = spelled.SerializeToString()
+  else:
+    getattr(message.items['x'], kind).type = 'builtins/dict'
+  with pytest.raises(errors.UserError, match='is no'):
+    hyperparams.Params.FromProto(message)
+
+
+def test_a_value_without_a_stored_form_is_not_restored():
+  message = Make(x=object(), y=1j).ToProto()
+  assert [message.items[name].string_repr_val for name in 'xy'] == ['object', '1j']
+  with pytest.raises(TypeError, match='only as the text'):
+    hyperparams.Params.FromProto(message)
 
 
 def test_params_from_a_proto_instantiate():
@@ -116,6 +183,7 @@ def test_diff_lists_what_differs():
     ('flag', 'false', False),
     ('label', 'plain words', 'plain words'),
     ('label', "'a;b' # comment", 'a;b'),
+    ('label', "['RELU', 'NONE']", ['RELU', 'NONE']),
     ('inner.rate', '1', 1.0),
     ('dtype', 'bfloat16', tf.bfloat16),
     ('colour', 'BLUE', Colour.BLUE),

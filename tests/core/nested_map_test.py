@@ -1,3 +1,5 @@
+import copy
+
 import hypothesis
 from hypothesis import strategies as st
 import pytest
@@ -37,3 +39,21 @@ def test_filter_keeps_the_order(tree):
 def test_a_missing_key_suggests_the_nearest():
   with pytest.raises(AttributeError, match="Did you mean 'label'"):
     _ = NestedMap(label=1).lable
+
+
+def test_a_key_may_be_the_name_of_a_metric_but_not_of_a_method():
+  tree = NestedMap(rows=[1, (2, 3)])
+  tree['norm/all'] = 4
+  assert [tree.Get(x) for x in ('norm/all', 'rows[-1][0]', 'rows.a', '?')] == [4, 2, None, None]
+  assert NestedMap().Update(tree) == tree and 'rows[0]' in dir(tree)
+  with pytest.raises(AssertionError, match='reserved key'):
+    tree.items = 1
+
+
+def test_a_deep_copy_keeps_the_class_and_shares_other_objects():
+  class Own(NestedMap):
+    pass
+
+  tree = Own(rows=[object()])
+  other = copy.deepcopy(tree)
+  assert type(other) is Own and other.rows is not tree.rows and other.rows[0] is tree.rows[0]

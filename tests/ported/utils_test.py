@@ -5,8 +5,11 @@ import contextlib
 import numpy as np
 import pytest
 
+from ciklo import model_registry
 import ciklo.compat as tf
 from ciklo.core import base_layer
+from ciklo.core import base_model
+from ciklo.core import base_model_params
 from ciklo.core import cluster_factory
 from ciklo.core import errors
 from ciklo.core import layers
@@ -137,6 +140,41 @@ def test_a_loop_returns_the_structure_that_tensorflows_does(effect):
 
   own, plain = InStep(lambda: [Loops(tf.while_loop), Loops(tf.tf1.while_loop)])[0]
   assert own == plain
+
+
+@pytest.mark.parametrize('kind', ['scan', 'while', 'cond'])
+def test_checks_without_a_message_leave_an_inner_loop_or_branch(kind):
+  def Body(i):
+    with tf.name_scope('inner'):
+      py_utils.assert_less(i, 0)
+      py_utils.CheckNumerics(1 / tf.zeros([]))
+      py_utils.HasShape(tf.zeros([i + 1]), [i + 2])
+    return i + 1
+
+  def Run():
+    zero = tf.cast(py_utils.GetGlobalStep(), tf.int32)
+    if kind == 'scan':
+      return py_utils.Scan(lambda i, x: (Body(i), x), zero, tf.zeros([1]))[0]
+    if kind == 'cond':
+      return tf.cond(zero < 1, lambda: Body(zero), lambda: Body(zero + 5))
+    return tf.while_loop(lambda i: i < 1, Body, [zero])
+
+  effects = InStep(Run)[1]
+  assert list(effects.values()) == [1] * 3 and all('utils_test.py:' in x for x in effects)
+
+
+def test_a_gradient_passes_a_loop_and_a_branch_that_carry_effects():
+  def Run():
+    def Body(i, x):
+      with tf.name_scope('inner'):
+        py_utils.AddTpuSummaryTensor('x', x)
+      tf.cond(i > 0, tf.no_op, tf.no_op)
+      return i + 1, tf.cond(i > 0, lambda: py_utils.CheckNumerics(x * x), lambda: 3 * x)
+
+    y = tf.while_loop(lambda i, _: i < 2, Body, [0, x := tf.constant(2.0)])[1]
+    return tf.gradients(y, x)[0], list(py_utils.GetTpuSummaryTensors().values())
+
+  assert InStep(Run)[0] == (36, [(4, 2)])
 
 
 def test_every_check_leaves_a_compiled_step_as_a_flag():
@@ -295,6 +333,24 @@ def test_a_cluster_follows_its_params_and_its_released_arguments():
 def test_test_data_is_found_above_the_calling_file(tmp_path, monkeypatch):
   monkeypatch.chdir(tmp_path)
   assert test_helper.test_src_dir_path('ported/utils_test.py') == __file__
+
+
+def test_the_registry_knows_a_tests_experiment_as_lingvos_does(monkeypatch):
+  monkeypatch.setattr(model_registry, '_REGISTRY', {})
+
+  @model_registry.RegisterSingleTaskModel
+  class Tiny(base_model_params.SingleTaskModelParams):
+    def Train(self):
+      return steps.Rows.Params()
+
+    def Task(self):
+      return base_model.BaseTask.Params().Set(name='task')
+
+  assert model_registry.GetClass('test.Tiny') is Tiny
+  assert model_registry.GetParams('test.Tiny', 'Train').model.endswith(__file__)
+  assert model_registry.GetProgramSchedule('test.Tiny').train_program.dataset_name == 'Train'
+  with pytest.raises(base_model_params.DatasetError):
+    model_registry.GetParams('test.Tiny', 'Dev')
 
 
 class InAGraph(test_utils.TestCase):

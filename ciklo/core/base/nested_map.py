@@ -8,13 +8,18 @@ import re
 from typing import Any
 
 from absl import logging
+import numpy as np
 
 from ciklo.core.base import errors
 
-_NAME = re.compile(r'[A-Za-z_][A-Za-z0-9_]*')
-_PART = re.compile(rf'({_NAME.pattern})((?:\[\d+\])*)')
+_NAME = re.compile(r'[A-Za-z_][^.\[\]]*')
+_PART = re.compile(rf'({_NAME.pattern})((?:\[-?\d+\])*)')
 _RESERVED = frozenset(dir(dict))
 _DROP = object()
+
+
+class _ThroughLeaf(KeyError, TypeError):
+  """A path goes on past a leaf, for which Lingvo raises TypeError."""
 
 
 class NestedMap(dict[str, Any]):
@@ -30,11 +35,11 @@ class NestedMap(dict[str, Any]):
 
   @staticmethod
   def CheckKey(key: Any) -> None:
-    """Raises unless `key` can be read as an attribute."""
-    if not isinstance(key, str) or not _NAME.fullmatch(key):
-      raise ValueError(f'Invalid NestedMap key {key!r}: it has to be an identifier.')
+    """Raises unless `key` starts as an attribute does, and hides none."""
+    if not isinstance(key, str) or not _NAME.match(key):
+      raise errors.Refused(f'Invalid NestedMap key {key!r}: it has to start with a letter or _.')
     if key in _RESERVED:
-      raise errors.Refused(f'Invalid NestedMap key {key!r}: it would hide a method of dict.')
+      raise errors.Refused(f'{key!r} is a reserved key of a NestedMap: it names a method of dict.')
 
   def __setitem__(self, key: str, value: Any) -> None:
     self.CheckKey(key)
@@ -45,17 +50,30 @@ class NestedMap(dict[str, Any]):
 
   def __getattr__(self, key: str) -> Any:
     if key not in self:
-      raise AttributeError(
-        f'NestedMap has no key {key!r}; it has {sorted(self)}.{errors.Suggest(key, self)}'
-      )
+      raise AttributeError(self._Lacks(key))
     return self[key]
+
+  def __missing__(self, key: str) -> Any:
+    raise KeyError(self._Lacks(key))
+
+  def _Lacks(self, key: Any) -> str:
+    known = sorted(map(str, self))
+    hint = errors.Suggest(str(key), known)
+    return f'NestedMap has no key {key!r}; available attributes: {known}.{hint}'
+
+  def __dir__(self) -> list[str]:
+    return [*self.Keys(), *super().__dir__()]
+
+  def __deepcopy__(self, memo: dict[int, Any]) -> NestedMap:
+    """Is `DeepCopy`, but copies arrays too."""
+    return self.Transform(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf)
 
   def __delattr__(self, key: str) -> None:
     getattr(self, key)
     del self[key]
 
   def copy(self) -> NestedMap:
-    return NestedMap(self)
+    return type(self)(self)
 
   def DeepCopy(self) -> NestedMap:
     """Copies the inner nodes and shares the leaves."""
@@ -102,8 +120,8 @@ class NestedMap(dict[str, Any]):
     """Returns the node at `path`. Raises KeyError or IndexError if there is none."""
     node: Any = self
     for part in _Split(path):
-      if not isinstance(node, list if isinstance(part, int) else dict):
-        raise KeyError(path)
+      if not isinstance(node, (list, tuple) if isinstance(part, int) else dict):
+        raise _ThroughLeaf(path)
       node = node[part]
     return node
 
@@ -111,7 +129,7 @@ class NestedMap(dict[str, Any]):
     """Returns the node at `path`, or `default`."""
     try:
       return self.GetItem(path)
-    except LookupError:
+    except (LookupError, ValueError):
       return default
 
   def Has(self, path: str) -> bool:
@@ -169,7 +187,7 @@ class NestedMap(dict[str, Any]):
   def FilterKeyVal(self, fn: Callable[[str, Any], bool]) -> NestedMap:
     """Like `Filter`, with `fn(path, leaf)`."""
     kept = _Map(self, '', lambda path, leaf: leaf if fn(path, leaf) else _DROP)
-    return NestedMap() if kept is _DROP else kept
+    return type(self)() if kept is _DROP else kept
 
   def IsCompatible(self, other: NestedMap) -> bool:
     """Whether both have leaves at the same paths."""
@@ -198,7 +216,7 @@ def _Split(path: str) -> list[Any]:
     match = _PART.fullmatch(piece)
     if not match:
       raise ValueError(f'Invalid NestedMap path {path!r}.')
-    parts += [match[1], *map(int, re.findall(r'\d+', match[2]))]
+    parts += [match[1], *map(int, re.findall(r'-?\d+', match[2]))]
   return parts
 
 
@@ -225,7 +243,7 @@ def _Map(node: Any, path: str, fn: Callable[[str, Any], Any]) -> Any:
     return _DROP
   if isinstance(node, list):
     return list(kept.values())
-  return NestedMap(kept) if isinstance(node, NestedMap) else kept
+  return type(node)(kept) if isinstance(node, NestedMap) else kept
 
 
 def _Retype(node: Any, map_type: type) -> Any:

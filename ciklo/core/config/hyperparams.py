@@ -54,12 +54,12 @@ class Params(tree.Tree):
       for entry in entries:
         if (kind := (type_overrides or {}).get(entry.key)) in _BLANKS:
           target.Set(**{entry.key: _BLANKS[kind]})
-        text_form.Apply(target, entry)
+        text_form.Apply(target, entry, definitions=True)
     return self
 
   def TextDiff(self, other: Params) -> str:
-    """Lists the values that differ: '> ' marks this tree's and '< ' the other's."""
-    return text_form.Diff(self.ToText(), other.ToText())
+    """Lists what differs: '>' marks this tree's values, '<' the other's, and '?' opens a node."""
+    return ''.join(text_form.NestedDiff(self, other))
 
   def ToProto(self) -> Any:
     """Returns a `Hyperparam` message, as `config/hyperparams.proto` defines it."""
@@ -111,12 +111,12 @@ def CopyFieldsTo(
 
 
 def CopyFieldsSubsetTo(from_p: Params, to_p: Any, fields_to_set: Collection[str] | str) -> Any:
-  """Copies the named fields to `to_p`, and returns it."""
+  """Copies those of the named fields that `from_p` has, but `cls`, and returns `to_p`."""
   source, names = (
     from_p.Copy(),
     [fields_to_set] if isinstance(fields_to_set, str) else fields_to_set,
   )
-  return to_p.Set(**{name: source.Get(name) for name in names})
+  return to_p.Set(**{name: source.Get(name) for name in names if name in source and name != 'cls'})
 
 
 def _Outline(value: Any, indent: str) -> str:

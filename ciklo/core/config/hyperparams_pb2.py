@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#ciklo/core/config/hyperparams.proto\x12\x05\x63iklo\"\x7f\n\nHyperparam\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.ciklo.Hyperparam.ItemsEntry\x1a\x44\n\nItemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.ciklo.HyperparamValue:\x02\x38\x01\"\xf6\x06\n\x0fHyperparamValue\x12&\n\tparam_val\x18\x01 \x01(\x0b\x32\x11.ciklo.HyperparamH\x00\x12\x33\n\x08list_val\x18\x02 \x01(\x0b\x32\x1f.ciklo.HyperparamValue.SequenceH\x00\x12\x34\n\ttuple_val\x18\x03 \x01(\x0b\x32\x1f.ciklo.HyperparamValue.SequenceH\x00\x12\x32\n\x08\x64ict_val\x18\x04 \x01(\x0b\x32\x1e.ciklo.HyperparamValue.MappingH\x00\x12\x12\n\x08type_val\x18\x05 \x01(\tH\x00\x12\x13\n\tdtype_val\x18\x06 \x01(\tH\x00\x12\x14\n\nstring_val\x18\x07 \x01(\tH\x00\x12\x12\n\x08\x62ool_val\x18\x08 \x01(\x08H\x00\x12\x11\n\x07int_val\x18\t \x01(\x12H\x00\x12\x13\n\tfloat_val\x18\n \x01(\x01H\x00\x12\x37\n\x0cinstance_val\x18\x0b \x01(\x0b\x32\x1f.ciklo.HyperparamValue.InstanceH\x00\x12\x13\n\tbytes_val\x18\x0c \x01(\x0cH\x00\x12\x31\n\tarray_val\x18\r \x01(\x0b\x32\x1c.ciklo.HyperparamValue.ArrayH\x00\x12\x14\n\nopaque_val\x18\x0e \x01(\tH\x00\x12\x12\n\x08long_val\x18\x0f \x01(\tH\x00\x1a\x31\n\x08Sequence\x12%\n\x05items\x18\x01 \x03(\x0b\x32\x16.ciklo.HyperparamValue\x1aW\n\x07Mapping\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.ciklo.HyperparamValue\x12&\n\x06values\x18\x02 \x03(\x0b\x32\x16.ciklo.HyperparamValue\x1a\xac\x01\n\x08Instance\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06member\x18\x02 \x01(\t\x12;\n\x06\x66ields\x18\x03 \x03(\x0b\x32+.ciklo.HyperparamValue.Instance.FieldsEntry\x1a\x45\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.ciklo.HyperparamValue:\x02\x38\x01\x1a\x33\n\x05\x41rray\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x42\x06\n\x04kind')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#ciklo/core/config/hyperparams.proto\x12\x05\x63iklo\"\x7f\n\nHyperparam\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.ciklo.Hyperparam.ItemsEntry\x1a\x44\n\nItemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.ciklo.HyperparamValue:\x02\x38\x01\";\n\x12HyperparamRepeated\x12%\n\x05items\x18\x01 \x03(\x0b\x32\x16.ciklo.HyperparamValue\"%\n\x08ProtoVal\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0b\n\x03val\x18\x02 \x01(\x0c\"%\n\x07\x45numVal\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"D\n\rNamedTupleVal\x12\x0c\n\x04type\x18\x01 \x01(\t\x12%\n\x05items\x18\x02 \x03(\x0b\x32\x16.ciklo.HyperparamValue\"\x99\t\n\x0fHyperparamValue\x12&\n\tparam_val\x18\x01 \x01(\x0b\x32\x11.ciklo.HyperparamH\x00\x12-\n\x08list_val\x18\x02 \x01(\x0b\x32\x19.ciklo.HyperparamRepeatedH\x00\x12.\n\ttuple_val\x18\x03 \x01(\x0b\x32\x19.ciklo.HyperparamRepeatedH\x00\x12\x32\n\x08\x64ict_val\x18\x04 \x01(\x0b\x32\x1e.ciklo.HyperparamValue.MappingH\x00\x12\x12\n\x08type_val\x18\x05 \x01(\tH\x00\x12\x13\n\tdtype_val\x18\x06 \x01(\tH\x00\x12\x14\n\nstring_val\x18\x07 \x01(\tH\x00\x12\x12\n\x08\x62ool_val\x18\x08 \x01(\x08H\x00\x12\x11\n\x07int_val\x18\t \x01(\x12H\x00\x12\x13\n\tfloat_val\x18\n \x01(\x01H\x00\x12\x37\n\x0cinstance_val\x18\x0b \x01(\x0b\x32\x1f.ciklo.HyperparamValue.InstanceH\x00\x12\x13\n\tbytes_val\x18\x0c \x01(\x0cH\x00\x12\x31\n\tarray_val\x18\r \x01(\x0b\x32\x1c.ciklo.HyperparamValue.ArrayH\x00\x12\x14\n\nopaque_val\x18\x0e \x01(\tH\x00\x12\x12\n\x08long_val\x18\x0f \x01(\tH\x00\x12$\n\tproto_val\x18\x10 \x01(\x0b\x32\x0f.ciklo.ProtoValH\x00\x12\"\n\x08\x65num_val\x18\x11 \x01(\x0b\x32\x0e.ciklo.EnumValH\x00\x12/\n\x0fnamed_tuple_val\x18\x12 \x01(\x0b\x32\x14.ciklo.NamedTupleValH\x00\x12\x19\n\x0fstring_repr_val\x18\x13 \x01(\tH\x00\x12\x16\n\x0csymbolic_val\x18\x14 \x01(\x0cH\x00\x1a\x31\n\x08Sequence\x12%\n\x05items\x18\x01 \x03(\x0b\x32\x16.ciklo.HyperparamValue\x1a\xd7\x01\n\x07Mapping\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.ciklo.HyperparamValue\x12&\n\x06values\x18\x02 \x03(\x0b\x32\x16.ciklo.HyperparamValue\x12\x38\n\x05items\x18\x03 \x03(\x0b\x32).ciklo.HyperparamValue.Mapping.ItemsEntry\x1a\x44\n\nItemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.ciklo.HyperparamValue:\x02\x38\x01\x1a\xac\x01\n\x08Instance\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06member\x18\x02 \x01(\t\x12;\n\x06\x66ields\x18\x03 \x03(\x0b\x32+.ciklo.HyperparamValue.Instance.FieldsEntry\x1a\x45\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.ciklo.HyperparamValue:\x02\x38\x01\x1a\x33\n\x05\x41rray\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x42\x06\n\x04kind')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ciklo.core.config.hyperparams_pb2', globals())
@@ -22,22 +22,34 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _HYPERPARAM_ITEMSENTRY._options = None
   _HYPERPARAM_ITEMSENTRY._serialized_options = b'8\001'
+  _HYPERPARAMVALUE_MAPPING_ITEMSENTRY._options = None
+  _HYPERPARAMVALUE_MAPPING_ITEMSENTRY._serialized_options = b'8\001'
   _HYPERPARAMVALUE_INSTANCE_FIELDSENTRY._options = None
   _HYPERPARAMVALUE_INSTANCE_FIELDSENTRY._serialized_options = b'8\001'
   _HYPERPARAM._serialized_start=46
   _HYPERPARAM._serialized_end=173
   _HYPERPARAM_ITEMSENTRY._serialized_start=105
   _HYPERPARAM_ITEMSENTRY._serialized_end=173
-  _HYPERPARAMVALUE._serialized_start=176
-  _HYPERPARAMVALUE._serialized_end=1062
-  _HYPERPARAMVALUE_SEQUENCE._serialized_start=688
-  _HYPERPARAMVALUE_SEQUENCE._serialized_end=737
-  _HYPERPARAMVALUE_MAPPING._serialized_start=739
-  _HYPERPARAMVALUE_MAPPING._serialized_end=826
-  _HYPERPARAMVALUE_INSTANCE._serialized_start=829
-  _HYPERPARAMVALUE_INSTANCE._serialized_end=1001
-  _HYPERPARAMVALUE_INSTANCE_FIELDSENTRY._serialized_start=932
-  _HYPERPARAMVALUE_INSTANCE_FIELDSENTRY._serialized_end=1001
-  _HYPERPARAMVALUE_ARRAY._serialized_start=1003
-  _HYPERPARAMVALUE_ARRAY._serialized_end=1054
+  _HYPERPARAMREPEATED._serialized_start=175
+  _HYPERPARAMREPEATED._serialized_end=234
+  _PROTOVAL._serialized_start=236
+  _PROTOVAL._serialized_end=273
+  _ENUMVAL._serialized_start=275
+  _ENUMVAL._serialized_end=312
+  _NAMEDTUPLEVAL._serialized_start=314
+  _NAMEDTUPLEVAL._serialized_end=382
+  _HYPERPARAMVALUE._serialized_start=385
+  _HYPERPARAMVALUE._serialized_end=1562
+  _HYPERPARAMVALUE_SEQUENCE._serialized_start=1059
+  _HYPERPARAMVALUE_SEQUENCE._serialized_end=1108
+  _HYPERPARAMVALUE_MAPPING._serialized_start=1111
+  _HYPERPARAMVALUE_MAPPING._serialized_end=1326
+  _HYPERPARAMVALUE_MAPPING_ITEMSENTRY._serialized_start=105
+  _HYPERPARAMVALUE_MAPPING_ITEMSENTRY._serialized_end=173
+  _HYPERPARAMVALUE_INSTANCE._serialized_start=1329
+  _HYPERPARAMVALUE_INSTANCE._serialized_end=1501
+  _HYPERPARAMVALUE_INSTANCE_FIELDSENTRY._serialized_start=1432
+  _HYPERPARAMVALUE_INSTANCE_FIELDSENTRY._serialized_end=1501
+  _HYPERPARAMVALUE_ARRAY._serialized_start=1503
+  _HYPERPARAMVALUE_ARRAY._serialized_end=1554
 # @@protoc_insertion_point(module_scope)

@@ -1,18 +1,17 @@
 """Converts between a params tree and the `Hyperparam` message."""
 
 from collections.abc import Callable
-import dataclasses
 import enum
-import importlib
 import inspect
-import sys
 from typing import Any
 
+from google.protobuf import message as message_lib
 import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
-from ciklo.core.base import moved
+from ciklo.core.config import expressions
+from ciklo.core.config import names
 from ciklo.core.config import text
 from ciklo.core.config import tree
 
@@ -24,6 +23,10 @@ _SCALARS = {
   bytes: 'bytes_val',
 }
 MakeTree = Callable[[dict[str, Any]], tree.Tree]
+
+
+class _OnlyText(errors.UserError, TypeError):
+  """A value cannot be restored, for which Lingvo raises TypeError."""
 
 
 def Write(node: tree.Tree, message: Any) -> None:
@@ -52,29 +55,36 @@ def _WriteValue(value: Any, out: Any) -> None:
   elif isinstance(value, tf.DType):
     out.dtype_val = value.name
   elif inspect.isclass(value) or inspect.isfunction(value):
-    out.type_val = _NameOf(value)
+    out.type_val = names.Of(value)
   elif isinstance(value, enum.Enum):
-    out.instance_val.type, out.instance_val.member = _NameOf(type(value)), value.name
-  elif _IsRecord(type(value)):
-    out.instance_val.type = _NameOf(type(value))
-    names = getattr(value, '_fields', None) or [f.name for f in dataclasses.fields(value) if f.init]
-    for name in names:
-      _WriteValue(getattr(value, name), out.instance_val.fields[name])
-  elif isinstance(value, (list, tuple)):
-    sequence = out.list_val if isinstance(value, list) else out.tuple_val
+    out.enum_val.type, out.enum_val.name = names.Of(type(value)), value.name
+  elif isinstance(value, message_lib.Message):
+    out.proto_val.type = names.Of(type(value))
+    out.proto_val.val = value.SerializeToString(deterministic=True)
+  elif expressions.IsOne(value):
+    _WriteValue(expressions.Spell(value), spelled := type(out)())
+    out.symbolic_val = spelled.SerializeToString(deterministic=True)
+  elif (fields := tree.RecordFields(type(value))) is not None:
+    out.named_tuple_val.type = names.Of(type(value))
+    for name in fields:
+      _WriteValue(getattr(value, name), out.named_tuple_val.items.add())
+  elif isinstance(value, (list, tuple, range)):
+    sequence = out.tuple_val if isinstance(value, tuple) else out.list_val
     sequence.SetInParent()
     for item in value:
       _WriteValue(item, sequence.items.add())
   elif isinstance(value, dict):
     out.dict_val.SetInParent()
+    named = all(isinstance(key, str) for key in value)
     for key, item in value.items():
       _WriteValue(key, out.dict_val.keys.add())
-      _WriteValue(item, out.dict_val.values.add())
+      _WriteValue(item, out.dict_val.items[key] if named else out.dict_val.values.add())
   elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
     out.array_val.dtype, out.array_val.data = value.dtype.str, value.tobytes()
     out.array_val.shape.extend(value.shape)
   else:
-    out.opaque_val = text.Render(value)
+    # A memory address would make the files of equal runs differ.
+    out.string_repr_val = text.Render(value) if ' at 0x' in repr(value) else repr(value)
 
 
 def _ReadValue(message: Any, make_tree: MakeTree) -> Any:
@@ -94,46 +104,36 @@ def _ReadValue(message: Any, make_tree: MakeTree) -> Any:
     case 'tuple_val':
       return tuple(ReadAll(value.items))
     case 'dict_val':
-      return dict(zip(ReadAll(value.keys), ReadAll(value.values), strict=True))
+      keys = ReadAll(value.keys) or sorted(value.items)
+      items = [value.items[key] for key in keys] if value.items else value.values
+      return dict(zip(keys, ReadAll(items), strict=True))
     case 'long_val':
       return int(value, 16)
     case 'type_val':
-      return _Find(value)
+      return names.Find(value)
     case 'dtype_val':
       return tf.as_dtype(value)
     case 'array_val':
       return np.frombuffer(value.data, value.dtype).reshape(value.shape).copy()
+    case 'enum_val':
+      return names.FindClass(value.type, enum.Enum)[value.name]
+    case 'proto_val':
+      return names.FindClass(value.type, message_lib.Message).FromString(value.val)
+    case 'named_tuple_val':
+      return _Record(names.Find(value.type), ReadAll(value.items))
+    case 'symbolic_val':
+      return expressions.Read(_ReadValue(type(message).FromString(value), make_tree))
     case 'instance_val':
-      cls = _Find(value.type)
-      if isinstance(cls, enum.EnumMeta):
+      if isinstance(cls := names.Find(value.type), enum.EnumMeta):
         return cls[value.member]
-      if not _IsRecord(cls):
-        raise errors.UserError(f'{value.type} is not an enum, a named tuple or a dataclass.')
-      return cls(**{name: _ReadValue(item, make_tree) for name, item in value.fields.items()})
-    case 'opaque_val':
-      raise errors.UserError(f'a value was stored only as the text {errors.Excerpt(value)}.')
+      return _Record(cls, dict(zip(value.fields, ReadAll(value.fields.values()), strict=True)))
+    case 'string_repr_val' | 'opaque_val':
+      raise _OnlyText(f'a value was stored only as the text {errors.Excerpt(value)}.')
   return value
 
 
-def _IsRecord(cls: Any) -> bool:
-  return inspect.isclass(cls) and (
-    dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, '_fields'))
-  )
-
-
-def _NameOf(definition: Any) -> str:
-  return f'{moved.PublicName(definition.__module__)}/{definition.__qualname__}'
-
-
-def _Find(name: str) -> Any:
-  module, _, qualified_name = name.partition('/')
-  # Importing runs code, so a stored file may bring in Ciklo's own modules only.
-  if module not in sys.modules and not module.startswith('ciklo.'):
-    raise errors.UserError(f"the params name {name}; import '{module}' before reading them.")
-  try:
-    found = sys.modules.get(module) or importlib.import_module(module)
-    for attribute in qualified_name.split('.'):
-      found = getattr(found, attribute)
-  except (AttributeError, ImportError):
-    raise errors.UserError(f'the params name {name}, which cannot be found.') from None
-  return found
+def _Record(cls: Any, values: Any) -> Any:
+  """Returns a named tuple or dataclass, whose values are given by name or in order."""
+  if not (inspect.isclass(cls) and (fields := tree.RecordFields(cls)) is not None):
+    raise errors.UserError(f'{names.Of(cls)} is not an enum, a named tuple or a dataclass.')
+  return cls(**(values if isinstance(values, dict) else dict(zip(fields, values, strict=True))))

@@ -1,23 +1,35 @@
 """Writes a params tree as `path : value` lines, and applies such lines with type checks."""
 
 from collections.abc import Iterator
-import dataclasses
 import enum
 import inspect
+import itertools
 import math
 from typing import Any
 
+from google.protobuf import message
+from google.protobuf import text_format
 import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
-from ciklo.core.base import moved
 from ciklo.core.config import literals
+from ciklo.core.config import names
 from ciklo.core.config import tree
+
+_MISSING = object()
 
 
 class _WrongType(Exception):
   """Says what the field takes."""
+
+
+class _Dict(dict):
+  """Prints its strings as a field's."""
+
+  def __repr__(self) -> str:
+    shown = (f'{k!r}: {Render(x) if type(x) is str else repr(x)}' for k, x in self.items())
+    return '{' + ', '.join(shown) + '}'
 
 
 def Leaves(node: Any, path: str = '') -> Iterator[tuple[str, Any]]:
@@ -61,7 +73,9 @@ def _Plain(value: Any) -> Any:
   if isinstance(value, tree.Tree):
     return _Plain(dict(_Shown(value)))
   if isinstance(value, dict):
-    return {key: _Plain(value[key]) for key in sorted(value, key=str)}
+    return _Dict({key: _Plain(value[key]) for key in sorted(value, key=str)})
+  if (fields := tree.RecordFields(type(value))) is not None:
+    return _Plain({name: getattr(value, name) for name in fields})
   if isinstance(value, (set, frozenset)):
     return _Plain(sorted(value, key=str))
   if isinstance(value, (list, tuple)):
@@ -69,11 +83,11 @@ def _Plain(value: Any) -> Any:
   if isinstance(value, tf.DType):
     return value.name
   if inspect.isclass(value):
-    return f'type/{moved.PublicName(value.__module__)}/{value.__name__}'
+    return f'type/{names.Module(value)}/{value.__name__}'
   if inspect.isfunction(value):
-    return f'function/{moved.PublicName(value.__module__)}/{value.__name__}'
-  if dataclasses.is_dataclass(value):
-    return _Plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+    return f'function/{names.Module(value)}/{value.__name__}'
+  if isinstance(value, message.Message):
+    return f'proto/{names.Of(type(value))}/{text_format.MessageToString(value, as_one_line=True)}'
   return type(value).__name__
 
 
@@ -89,8 +103,30 @@ def Diff(before: str, after: str) -> str:
   )
 
 
-def Apply(root: tree.Tree, entry: literals.Entry) -> None:
-  """Sets the field that `entry` names to its value, read as the type that the field holds."""
+def NestedDiff(a: Any, b: Any, key: str | None = None, indent: str = ' ') -> Iterator[str]:
+  """Yields the lines of `Params.TextDiff` for two values, of which one may be missing."""
+  both = [dict(x.IterParams()) if isinstance(x, tree.Tree) else x for x in (a, b)]
+  if all(isinstance(x, dict) for x in both):
+    inner = indent if key is None else indent + '  '
+    lines = [
+      line
+      for name in sorted(both[0].keys() | both[1].keys(), key=str)
+      for line in NestedDiff(both[0].get(name, _MISSING), both[1].get(name, _MISSING), name, inner)
+    ]
+    yield from [f'?{indent}{key}:\n'] * bool(lines and key is not None) + lines
+  elif all(isinstance(x, (list, tuple)) for x in both):
+    for i, (x, y) in enumerate(itertools.zip_longest(a, b, fillvalue=_MISSING)):
+      yield from NestedDiff(x, y, f'{key}[{i}]', indent)
+  elif not tree.Equal(a, b):
+    sides = ('>', a), ('<', b)
+    yield from (f'{mark}{indent}{key}: {x!s}\n' for mark, x in sides if x is not _MISSING)
+
+
+def Apply(root: tree.Tree, entry: literals.Entry, definitions: bool = False) -> None:
+  """Sets the field that `entry` names to its value, read as the type that the field holds.
+
+  Only with `definitions` may it name a class, a function or a message's type.
+  """
   try:
     place = tree.Locate(root, entry.key)
   except tree.PathError as error:
@@ -98,15 +134,24 @@ def Apply(root: tree.Tree, entry: literals.Entry) -> None:
   if entry.text == Render(place.value):
     return
   try:
-    place.Assign(_Read(entry.text, place))
+    named = definitions and entry.text.startswith(('type/', 'function/', 'proto/'))
+    replaceable = callable(place.value) or isinstance(place.value, (message.Message, type(None)))
+    place.Assign(_Definition(entry.text) if named and replaceable else _Read(entry.text, place))
   except _WrongType as error:
     raise errors.UserError(
       f"{entry.where}'{entry.key}' takes {error}, not {errors.Excerpt(entry.text)}."
     ) from None
-  except literals.ParseError as error:
+  except (literals.ParseError, text_format.ParseError) as error:
     raise errors.UserError(
       f"{entry.where}cannot read {errors.Excerpt(entry.text)} for '{entry.key}': {error}."
     ) from None
+
+
+def _Definition(text: str) -> Any:
+  kind, module, name, content, *_ = *text.split('/', 3), '', ''
+  if kind != 'proto':
+    return names.Find(f'{module}/{name}')
+  return text_format.Parse(content, names.FindClass(f'{module}/{name}', message.Message)())
 
 
 def _Read(text: str, place: tree.Place) -> Any:
@@ -114,6 +159,8 @@ def _Read(text: str, place: tree.Place) -> Any:
   if type(old) is str and not text.startswith(('"', "'")):
     if text.startswith(('\u2018', '\u201c')):
       raise _WrongType('a string in straight quotes')
+    if text.startswith(('["', "['")):  # Such as an activation for each layer.
+      return _ConvertSequence(literals.Parse(text), [old])
     return None if place.optional and text in ('None', 'NoneType') else text
   new = literals.Parse(text)
   if new is None and place.optional and not isinstance(old, (tree.Tree, list, tuple, dict)):
@@ -148,6 +195,10 @@ def _Convert(new: Any, old: Any) -> Any:
     if isinstance(word, str):
       return word
     raise _WrongType('a string')
+  if isinstance(new, dict) and (fields := tree.RecordFields(type(old))) is not None:
+    if new.keys() != set(fields):
+      raise _WrongType(f'a value for each of {fields}')
+    return type(old)(**{name: _ConvertField(new[name], getattr(old, name)) for name in fields})
   if isinstance(old, (list, tuple)):
     return _ConvertSequence(new, old)
   if isinstance(old, dict):
@@ -181,6 +232,13 @@ def _ConvertItem(new: Any, old: Any) -> Any:
     return _Convert(new, old)
   except _WrongType as error:
     raise _WrongType(f'items that are each {error}') from None
+
+
+def _ConvertField(new: Any, old: Any) -> Any:
+  """A record's field takes any type, so its old value only says what a name stands for."""
+  return _ConvertItem(
+    new, old if isinstance(new, (str, literals.Word)) or type(new) is type(old) else None
+  )
 
 
 def _DType(name: Any, wanted: str) -> tf.DType:

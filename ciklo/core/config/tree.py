@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 import copy
 import dataclasses
+import difflib
 import re
 from typing import Any, NamedTuple
 
+from google.protobuf import message
 import numpy as np
 from typing_extensions import Self
 
@@ -19,6 +21,10 @@ _STEP = re.compile(r"""(?:^|(?<=.)\.)(\w+)|\[(?:'([^']*)'|"([^"]*)"|([^\]]+))\]"
 
 class PathError(AttributeError):
   """A path that leads to no field."""
+
+
+class _ThroughLeaf(PathError, AssertionError):
+  """A path that goes on past a value, for which Lingvo raises AssertionError."""
 
 
 class Carried(NamedTuple):
@@ -51,8 +57,8 @@ class Tree:
   def Define(self, name: str, default_value: Any, description: str) -> None:
     """Declares a field."""
     self._CheckMutable()
-    if not _FIELD_NAME.fullmatch(name):
-      raise ValueError(f'Invalid param name {name!r}: use lower-case letters, digits and "_".')
+    if not (isinstance(name, str) and _FIELD_NAME.fullmatch(name)):
+      raise errors.Refused(f'Invalid param name {name!r}: use lower-case letters, digits and "_".')
     if name in self._fields and not self._fields[name].carried:
       raise AttributeError(f'Parameter {name} is already defined')
     optional = not isinstance(default_value, (bool, int, float, str))
@@ -77,7 +83,7 @@ class Tree:
     if field.carried and field.carried.group and isinstance(field.value, Tree):
       return all(map(field.value.IsIdle, field.value.GetKeys()))
     both = [False if x is None else x for x in (field.value, field.default)]
-    same = both[0] is both[1] if both[1] is False and field.default is None else _Equal(*both)
+    same = both[0] is both[1] if both[1] is False and field.default is None else Equal(*both)
     return bool(field.carried) and same
 
   def Get(self, path: str) -> Any:
@@ -179,6 +185,8 @@ class Tree:
   def __setattr__(self, name: str, value: Any) -> None:
     self._CheckMutable()
     if name not in self._fields:
+      if len(near := difflib.get_close_matches(name, self._fields, cutoff=0.8)) > 1:
+        raise PathError(f'{name} (did you mean: [{",".join(sorted(near))}])')
       raise PathError(f"unknown param '{name}'.{errors.Suggest(name, self._fields)}")
     self._fields[name].value = value
 
@@ -195,7 +203,7 @@ class Tree:
     return self.Copy()
 
   def __eq__(self, other: object) -> bool:
-    return isinstance(other, Tree) and _Equal(dict(self.IterParams()), dict(other.IterParams()))
+    return isinstance(other, Tree) and Equal(dict(self.IterParams()), dict(other.IterParams()))
 
   def _CheckMutable(self) -> None:
     if self._frozen:
@@ -243,7 +251,7 @@ def Locate(root: Tree, path: str) -> Place:
     if name is None:
       place = _LocateItem(node, step[2] or step[3] or step[4], place, walked)
     elif not isinstance(node, Tree):
-      raise PathError(f"unknown param '{path}': '{walked}' has no fields.")
+      raise _ThroughLeaf(f"Cannot introspect '{walked}' for the param '{path}': it has no fields.")
     elif name not in node:
       hint = errors.Suggest(name, node.GetKeys(), walked and walked + '.')
       raise PathError(f"unknown param '{path[: step.end()]}'.{hint}")
@@ -284,12 +292,21 @@ def Rebuild(like: list | tuple, items: list) -> Any:
   return type(like)(*items) if hasattr(like, '_fields') else type(like)(items)
 
 
+def RecordFields(cls: type) -> list[str] | None:
+  """Returns the names that a named tuple or dataclass is made from, or None for another class."""
+  if dataclasses.is_dataclass(cls):
+    return [field.name for field in dataclasses.fields(cls) if field.init]
+  return list(cls._fields) if issubclass(cls, tuple) and hasattr(cls, '_fields') else None
+
+
 def _Branches(path: str, node: Any) -> list[tuple[str, Any]] | None:
   if isinstance(node, Tree):
     return [(f'{path}.{name}'.lstrip('.'), value) for name, value in node.IterParams()]
   if isinstance(node, dict):
     return [(f'{path}[{key!r}]', value) for key, value in node.items()]
-  if isinstance(node, (list, tuple)):
+  if (fields := RecordFields(type(node))) is not None:
+    return [(f'{path}[{name}]', getattr(node, name)) for name in fields]
+  if isinstance(node, (list, tuple, range)):
     items = (item if IsNamedTree(item) else (i, item) for i, item in enumerate(node))
     return [(f'{path}[{key}]', value) for key, value in items]
   return None
@@ -304,16 +321,17 @@ def _CopyValue(value: Any) -> Any:
     result = copy.copy(value)
     result.update({key: _CopyValue(item) for key, item in value.items()})
     return result
-  if isinstance(value, (set, np.ndarray)) or (
+  if isinstance(value, (set, np.ndarray, message.Message)) or (
     dataclasses.is_dataclass(value) and not isinstance(value, type)
   ):
     return copy.deepcopy(value)
   return value
 
 
-def _Equal(a: Any, b: Any) -> bool:
+def Equal(a: Any, b: Any) -> bool:
+  """Whether two values of fields, which may be arrays, are equal."""
   if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
     return np.array_equal(a, b)
   if isinstance(a, dict) and isinstance(b, dict):
-    return a.keys() == b.keys() and all(_Equal(a[key], b[key]) for key in a)
+    return a.keys() == b.keys() and all(Equal(a[key], b[key]) for key in a)
   return a is b or bool(a == b)

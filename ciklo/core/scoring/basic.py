@@ -3,9 +3,11 @@
 import random
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import cluster_factory
 from ciklo.core.config import hyperparams
 
 
@@ -18,6 +20,9 @@ def CreateScalarSummary(name: str, simple_value: float) -> tf.compat.v1.Summary:
 
 class BaseMetric:
   """Gathers observations with `Update`, and reports a number, summaries or both."""
+
+  def Update(self, *args: Any, **kwargs: Any) -> Any:
+    """A subclass says what an observation is."""
 
   @property
   def value(self) -> float | None:
@@ -69,6 +74,10 @@ class AverageMetric(BaseMetric):
     """Replaces the sum of the weights."""
     self.total_weight = val
 
+  # Subclasses that were written for Lingvo use these.
+  _total_value = property(GetTotalValue, SetTotalValue)
+  _total_weight = property(GetTotalWeight, SetTotalWeight)
+
 
 class UniqueAverageMetric(AverageMetric):
   """A weighted mean in which each key counts once, with its first value."""
@@ -76,21 +85,30 @@ class UniqueAverageMetric(AverageMetric):
   def __init__(self, mismatch_is_error: bool = True) -> None:
     super().__init__()
     self._strict = mismatch_is_error
-    self._first: dict[Any, tuple[float, float]] = {}
+    self._first: dict[Any, float] = {}
     self._mismatched: set[Any] = set()
 
   def Update(self, key: Any, value: float, weight: float = 1.0) -> None:  # type: ignore[override]
     """Adds an observation, unless `key` has one."""
     if key not in self._first:
       super().Update(value, weight)
-    if self._first.setdefault(key, (value, weight)) != (value, weight):
+    if not np.isclose(self._first.setdefault(key, value), value, equal_nan=True):
       self._mismatched.add(key)
 
   @property
   def value(self) -> float:
     if self._strict and self._mismatched:
-      raise ValueError(f'UniqueAverageMetric got different values for {self._mismatched}.')
+      raise ValueError(
+        f'UniqueAverageMetric received duplicate keys with different values: {self._mismatched}'
+      )
     return super().value
+
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
+    summary = super().Summary(name)
+    totals = {'count': len(self._first), 'value': self.total_value, 'weight': self.total_weight}
+    for part, total in totals.items():
+      summary.value.add(tag=f'{name}/total_{part}', simple_value=total)
+    return summary
 
 
 class ConfigurableMetric(BaseMetric):
@@ -116,14 +134,17 @@ class SamplingMetric(ConfigurableMetric):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.samples: list[Any] = []
-    self._seen, self._rng, self._summary = 0, random.Random(0), None
+    self._seen, self._summary = 0, None
+    # A job's sample repeats. A test seeds NumPy for that.
+    in_test = cluster_factory.Current().in_unit_test
+    self._below: Any = np.random.randint if in_test else random.Random(0).randrange
 
   def Update(self, decoded_outputs: Any) -> None:
     """Offers one item to the sample."""
     self._seen, self._summary = self._seen + 1, None
     if len(self.samples) < self.params.num_samples:
       self.samples.append(decoded_outputs)
-    elif (place := self._rng.randrange(self._seen)) < len(self.samples):
+    elif (place := self._below(self._seen)) < len(self.samples):
       self.samples[place] = decoded_outputs
 
   def Summary(self, name: str) -> tf.compat.v1.Summary:

@@ -1,6 +1,7 @@
 """Scores of two-class decisions, and of the rankings behind them."""
 
 from collections.abc import Sequence
+import importlib.util
 import itertools
 import math
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from ciklo.core.scoring import basic
 from ciklo.core.summaries import plot
 from ciklo.core.summaries import summary_utils
+
+HAS_SKLEARN = importlib.util.find_spec('sklearn') is not None
 
 
 class F1Metric(basic.BaseMetric):
@@ -90,6 +93,18 @@ class AUCMetric(basic.BaseMetric):
     drawn.MergeFrom(super().Summary(name))
     return drawn
 
+  def _PrecisionAtRecall(self, recall: float) -> float:
+    from sklearn import metrics
+
+    precisions, recalls, _ = self._Apply(metrics.precision_recall_curve)
+    return float([0, *precisions[:-1][recalls[:-1] >= recall]][-1])
+
+  def _RecallAtPrecision(self, precision: float) -> float:
+    from sklearn import metrics
+
+    precisions, recalls, _ = self._Apply(metrics.precision_recall_curve)
+    return float(recalls[precisions >= precision].max(initial=0))
+
   def _HasBothClasses(self) -> bool:
     return len({label for label, _, _ in self._rows}) > 1
 
@@ -109,10 +124,7 @@ class PrecisionAtRecall(AUCMetric):
 
   @property
   def value(self) -> float:
-    from sklearn import metrics
-
-    precision, recall, _ = self._Apply(metrics.precision_recall_curve)
-    return float([0, *precision[:-1][recall[:-1] >= self._threshold]][-1])
+    return self._PrecisionAtRecall(self._threshold)
 
 
 class RecallAtPrecision(AUCMetric):
@@ -124,10 +136,7 @@ class RecallAtPrecision(AUCMetric):
 
   @property
   def value(self) -> float:
-    from sklearn import metrics
-
-    precision, recall, _ = self._Apply(metrics.precision_recall_curve)
-    return float(recall[precision >= self._threshold].max(initial=0))
+    return self._RecallAtPrecision(self._threshold)
 
 
 class GroupPairAUCMetric(AUCMetric):
@@ -149,17 +158,19 @@ class GroupPairAUCMetric(AUCMetric):
 
 
 class MultiClassAUCMetric(basic.BaseMetric):
-  """The mean of one `AUCMetric` for each class."""
+  """The mean of one `AUCMetric` for each class that has occurred."""
 
   def __init__(self, num_classes: int, mode: str = 'roc', samples: int = -1) -> None:
     self._parts = [AUCMetric(mode, samples) for _ in range(num_classes)]
 
   def Update(self, labels: Any, probs: Any, weights: Any = None) -> None:
-    """Takes the arguments of `AUCMetric.Update`, each as a list by class."""
-    weights = [None] * len(self._parts) if weights is None else weights
+    """Takes the arguments of `AUCMetric.Update`, each by class. They may share `weights`."""
+    if weights is None or np.ndim(weights[0] if len(weights) else 0) == 0:
+      weights = [weights] * len(self._parts)
     for part, *own in zip(self._parts, labels, probs, weights, strict=True):
       part.Update(*own)
 
   @property
   def value(self) -> float:
-    return float(np.mean([part.value for part in self._parts]))
+    values = [part.value for part in self._parts if any(label for label, _, _ in part._rows)]
+    return float(np.mean(values)) if values else 0.0

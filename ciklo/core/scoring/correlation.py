@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Sequence
+import importlib.util
 from typing import Any
 import warnings
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ciklo.core.scoring import basic
 
+HAS_SCIPY_STATS = importlib.util.find_spec('scipy') is not None
 _FUNCTIONS = {'pearson': 'pearsonr', 'spearman': 'spearmanr', 'kendalltau': 'kendalltau'}
 
 

@@ -1,12 +1,16 @@
 """Checks on tensors' values that also hold under XLA, which drops `tf.Assert`."""
 
 from collections.abc import Iterable
+import os
+import sys
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ciklo.core.state import step_context
+
+_HELPERS = 'ciklo.core.tensors.checks', 'ciklo.core.tensors.shapes', 'ciklo.core.ported.utils.'
 
 
 class Mistake(str):
@@ -28,9 +32,15 @@ def Check(condition: Any, message: str) -> tf.Operation | None:
 
 
 def Where(what: str) -> str:
-  """Returns a message with the current name scope."""
-  scope = tf.get_current_name_scope()
-  return f'{what} in {scope}' if scope else what
+  """Returns a message with the line that has asked for a check.
+
+  An inner loop knows a check by its message, which therefore has to be the same in each trace. The
+  names of ops and scopes are not.
+  """
+  frame = sys._getframe(1)
+  while frame.f_back and frame.f_globals.get('__name__', '').startswith(_HELPERS):
+    frame = frame.f_back
+  return f'{what} at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}'
 
 
 def CheckNumerics(tensor: Any, message: str | None = None, name: str | None = None) -> Any:
@@ -40,7 +50,7 @@ def CheckNumerics(tensor: Any, message: str | None = None, name: str | None = No
   tensor = tf.convert_to_tensor(tensor)
   if not tensor.dtype.is_floating:
     return tensor
-  label = message or name or getattr(tensor, 'name', 'a tensor')
+  label = message or name or Where('a tensor')
   check = Check(tf.math.is_finite(tensor), f'CheckNumerics found a NaN or infinity: {label}')
   return with_dependencies([check], tensor)
 

@@ -54,7 +54,9 @@ def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> tf.T
   expected = _Sizes(expected_shape)
   if ndims is not None:
     expected = [*expected[:ndims], ...]
-  shown = ', '.join('...' if size is ... else str(size) for size in expected)
+  shown = ', '.join(
+    '...' if size is ... else '?' if tf.is_tensor(size) else str(size) for size in expected
+  )
   message = f'Expected shape [{shown}], got {tensor.shape}'
   gap = next((i for i, size in enumerate(expected) if size is ...), None)
   if tensor.shape.rank is None:
@@ -72,7 +74,9 @@ def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> tf.T
     if tf.is_tensor(actual) or tf.is_tensor(wanted):
       wanted = tf.cast(wanted, tf.int32)
       pending.append(
-        checks.Check(tf.equal(wanted, actual) | (wanted < 0), f'mismatch shape: {message}')
+        checks.Check(
+          tf.equal(wanted, actual) | (wanted < 0), checks.Where(f'mismatch shape: {message}')
+        )
       )
     elif actual != wanted:
       raise ValueError(f'Tensor does not match expected shape on dimension {axis}. {message}')

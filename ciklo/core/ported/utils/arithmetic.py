@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
+from ciklo.core.layers import linear
 from ciklo.core.ported.utils import shaping
 from ciklo.core.tensors import shapes
 
@@ -40,13 +41,8 @@ def BlockDiagonalMatmul(
 
   With `mix_kernel` [blocks, blocks], part i of the result is the sum of all, weighted by row i.
   """
-  leading = tf.shape(inputs)[:-1]
-  _, rows, columns = shapes.GetShape(w := shapes.HasShape(w, [input_num_blocks, -1, -1]))
-  parts = tf.reshape(inputs, tf.concat([leading, [input_num_blocks, rows]], 0))
-  parts = tf.einsum('...ki,kio->...ko', parts, w)
-  if mix_kernel is not None:
-    parts = tf.einsum('jk,...ko->...jo', mix_kernel, parts)
-  return tf.reshape(parts, tf.concat([leading, [input_num_blocks * columns]], 0))
+  w = shapes.HasShape(w, [input_num_blocks, -1, -1])
+  return linear.BlockDiagonalProduct(tf.convert_to_tensor(inputs), w, mix_kernel)
 
 
 def BlockDiagonalProjectLastDim(

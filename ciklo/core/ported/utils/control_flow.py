@@ -16,6 +16,8 @@ from ciklo.core.ported.utils import nests
 from ciklo.core.state import accumulator
 from ciklo.core.state import step_context
 
+_MOST_TRACES = 3  # One may end at each of two branches.
+
 
 class _TraceAgain(Exception):
   """Leaves a loop or branch before its op is made."""
@@ -34,7 +36,7 @@ class _Carry:
   def Through(self, build: Callable[[list[tf.Tensor]], tuple[Any, Sequence[tf.Tensor]]]) -> Any:
     """Returns the first of `build(carried)`, whose second is what is carried at its end."""
     calls = self._outer.calls.copy()
-    while True:
+    for _ in range(_MOST_TRACES):
       start = [
         [tf.constant(0)] * self._counts,
         [self._Start(key, spec) for key, spec in self._effects.items()],
@@ -47,6 +49,11 @@ class _Carry:
       except _TraceAgain:
         self._outer.calls.clear()
         self._outer.calls.update(calls)
+    else:
+      raise errors.UserError(
+        'the body of a tf.while_loop or tf.cond has other side effects each time that it is '
+        'traced. Give its summaries and checks fixed names.'
+      )
     self._outer.effects = self._Unpack(carried)[1]
     return result
 
@@ -94,6 +101,12 @@ def _Reachable() -> step_context.StepContext | None:
   return step if step and step.reachable and not tf.executing_eagerly() else None
 
 
+def _Scope(name: str) -> str:
+  """Returns a new name scope as a name that each trace can enter again."""
+  with tf.compat.v1.name_scope(name) as scope:
+    return scope
+
+
 def while_loop(
   cond: Callable[..., Any],
   body: Callable[..., Any],
@@ -107,6 +120,8 @@ def while_loop(
   if (step := _Reachable()) is None:
     return plain(cond, body, loop_vars, shape_invariants, *args)
   carry, count = _Carry(step, loops=True), len(loop_vars)
+  if len(args) < 4:  # The fourth is the name.
+    plain = functools.partial(plain, name=_Scope(kwargs.get('name') or 'while'))
 
   def Body(*state: Any) -> list[Any]:
     own, carried = carry.Call(lambda: body(*state[:count]), state[count:])
@@ -138,7 +153,7 @@ def cond(
   """Is TensorFlow 2's. In a step, the side effects of the branch that is taken count."""
   if (step := _Reachable()) is None or not (true_fn and false_fn):
     return tf.cond(pred, true_fn, false_fn, name)
-  carry = _Carry(step, loops=False)
+  carry, name = _Carry(step, loops=False), _Scope(name or 'cond')
 
   def Build(carried: list[tf.Tensor]) -> tuple[Any, Any]:
     return tf.cond(
