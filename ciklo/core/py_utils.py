@@ -87,8 +87,10 @@ from ciklo.core.ported.utils.modes import SessionConfig
 from ciklo.core.ported.utils.modes import SetEagerMode
 from ciklo.core.ported.utils.modes import UnitTestSessionScope
 from ciklo.core.ported.utils.modes import outside_all_rewrites
+from ciklo.core.ported.utils.modes import testonly_skip_norm_layers
 from ciklo.core.ported.utils.modes import tpu_host
 from ciklo.core.ported.utils.modes import use_gpu
+from ciklo.core.ported.utils.modes import use_stateless_vars_init
 from ciklo.core.ported.utils.modes import use_xla
 from ciklo.core.ported.utils.nests import AssertIsCompatible
 from ciklo.core.ported.utils.nests import Chunked

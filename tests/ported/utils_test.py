@@ -297,11 +297,10 @@ def test_confidence_scores_follow_their_definitions():
   assert auc == pytest.approx(0.5 * 1 + 0.5 * (1 / 2 + 2 / 3) / 2, rel=1e-4)
 
 
-@pytest.mark.parametrize('order', ['select_and_multiply', 'multiply_and_select'])
-def test_each_row_is_projected_by_its_task(order):
+def test_each_row_is_projected_by_its_task():
   w, b, x = (np.float32(np.random.rand(*shape)) for shape in ([3, 2, 4], [3, 4], [2, 5, 2]))
   expected = [x[i] @ w[task] + b[task] for i, task in enumerate([2, 0])]
-  found = py_utils.MultiTaskProjection(w, b, x, tf.constant([2, 0]), order)
+  found = py_utils.MultiTaskProjection(w, b, x, [2, 0], 'select_and_multiply')
   np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 

@@ -307,7 +307,7 @@ def _Branches(path: str, node: Any) -> list[tuple[str, Any]] | None:
   if (fields := RecordFields(type(node))) is not None:
     return [(f'{path}[{name}]', getattr(node, name)) for name in fields]
   if isinstance(node, (list, tuple, range)):
-    items = (item if IsNamedTree(item) else (i, item) for i, item in enumerate(node))
+    items: Any = (item if IsNamedTree(item) else (i, item) for i, item in enumerate(node))
     return [(f'{path}[{key}]', value) for key, value in items]
   return None
 

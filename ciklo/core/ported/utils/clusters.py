@@ -39,7 +39,7 @@ def _JobSpec(replicas: int) -> hyperparams.Params:
   return p
 
 
-class _Read:
+class _Following:
   """An attribute that follows the params. What is assigned to it waits in the instance's dict."""
 
   def __init__(self, read: Callable[[Any], Any]) -> None:
@@ -53,6 +53,11 @@ class _Read:
 
   def __set__(self, cluster: Any, value: Any) -> None:
     vars(cluster)[self._name] = value
+
+
+def _Read(read: Callable[[Any], Any]) -> Any:
+  """Returns a `_Following`, which stands for an attribute of any type."""
+  return _Following(read)
 
 
 def _Field(name: str) -> Any:
@@ -78,10 +83,10 @@ class Cluster(cluster_factory.Cluster):
 
   described_by: Any = dataclasses.field(default=None, repr=False)
 
-  do_eval = _Read(lambda self: bool(self.params.do_eval))  # type: ignore[assignment]
-  in_unit_test = _Read(lambda self: bool(self.params.in_unit_test))  # type: ignore[assignment]
-  add_summary = _Read(_AddsSummary)  # type: ignore[assignment]
-  num_splits_per_client = _Read(_Splits)  # type: ignore[assignment]
+  do_eval = _Read(lambda self: bool(self.params.do_eval))
+  in_unit_test = _Read(lambda self: bool(self.params.in_unit_test))
+  add_summary = _Read(_AddsSummary)
+  num_splits_per_client = _Read(_Splits)
   sequential = _Field('require_sequential_input_order')
   logdir, mode, job, task = map(_Field, ['logdir', 'mode', 'job', 'task'])
   reporting_job, tf_data_service_address = map(_Field, ['reporting_job', 'tf_data_service_address'])
@@ -268,7 +273,7 @@ def Current() -> Cluster:
   own = cluster_factory.Current()
   if isinstance(own, Cluster):
     return own
-  p = _class.Params().Set(do_eval=own.do_eval, in_unit_test=own.in_unit_test, logdir=own.logdir)
+  p: Any = _class.Params().Set(do_eval=own.do_eval, in_unit_test=own.in_unit_test, logdir=own.logdir)
   if context.Current().clusters:
     p.Set(mode=own.mode, job=own.job, add_summary=own.add_summary)
     p.worker.Set(replicas=own.num_splits_per_client, tpus_per_replica=own.tpus_per_replica)

@@ -36,6 +36,16 @@ def use_gpu() -> bool:
   return False
 
 
+def use_stateless_vars_init() -> bool:
+  """Whether initial weights follow from names and seeds alone, as they always do."""
+  return True
+
+
+def testonly_skip_norm_layers() -> bool:
+  """Whether norms are left out, which Ciklo has no flag for."""
+  return False
+
+
 def IsTpuTraining(p: Any) -> bool:
   """Whether the layer of `p` is being built for a TPU, and not for an export."""
   return cluster_factory.UseTpu() and not p.is_inference
