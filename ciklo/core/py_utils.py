@@ -5,6 +5,9 @@ from ciklo.core.base.cluster_factory import UseTpu as use_tpu
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config.hyperparams import InstantiableParams
 from ciklo.core.config.hyperparams import Params
+from ciklo.core.layers.recurrent.first_states import DefaultRNNCellStateInit
+from ciklo.core.layers.recurrent.first_states import InitRNNCellState
+from ciklo.core.layers.recurrent.first_states import RNNCellStateInit
 from ciklo.core.model.base_layer import FPropDtype
 from ciklo.core.ported.utils.arithmetic import ArgMax
 from ciklo.core.ported.utils.arithmetic import BlockDiagonalMatmul
