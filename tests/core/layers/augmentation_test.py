@@ -115,8 +115,7 @@ def test_evaluation_changes_nothing():
 @pytest.mark.parametrize(
   'make, field, value',
   [
-    (Augmenter, 'domain_ids', [1, 2]),
-    (Augmenter, 'use_input_dependent_random_seed', True),
+    (Augmenter, 'domain_ids', []),
     (Augmenter, 'time_mask_count', [1, 2]),
     (Augmenter, 'time_mask_max_ratio', 5),
     (Augmenter, 'time_warp_bound', 'other'),

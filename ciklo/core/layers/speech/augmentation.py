@@ -5,13 +5,33 @@ from typing import Any
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.state import randomness
 from ciklo.core.state import step_context
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
+
+# The fields that may be a list, with a value for each of `domain_ids`.
+_BY_DOMAIN = (
+  'block_mask_prob',
+  'block_mask_size',
+  'freq_mask_count',
+  'freq_mask_max_bins',
+  'freq_noise_max_stddev',
+  'freq_warp_max_bins',
+  'time_mask_count',
+  'time_mask_max_frames',
+  'time_mask_max_ratio',
+  'time_masks_per_frame',
+  'time_warp_bound',
+  'time_warp_max_frames',
+  'time_warp_max_ratio',
+  'use_dynamic_time_mask_max_frames',
+)
 
 
 class SpectrumAugmenter(base_layer.BaseLayer):
@@ -55,17 +75,40 @@ class SpectrumAugmenter(base_layer.BaseLayer):
     p.Define('freq_noise_warmup_steps', 0, 'Steps over which that bound rises from 0.')
     p.Define('unstack', False, 'Whether to take stacked frames apart, and stack them again after.')
     p.Define('stack_height', 3, 'Frames in a stack, for unstack.')
-    p.Define('domain_ids', [0], 'Settings by domain are not supported; it has to stay [0].')
-    p.Define('use_input_dependent_random_seed', False, 'Not supported; the step gives the seeds.')
+    p.Define(
+      'domain_ids',
+      [0],
+      'With several, a size, count or ratio may be a list with a value for each, and frames of '
+      'other domains stay as they are.',
+    )
+    carried.Hints(p, 'All seeds are stateless.', use_input_dependent_random_seed=False)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
+    p = self.params
+    if not (count := len(self.check.Integers('domain_ids', minimum=-(2**31)))):
+      self.check.Fail('domain_ids', 'a list with an id')
+    lists = {name: p.Get(name) for name in _BY_DOMAIN if isinstance(p.Get(name), (list, tuple))}
+    for name in (name for name, values in lists.items() if len(values) != count):
+      self.check.Fail(name, f'one value, or a list with one for each of domain_ids, {p.domain_ids}')
+    if count == 1:
+      p.Set(**{name: value for name, (value,) in lists.items()})
+      self._CheckFields()
+      return
+    plain = hyperparams.CopyFieldsTo(p, SpectrumAugmenter.Params(), 'name', True)
+    each = [{name: values[i] for name, values in lists.items()} for i in range(count)]
+    self.CreateChildren('domains', [plain.Copy().Set(domain_ids=[0], **own) for own in each])
+
+  @property
+  def augment_weight(self) -> tf.Tensor:
+    """The share of freq_noise_warmup_steps that is done."""
+    if not (steps := self.params.freq_noise_warmup_steps):
+      return tf.constant(1.0)
+    return tf.minimum(_Float(step_context.GetGlobalStep()) / steps, 1)
+
+  def _CheckFields(self) -> None:
     p, check = self.params, self.check
-    if p.domain_ids not in ([0], (0,)):
-      check.Fail('domain_ids', '[0]; for several domains, make a layer for each')
-    if p.use_input_dependent_random_seed:
-      check.Fail('use_input_dependent_random_seed', 'False; the seeds are stateless without it')
     for field in (
       'freq_mask_max_bins',
       'freq_mask_count',
@@ -107,21 +150,39 @@ class SpectrumAugmenter(base_layer.BaseLayer):
       theta: the layer has no weights.
       inputs: [batch, time, bins, channels].
       paddings: [batch, time].
-      domain_ids: with one domain, all frames are in it whatever this says, as in Lingvo.
+      domain_ids: [batch, time or 1]. With one domain, all frames are in it whatever this says.
     """
     p = self.params
     if self.do_eval:
       return inputs, paddings
     inputs = shapes.HasRank(inputs, 4)
-    batch, time, bins, channels = shapes.GetShape(inputs)
-    x, lengths = padding.ZeroPaddedRows(paddings, inputs), padding.LengthsFromPaddings(paddings)
-    if p.unstack:
-      if bins % p.stack_height:
-        self.check.Fail('stack_height', f'a divisor of the {bins} features of a frame')
-      x = tf.reshape(x, [batch, time * p.stack_height, bins // p.stack_height, channels])
-      lengths *= p.stack_height
-    x = tf.reshape(self._Augmented(x, lengths), [batch, time, bins, channels])
+    if len(p.domain_ids) > 1:
+      return self._ByDomain(inputs, paddings, domain_ids), paddings
+    x = padding.ZeroPaddedRows(paddings, inputs)
+    x, own = self.UnstackFeatures(x, paddings) if p.unstack else (x, paddings)
+    x = tf.reshape(self._Augmented(x, padding.LengthsFromPaddings(own)), shapes.GetShape(inputs))
     return padding.ZeroPaddedRows(paddings, x), paddings
+
+  def UnstackFeatures(
+    self, src_inputs: tf.Tensor, src_paddings: tf.Tensor
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns both with `stack_height` times the frames, each with that share of the bins."""
+    height, (batch, time, bins, channels) = self.params.stack_height, shapes.GetShape(src_inputs)
+    if bins % height:
+      self.check.Fail('stack_height', f'a divisor of the {bins} features of a frame')
+    frames = tf.reshape(src_inputs, [batch, time * height, bins // height, channels])
+    return frames, tf.repeat(src_paddings, height, 1)
+
+  def _ByDomain(self, x: tf.Tensor, paddings: tf.Tensor, domain_ids: Any) -> tf.Tensor:
+    if domain_ids is None:
+      raise errors.UserError(
+        f'{self.path} has several domain_ids, so FProp needs those of the rows.'
+      )
+    ids = tf.reshape(tf.cast(domain_ids, tf.int32), [shapes.GetShape(x)[0], -1, 1, 1])
+    out = padding.ZeroPaddedRows(paddings, x)
+    for number, domain in zip(self.params.domain_ids, self.domains, strict=True):
+      out = tf.where(tf.equal(ids, int(number)), domain.FProp(NestedMap(), x, paddings)[0], out)
+    return out
 
   def _Augmented(self, x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     p = self.params
@@ -189,7 +250,7 @@ class SpectrumAugmenter(base_layer.BaseLayer):
     p = self.params
     deviation = self._Uniform(batch, 1) * p.freq_noise_max_stddev
     if p.freq_noise_warmup_steps:
-      deviation *= tf.minimum(_Float(step_context.GetGlobalStep()) / p.freq_noise_warmup_steps, 1)
+      deviation *= self.augment_weight
     return 1 + deviation * randomness.Normal([batch, bins], self.NextSeed())
 
   # These two draw with time as the first axis, so that more padding only adds draws at the end.

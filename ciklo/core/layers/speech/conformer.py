@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import normalization
 from ciklo.core.layers.attention import multi_headed
@@ -17,6 +18,9 @@ from ciklo.core.model import base_layer
 from ciklo.core.state import passes
 from ciklo.core.state import recompute
 from ciklo.core.state import step_context
+from ciklo.core.summaries import plot
+from ciklo.core.summaries import summary_utils
+from ciklo.core.tensors import shapes
 
 _ORDERS = {
   'mhsa_before_conv': ('trans_atten', 'lconv'),
@@ -25,16 +29,7 @@ _ORDERS = {
   'conv': ('lconv',),
 }
 _STATES = {'trans_atten': 'atten_state', 'lconv': 'lconv_state'}
-# Lingvo's fields that have to keep their defaults.
-_NOT_IMPLEMENTED: dict[str, Any] = {
-  'adapter_tpl': None,
-  'adapter_pos': 'block_sequential',
-  'allow_attention_summaries': False,
-  'fflayer_task_ids': '',
-  'list_regex_dtypes': [],
-  'moe_expert_id_field_name': 'language_id',
-}
-# The same for the arguments of `CommonParams`.
+# Lingvo's arguments of `CommonParams` that have to keep their defaults.
 _FIXED_ARGUMENTS = {
   'atten_chunk_size': None,
   'query_stride': 1,
@@ -44,7 +39,6 @@ _FIXED_ARGUMENTS = {
   'moe_num_experts': None,
   'moe_num_groups': None,
   'moe_per_capacity_dim': None,
-  'fflayer_task_ids': '',
   'list_regex_dtypes': None,
   'adapter_tpl': None,
   'adapter_pos': 'block_sequential',
@@ -78,8 +72,20 @@ class ConformerLayer(base_layer.BaseLayer):
     p.Define('fflayer_weight_sharing', False, 'Whether the first block serves as the last too.')
     p.Define('final_ln_tpl', normalization.LayerNorm.Params(), "Template of the output's norm.")
     p.Define('remat', False, 'Whether training computes the layer again for its gradient.')
-    for name, default in _NOT_IMPLEMENTED.items():
-      p.Define(name, default, f'Not implemented; it has to stay {default!r}.')
+    p.Define(
+      'fflayer_task_ids', '', "The input's key of each row's task, for blocks with num_tasks."
+    )
+    p.Define('allow_attention_summaries', False, "Whether to report the first row's attention.")
+    carried.Refused(
+      p,
+      'Adapt with `train.lora`, which has other weights, or add the adapter in a subclass.',
+      adapter_tpl=None,
+      adapter_pos='block_sequential',
+    )
+    carried.Refused(p, "Set `dtype` on each block's template.", list_regex_dtypes=[])
+    carried.Hints(
+      p, "Only GShard's experts read it, which are refused.", moe_expert_id_field_name='language_id'
+    )
     return p
 
   @classmethod
@@ -106,6 +112,7 @@ class ConformerLayer(base_layer.BaseLayer):
     fflayer_end_tpl: hyperparams.Params | None = None,
     trans_atten_tpl: hyperparams.Params | None = None,
     lconv_tpl: hyperparams.Params | None = None,
+    fflayer_task_ids: str = '',
     **fixed: Any,
   ) -> hyperparams.InstantiableParams[Self]:
     """Returns `Params` with the templates filled in.
@@ -122,7 +129,8 @@ class ConformerLayer(base_layer.BaseLayer):
       if name not in _FIXED_ARGUMENTS:
         Refuse(f'has no argument {name!r}')
       if value != _FIXED_ARGUMENTS[name]:
-        Refuse(f'does not implement {name}; it has to stay {_FIXED_ARGUMENTS[name]!r}')
+        hint = '. Give a trans_atten_tpl with a ChunkwiseSelfAttention' * ('chunk' in name)
+        Refuse(f'does not implement {name}; it has to stay {_FIXED_ARGUMENTS[name]!r}{hint}')
     around, left, right = (
       None if x is None or x < 0 else x
       for x in (atten_local_context, atten_left_context, atten_right_context)
@@ -140,23 +148,34 @@ class ConformerLayer(base_layer.BaseLayer):
       trans_atten_tpl.Set(atten_tpl=atten, num_heads=atten_num_heads)
     elif (left, right, atten_num_heads) != (None, None, None):
       Refuse('takes trans_atten_tpl or the heads and contexts of the attention, not both')
-    if fflayer_start_tpl and fflayer_end_tpl and fflayer_hidden_dim:
+    whole = [x and 'hidden_layer_dims' not in x for x in (fflayer_start_tpl, fflayer_end_tpl)]
+    if all(whole) and fflayer_hidden_dim:
       Refuse('takes both feed-forward templates or fflayer_hidden_dim, not both')
-    dense = sublayers.TransformerFeedForwardLayer.Params().Set(
-      hidden_dim=fflayer_hidden_dim,
-      activation=fflayer_activation,
-      residual_weight=fflayer_residual_weight,
-      residual_dropout_prob=dropout_prob,
-      relu_dropout_prob=dropout_prob,
-    )
+
+    def Dense(given: hyperparams.Params | None) -> hyperparams.Params:
+      block = sublayers.TransformerFeedForwardLayer.Params()
+      if given and 'hidden_layer_dims' in given and 'num_tasks' in given:  # The dense layers alone.
+        block.Set(fflayer_tpl=given.Copy(), num_tasks=given.num_tasks)
+      elif given:
+        return given.Copy()
+      return cls.ConfigFFLayer(
+        tpl=block,
+        input_dim=block.input_dim,
+        hidden_dim=fflayer_hidden_dim,
+        activation=fflayer_activation,
+        residual_weight=fflayer_residual_weight,
+        dropout_prob=dropout_prob,
+      )
+
     p = cls.Params().Set(
       input_dim=input_dim,
       is_causal=is_causal,
       layer_order=layer_order,
       dropout_prob=dropout_prob,
       fprop_dtype=fprop_dtype,
-      fflayer_start_tpl=(fflayer_start_tpl or dense).Copy(),
-      fflayer_end_tpl=(fflayer_end_tpl or dense).Copy(),
+      fflayer_start_tpl=Dense(fflayer_start_tpl),
+      fflayer_end_tpl=Dense(fflayer_end_tpl),
+      fflayer_task_ids=fflayer_task_ids,
       trans_atten_tpl=trans_atten_tpl.Copy(),
     )
     if atten_logit_cap:
@@ -170,15 +189,69 @@ class ConformerLayer(base_layer.BaseLayer):
     conv.conv_norm_layer_tpl = conv_norm_layer_tpl or conv.conv_norm_layer_tpl
     return p
 
+  @classmethod
+  def ConfigFFLayer(
+    cls,
+    *,
+    tpl: hyperparams.Params,
+    input_dim: int,
+    hidden_dim: int | None,
+    activation: str | None,
+    residual_weight: float | None,
+    dropout_prob: float,
+  ) -> hyperparams.Params:
+    """Returns a copy of a feed-forward block's template, with those settings."""
+    p = tpl.Copy().Set(input_dim=input_dim, hidden_dim=hidden_dim, activation=activation)
+    p.Set(residual_dropout_prob=dropout_prob, relu_dropout_prob=dropout_prob)
+    return p.Set(residual_weight=residual_weight)
+
+  @classmethod
+  def SetFPropDtype(cls, p: hyperparams.Params, fprop_dtype: tf.DType) -> hyperparams.Params:
+    """Sets the type to compute in, which the blocks inherit, and returns `p`."""
+    return p.Set(fprop_dtype=fprop_dtype)
+
+  @classmethod
+  def NumOutputNodes(cls, p: hyperparams.Params) -> int:
+    """Returns the channels out of a layer with those params."""
+    return p.input_dim
+
+  @classmethod
+  def Stride(cls, params: hyperparams.Params) -> int:
+    """Returns the frames in for each frame out, which only a funnel's attention raises."""
+    atten = params.trans_atten_tpl
+    return atten.funnel_tpl.stride if 'funnel_tpl' in atten else 1
+
+  @classmethod
+  def RightContext(cls, params: hyperparams.Params) -> int | None:
+    """Returns how far ahead the attention looks, given the layer's params or its block's."""
+    return getattr(params, 'trans_atten_tpl', params).atten_tpl.right_context
+
+  @property
+  def has_fflayer_start(self) -> bool:
+    """Whether it has the first feed-forward block."""
+    return 'fflayer_start' in self.children
+
+  @property
+  def has_mhsa(self) -> bool:
+    """Whether it has the attention."""
+    return 'trans_atten' in self.children
+
+  @property
+  def has_lconv(self) -> bool:
+    """Whether it has the convolution."""
+    return 'lconv' in self.children
+
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p, dim = self.params, self.check.Integer('input_dim')
-    for name, default in _NOT_IMPLEMENTED.items():
-      self.check.Choice(name, [default])
     self._order = _ORDERS[self.check.Choice('layer_order', _ORDERS)]
 
     def Block(name: str, **fields: Any) -> None:
+      if not base_layer.IsLayerParams(p.Get(f'{name}_tpl')):  # Such as one of GShard's builders.
+        self.check.Fail(f'{name}_tpl', "a layer's Params; for experts, TransformerMoeLayer's")
       block = self.check.Filled(f'{name}_tpl', input_dim=dim, **fields)
+      if getattr(block, 'num_tasks', 0) and not p.fflayer_task_ids:
+        self.check.Fail('fflayer_task_ids', f'a key of the input, since {name} has num_tasks')
       self.CreateChild(name, block.Set(name=block.name or name))
 
     if p.fflayer_start_tpl:
@@ -201,20 +274,23 @@ class ConformerLayer(base_layer.BaseLayer):
 
   def FProp(self, theta: NestedMap, in_nmap: NestedMap) -> NestedMap:
     """Returns `in_nmap` with new `features` [batch, time, input_dim], given `paddings` too."""
-    paddings = in_nmap.paddings
 
-    def Mix(name: str, x: tf.Tensor) -> tf.Tensor:
-      sources = [None] if name == 'trans_atten' else []
-      return self.children[name].FProp(theta[name], x, *sources, paddings)[0]
+    def Mix(name: str, x: tf.Tensor, paddings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+      if name == 'lconv':
+        return self._LConv(theta, x, paddings)
+      x, paddings, probs = self._SelfAtten(theta, x, paddings)
+      if self.params.allow_attention_summaries:
+        self._ReportAttention(probs)
+      return x, paddings
 
     step = step_context.Current()
     again = self.params.remat and step and step.reachable
-    features = recompute.Call(
+    features, paddings = recompute.Call(
       passes.Remat.BLOCKS if again else passes.Remat.NONE,
-      lambda x: self._Run(theta, x, paddings, Mix),
+      lambda x: self._Run(theta, x, in_nmap, Mix),
       in_nmap.features,
     )
-    return NestedMap({**in_nmap, 'features': features})
+    return NestedMap({**in_nmap, 'features': features, 'paddings': paddings})
 
   def zero_state(self, batch_size: Any) -> NestedMap:
     """Returns the state of `StreamStep` ahead of the first chunk."""
@@ -230,27 +306,51 @@ class ConformerLayer(base_layer.BaseLayer):
     """Returns the features and paddings of `FProp` for the next chunk, and the next state."""
     if not self.params.is_causal:
       self.check.Fail('is_causal', 'True for a stream')
-    paddings, state1 = in_nmap.paddings, NestedMap(state0)
+    state1 = NestedMap(state0)
 
-    def Mix(name: str, x: tf.Tensor) -> tf.Tensor:
-      key = _STATES[name]
-      x, _, state1[key] = self.children[name].StreamStep(theta[name], x, paddings, state0[key])
-      return x
+    def Mix(name: str, x: tf.Tensor, paddings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+      key, block = _STATES[name], self.children[name]
+      x, paddings, state1[key] = block.StreamStep(theta[name], x, paddings, state0[key])
+      return x, paddings
 
-    return self._Run(theta, in_nmap.features, paddings, Mix), paddings, state1
+    return *self._Run(theta, in_nmap.features, in_nmap, Mix), state1
+
+  def _SelfAtten(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor) -> tuple[Any, ...]:
+    """Returns the outputs, their paddings and the attention's weights."""
+    out, *strided, probs = self.trans_atten.FProp(theta.trans_atten, inputs, None, paddings)
+    return out, strided[0] if strided else paddings, probs
+
+  def _LConv(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    return self.lconv.FProp(theta.lconv, inputs, paddings)
+
+  def _ReportAttention(self, probs: tf.Tensor) -> None:
+    mean = tf.reduce_mean(tf.cast(probs[:1], tf.float32), 1)
+    mean = tf.reshape(mean, [1, -1, shapes.GetShape(mean)[-1]])  # A local form has blocks.
+    summary_utils.histogram(f'{self.params.name}/atten_probs', mean)
+    with plot.MatplotlibFigureSummary(f'{self.params.name}/atten_example', (10, 10), 1) as figure:
+      figure.AddSubplot([mean], title='atten_probs', xlabel='key', ylabel='query')
 
   def _Run(
     self,
     theta: NestedMap,
     x: tf.Tensor,
-    paddings: tf.Tensor,
-    mix: Callable[[str, tf.Tensor], tf.Tensor],
-  ) -> tf.Tensor:
+    in_nmap: NestedMap,
+    mix: Callable[[str, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]],
+  ) -> tuple[tf.Tensor, tf.Tensor]:
     """Runs the blocks; `mix` runs one of those that look across time, given its name."""
-    p, x = self.params, self._CastToFPropDtype(x)
+    p, x, paddings = self.params, self._CastToFPropDtype(x), in_nmap.paddings
+
+    def Dense(name: str, x: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
+      block, tasks = self.children[name], []
+      if getattr(block.params, 'num_tasks', 0):
+        tasks = [tf.reshape(in_nmap.GetItem(p.fflayer_task_ids), shapes.GetShape(x, 1))]
+      return block.FProp(theta[name], x, paddings, *tasks)
+
     if p.fflayer_start_tpl:
-      x = self.fflayer_start.FProp(theta.fflayer_start, x, paddings)
+      x = Dense('fflayer_start', x, paddings)
     for name in self._order:
-      x = mix(name, x)
-    end = 'fflayer_start' if p.fflayer_weight_sharing else 'fflayer_end'
-    return self.final_ln.FProp(theta.final_ln, self.children[end].FProp(theta[end], x, paddings))
+      x, paddings = mix(name, x, paddings)
+    x = Dense('fflayer_start' if p.fflayer_weight_sharing else 'fflayer_end', x, paddings)
+    return self.final_ln.FProp(theta.final_ln, x), paddings

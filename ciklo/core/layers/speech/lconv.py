@@ -13,6 +13,7 @@ from ciklo.core.layers import dropout
 from ciklo.core.layers import group_norm
 from ciklo.core.layers import linear
 from ciklo.core.layers import normalization
+from ciklo.core.layers import padded_conv
 from ciklo.core.model import base_layer
 from ciklo.core.tensors import padding
 
@@ -66,6 +67,17 @@ class LConvLayer(base_layer.BaseLayer):
     """Returns `Params` with those fields set."""
     p = cls.Params().Set(input_dim=input_dim, kernel_size=kernel_size, is_causal=is_causal)
     return p.Set(conv_activation=conv_activation, dropout_prob=dropout_prob)
+
+  @classmethod
+  def SetFPropDtype(cls, p: hyperparams.Params, fprop_dtype: tf.DType) -> hyperparams.Params:
+    """Sets the type to compute in, and returns `p`."""
+    return p.Set(fprop_dtype=fprop_dtype)
+
+  @classmethod
+  def SetCanonicalShardingParams(cls, params: hyperparams.Params) -> None:
+    """Sets Lingvo's usual mappings for a `device_mesh` of two dimensions."""
+    params.weight_split_dims_mapping.Set(df=[0, 1], hwim=[-1, -1, 1, -1], fd=[1, 0])
+    params.activation_split_dims_mapping.Set(blf=[0, -1, 1], bld=[1, -1, -1])
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
@@ -135,17 +147,21 @@ class LConvLayer(base_layer.BaseLayer):
   def _Convolution(self, dim: int) -> hyperparams.Params:
     p = self.params
     blf = p.activation_split_dims_mapping.blf
+    cls = self.check.Filled('depthwise_conv_tpl').cls
+    if not issubclass(cls, padded_conv.BaseConv2DLayerWithPadding):
+      self.check.Fail('depthwise_conv_tpl.cls', 'a DepthwiseConv2DLayer or Conv2DLayerWithPadding')
+    self.check.Choice('depthwise_conv_tpl.filter_stride', [(1, 1), [1, 1]])
+    filters = 1 if issubclass(cls, depthwise.DepthwiseConv2DLayer) else dim
     conv = self.check.Filled(
       'depthwise_conv_tpl',
-      filter_shape=(self.check.Integer('kernel_size'), 1, dim, 1),
+      filter_shape=(self.check.Integer('kernel_size'), 1, dim, filters),
       weight_split_dims_mapping=p.weight_split_dims_mapping.hwim,
       activation_split_dims_mapping=blf and [*blf[:2], -1, *blf[2:]],
     )
     if p.is_causal and conv.cls is depthwise.DepthwiseConv2DLayer:
       conv = hyperparams.CopyFieldsTo(conv, depthwise.CausalDepthwiseConv2DLayer.Params())
-    kind = depthwise.CausalDepthwiseConv2DLayer if p.is_causal else depthwise.DepthwiseConv2DLayer
-    if not issubclass(conv.cls, kind):
-      self.check.Fail('depthwise_conv_tpl.cls', f'a {kind.__name__}')
+    if p.is_causal and not issubclass(conv.cls, padded_conv.Causal):
+      self.check.Fail('depthwise_conv_tpl.cls', 'a causal one, such as CausalDepthwiseConv2DLayer')
     return conv.Set(name='depthwise_conv')
 
   def _Norm(self, dim: int) -> hyperparams.Params:
@@ -165,8 +181,13 @@ class LConvLayer(base_layer.BaseLayer):
       value = self.linear_start_act.FProp(theta.linear_start_act, x)
     else:
       gate, value = tf.split(self.linear_start.FProp(theta.linear_start, x), 2, -1)
-    value = activations.BY_NAME[self.params.glu_activation](value)
-    return tf.expand_dims(value * tf.sigmoid(gate), 2)
+    return tf.expand_dims(self._GLU(gate, value), 2)
+
+  def _GLU(self, gated_inputs: tf.Tensor, act_inputs: tf.Tensor) -> tf.Tensor:
+    return self._ApplyActivation(act_inputs, self.params.glu_activation) * tf.sigmoid(gated_inputs)
+
+  def _ApplyActivation(self, inputs: tf.Tensor, act_name: str) -> tf.Tensor:
+    return activations.BY_NAME[act_name](inputs)
 
   def _Normalize(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
     if isinstance(self.norm, normalization.LayerNorm):
@@ -176,5 +197,5 @@ class LConvLayer(base_layer.BaseLayer):
     return self.norm.FProp(theta.norm, x, paddings[..., None])
 
   def _Leave(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
-    x = activations.BY_NAME[self.params.conv_activation](self._CastToFPropDtype(x))
+    x = self._ApplyActivation(self._CastToFPropDtype(x), self.params.conv_activation)
     return self.dropout.FProp(theta.dropout, self.linear_end.FProp(theta.linear_end, x))

@@ -16,6 +16,8 @@ from ciklo.core.ported.builders import containers
 from ciklo.core.ported.builders import graph
 from ciklo.core.ported.builders import meta
 from ciklo.core.ported.builders import simple
+from ciklo.core.ported.layers import convolutions
+from ciklo.core.ported.layers import plain
 
 _P = hyperparams.Params
 
@@ -88,6 +90,9 @@ class Base:
 
     return simple.FnLayer.Params().Set(name=name, fn=fn, fn_meta=Meta)
 
+  def _Save(self, name: str) -> _P:
+    return plain.FetchLayer.Params().Set(name=name)
+
   def _AddFetches(self, name: str, body: _P, fetches: Sequence[str]) -> _P:
     return containers.BranchLayer.Params().Set(name=name, body=body, fetches=fetches)
 
@@ -113,8 +118,8 @@ class Base:
     return normalization.BatchNormLayer.Params().Set(name=name, dim=dims, decay=0.99)
 
   def _LN(self, name: str, dims: int, use_fused_layernorm: bool = False) -> _P:
-    p = self._Typed(normalization.LayerNorm, name).Set(input_dim=dims)
-    return p.Set(use_fused_layernorm=True) if use_fused_layernorm else p
+    p = self._Typed(normalization.LayerNorm, name)
+    return p.Set(input_dim=dims, use_fused_layernorm=use_fused_layernorm)
 
   def _Dropout(
     self, name: str, keep_prob: float, noise_shape_broadcast_dims: Sequence[int] | None = None
@@ -144,6 +149,13 @@ class Base:
   ) -> _P:
     p = self._Typed(simple.BiasLayer, name).Set(dims=dims)
     return p.Set(device_mesh=device_mesh, weight_split_dims_mapping=weight_split_dims_mapping)
+
+  def _Activation(self, name: str, fn: str = 'RELU') -> _P:
+    return plain.ActivationLayer.Params().Set(name=name, activation=fn)
+
+  def _Conv2D(self, name: str, filter_shape: Sequence[int], filter_stride: Sequence[int]) -> _P:
+    p = self._Typed(convolutions.Conv2DLayerNoPadding, name)
+    return p.Set(filter_shape=filter_shape, filter_stride=filter_stride)
 
   def _FC(self, name: str, idims: int, odims: int, act: str = 'RELU') -> _P:
     linear, bias = self._Linear('linear', idims, odims), self._Bias('bias', odims)

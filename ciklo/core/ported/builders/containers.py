@@ -39,7 +39,7 @@ class Container(base_layer.BaseLayer):
     return keys
 
   def _Call(self, theta: NestedMap, key: str, *args: Any) -> Any:
-    with tf.name_scope(Key(self.params.name)):
+    with tf.name_scope(key.lstrip('_')):
       return self.children[key].FProp(theta[key], *args)
 
   def _Chain(self, theta: NestedMap, keys: Iterable[str], outputs: Any) -> Any:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 import math
-import numbers
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
@@ -65,7 +65,7 @@ def _Size(dim: Any) -> Any:
   dim = symbols.Plain(tf.compat.dimension_value(dim))
   if dim is None:
     raise errors.Refused('a Shape cannot have the size None; name an unknown size by a string.')
-  return int(dim) if isinstance(dim, numbers.Real) and not dim % 1 else dim
+  return int(dim) if isinstance(dim, (float, np.number)) and not dim % 1 else dim
 
 
 def Result(flops: Any, out_shapes: Iterable[Any]) -> NestedMap:
@@ -75,8 +75,6 @@ def Result(flops: Any, out_shapes: Iterable[Any]) -> NestedMap:
 
 def Of(params: hyperparams.Params, *shapes: Any) -> NestedMap:
   """Calls the `FPropMeta` of a layer's class."""
-  if not hasattr(params.cls, 'FPropMeta'):
-    raise NotImplementedError(f'{params.cls.__name__} does not define FPropMeta.')
   return params.cls.FPropMeta(params, *shapes)
 
 

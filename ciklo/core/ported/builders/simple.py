@@ -9,8 +9,8 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
-from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.ported.builders import meta
 from ciklo.core.state import weight_init
@@ -125,8 +125,7 @@ class FnLayer(base_layer.BaseLayer):
     return p
 
   def FProp(self, theta: NestedMap, *args: Any) -> Any:
-    with tf.name_scope(self.params.name):
-      return Function(self, 'fn')(*args)
+    return Function(self, 'fn')(*args)
 
   @classmethod
   def FPropMeta(cls, p: hyperparams.Params, *args: Any) -> NestedMap:
@@ -140,7 +139,7 @@ def Function(layer: base_layer.BaseLayer, field: str) -> Any:
   return layer.params.Get(field)
 
 
-class LinearLayer(base_layer.BaseLayer):
+class LinearLayer(quantizable.QuantizableLayer):
   """Multiplies [..., input_dims] by a matrix."""
 
   @classmethod
@@ -148,11 +147,11 @@ class LinearLayer(base_layer.BaseLayer):
     p = super().Params()
     p.Define('input_dims', 0, 'Channels in.')
     p.Define('output_dims', 0, 'Channels out.')
-    carried.Quantisation(p)
     return p
 
   def _CreateLayerVariables(self) -> None:
     shape = [self.check.Integer('input_dims'), self.check.Integer('output_dims')]
+    self.TrackQWeight('w', shape, -1)
     self.CreateVariable('w', self._WeightParams(shape, self.params.params_init, [], [0, 1]))
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:

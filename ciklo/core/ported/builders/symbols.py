@@ -29,7 +29,7 @@ class Symbol:
   __slots__ = ()
 
   def __new__(cls, *args: Any, **assumptions: Any) -> Any:
-    return _WithDummy(cls)(*args, **assumptions)
+    return _WithDummy(cls)(*args, **assumptions)  # type: ignore[arg-type]
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.ported import unbuilt
 from ciklo.core.ported.builders import base
+from ciklo.core.ported.layers import labels
 from ciklo.core.task import base_model
 
 WAY_OUT = (
@@ -200,4 +201,5 @@ class BertTransformer(_Task):
       mask_token_id=0,
       mlm_loss_weight=1.0,
     )
+    p.Define('masked_lm', labels.MaskedLmDataAugmenter.Params(), 'What would hide tokens.')
     return p
