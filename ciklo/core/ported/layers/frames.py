@@ -47,7 +47,7 @@ class StackingOverTime(base_layer.BaseLayer):
     """The same for this layer."""
     return self.WindowSize(self.params)
 
-  def FProp(self, inputs: tf.Tensor, paddings: Any = None) -> tuple[tf.Tensor, Any]:  # type: ignore[override]
+  def FProp(self, inputs: tf.Tensor, paddings: Any = None) -> tuple[tf.Tensor, Any]:
     """Maps [batch, time, dim] and paddings [batch, time, 1] or None to the stacks and theirs."""
     inputs = shapes.HasRank(inputs, 3)
     if paddings is not None:
@@ -119,7 +119,7 @@ class _Statistics(base_layer.BaseLayer):
 class StatisticalPoolingLayer(_Statistics):
   """The mean and standard deviation of each channel over the unpadded frames."""
 
-  def FProp(self, inputs: tf.Tensor, paddings: Any = None) -> tf.Tensor:  # type: ignore[override]
+  def FProp(self, inputs: tf.Tensor, paddings: Any = None) -> tf.Tensor:
     """Maps frames and their paddings to [batch, dim or 2 * dim]."""
     x, weights = self._ByRow(inputs, paddings)
     return self._Pooled(x, weights[:, None])[:, 0]
@@ -140,7 +140,7 @@ class PerFrameStatisticalPoolingLayer(_Statistics):
     if [self.check.Integer(f'{x}_context', minimum=-1) for x in ('left', 'right')] == [0, 0]:
       self.check.Fail('left_context', 'other than 0 if right_context is 0')
 
-  def FProp(self, inputs: tf.Tensor, paddings: Any = None) -> tf.Tensor:  # type: ignore[override]
+  def FProp(self, inputs: tf.Tensor, paddings: Any = None) -> tf.Tensor:
     """Maps frames and their paddings to [batch, time, dim or 2 * dim], in either format."""
     p, (x, weights) = self.params, self._ByRow(inputs, paddings)
     times = tf.range(shapes.GetShape(x)[1])

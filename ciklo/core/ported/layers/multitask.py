@@ -16,29 +16,19 @@ from ciklo.core.layers import linear
 from ciklo.core.layers import normalization
 from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
+from ciklo.core.ported.utils import arithmetic
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import shapes
 
 _ORDER = 'The cheaper order is taken.'
 
 
-def ProjectByTask(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None, tasks: tf.Tensor) -> tf.Tensor:
-  """Maps [batch, (time,) m] to [batch, (time,) n] by weights [tasks, m, n] and biases [tasks, n].
-
-  `tasks` is a scalar, [batch] or [batch, time].
-  """
+def _ProjectByTask(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None, tasks: tf.Tensor) -> tf.Tensor:
+  """Is `MultiTaskProjection` in the order that needs less memory."""
   count, m, _ = w.shape
-  rank = tasks.shape.rank
-  if rank == x.shape.rank - 1 and count < m:  # Smaller than a matrix for each position.
-    out = tf.gather(tf.einsum('...m,kmn->...kn', x, w), tasks, batch_dims=rank, axis=rank)
-  else:
-    own, all_axes = 'bt'[:rank], 'bt'[: x.shape.rank - 1]
-    out = tf.einsum(f'{all_axes}m,{own}mn->{all_axes}n', x, tf.gather(w, tasks))
-  if b is None:
-    return out
-  return out + (
-    tf.gather(b, tasks)[:, None] if rank == 1 < x.shape.rank - 1 else tf.gather(b, tasks)
-  )
+  all_first = tasks.shape.rank == x.shape.rank - 1 and count < m
+  order = 'multiply_and_select' if all_first else 'select_and_multiply'
+  return arithmetic.MultiTaskProjection(w, b, x, tasks, order)
 
 
 class ResidualAdapterLayer(base_layer.BaseLayer):
@@ -103,8 +93,8 @@ class MultitaskAdapterBaseLayer(quantizable.QuantizableLayer):
     if p.data_format == 'TBC':
       x, tasks = tf.transpose(x, [1, 0, 2]), tf.transpose(tasks)
     tasks = shapes.HasShape(tasks, shapes.GetShape(x, tasks.shape.rank))
-    x = tf.nn.relu(ProjectByTask(x, weights.down_w, weights.down_b, tasks))
-    x = p.residual_weight * ProjectByTask(x, weights.up_w, weights.up_b, tasks)
+    x = tf.nn.relu(_ProjectByTask(x, weights.down_w, weights.down_b, tasks))
+    x = p.residual_weight * _ProjectByTask(x, weights.up_w, weights.up_b, tasks)
     x = tf.transpose(x, [1, 0, 2]) if p.data_format == 'TBC' else x
     return inputs + x if p.apply_residual else x
 
@@ -202,7 +192,7 @@ class MultitaskProjectionEinsumLayer(quantizable.QuantizableLayer):
     p = self.params
     x = self._CastToFPropDtype(shapes.HasShape(inputs, [-1, ..., p.input_dim]))
     tasks = shapes.HasShape(tasks, shapes.GetShape(x, 1))
-    out = ProjectByTask(
+    out = _ProjectByTask(
       x, theta.w, theta.get('b'), embedding.CheckedIds(tasks, p.num_tasks, self.path)
     )
     return activations.GetFn(p.activation)(out)

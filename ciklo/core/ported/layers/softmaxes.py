@@ -14,6 +14,7 @@ from ciklo.core.config import hyperparams
 from ciklo.core.layers import linear
 from ciklo.core.layers import quantizable
 from ciklo.core.layers import softmax
+from ciklo.core.ported.utils import losses
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import shapes
 
@@ -39,19 +40,16 @@ class _Focused(softmax.SoftmaxLayer):
   ) -> tuple[tf.Tensor, tf.Tensor]:
     """Scores logits [..., num_classes] against labels, or distributions if those are given."""
     p = self.params
-    alpha = None if p.focal_loss_alpha is None else tf.cast(p.focal_loss_alpha, logits.dtype)
-
-    def Focus(nll: tf.Tensor) -> tf.Tensor:
-      return nll * (-tf.math.expm1(-nll)) ** p.focal_loss_gamma if p.focal_loss_gamma else nll
-
-    if class_probabilities is None:
-      loss = Focus(self._CrossEntropy(logits, class_weights, class_ids, None)[0])
-      if alpha is not None:
-        loss *= tf.gather(alpha, self._Labels(class_ids, class_weights)[0])
+    focus = {'alpha': p.focal_loss_alpha, 'gamma': p.focal_loss_gamma}
+    rows = tf.reshape(logits, [-1, p.num_classes])
+    if p.focal_loss_alpha is None and not p.focal_loss_gamma:
+      loss, _ = self._CrossEntropy(logits, class_weights, class_ids, class_probabilities)
+    elif class_probabilities is None:
+      ids, valid = self._Labels(class_ids, class_weights)
+      loss = tf.where(valid, losses.SoftmaxCrossEntropyFocalLoss(rows, ids, **focus), float('nan'))
     else:
-      targets = tf.cast(tf.reshape(class_probabilities, shapes.GetShape(logits)), logits.dtype)
-      terms = targets * Focus(-tf.nn.log_softmax(logits))
-      loss = tf.reduce_sum(terms if alpha is None else terms * alpha, -1)
+      targets = tf.cast(tf.reshape(class_probabilities, [-1, p.num_classes]), rows.dtype)
+      loss = losses.SoftmaxCrossEntropyFocalLoss(rows, label_probs=targets, **focus)
     return WithArgmax(loss, logits)
 
 
