@@ -65,25 +65,25 @@ def MakeSource(name: str, params: Any, static: bool = False) -> source_lib.Sourc
 
 def _OfOneReplica(name: str, params: Any, static: bool) -> source_lib.Source:
   cls, base = params.cls, base_input_generator.IndexedInputGenerator
-  _Refuse(cls, _INFEED_HOOKS, 'The executor feeds the devices; change batches in _InputBatch.')
+  _Refuse(cls, base, _INFEED_HOOKS, 'The executor feeds devices; change batches in _InputBatch.')
   if not (issubclass(cls, base) and cls.ReadsByNumber(params)):
     return adapter.AdapterSource(name, params, static)
-  if not base_layer.Overrides(cls, base, 'ReadsByNumber'):  # Such a class has weighed these.
-    _Refuse(cls, _GRAPH_HOOKS, 'Do its work in ReadExamples or _PreprocessInputBatch.')
+  decider = next(x for x in cls.__mro__ if 'ReadsByNumber' in vars(x))  # It knows its own hooks.
+  _Refuse(cls, decider, _GRAPH_HOOKS, 'Do its work in ReadExamples or _PreprocessInputBatch.')
   generator = params.Instantiate()
   mixes = isinstance(generator, text_input.TextInput) and generator.weights
   source = (mixed.MixedSource if mixes else indexed.IndexedSource)(name, generator)
   finishing = ['_PreprocessInputBatch', 'FinishBatch']
   if isinstance(generator, bucketed_input.BucketedInputGenerator) and generator.has_buckets:
-    _Refuse(cls, finishing, 'With buckets, do its work in ReadBucket.')
+    _Refuse(cls, base, finishing, 'With buckets, do its work in ReadBucket.')
   if any(base_layer.Overrides(cls, base, hook) for hook in finishing):
     return preprocessed.PreprocessedSource(source, params)
   return source
 
 
-def _Refuse(cls: type, hooks: list[str], way_out: str) -> None:
+def _Refuse(cls: type, base: type, hooks: list[str], way_out: str) -> None:
   for hook in hooks:
-    if base_layer.Overrides(cls, base_input_generator.IndexedInputGenerator, hook):
+    if base_layer.Overrides(cls, base, hook):
       raise errors.UserError(f'a job would not call {cls.__name__}.{hook}. {way_out}')
 
 
