@@ -14,7 +14,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.data import fingerprint
-from ciklo.core.data import omissions
+from ciklo.core.inputs import cut_texts
 from ciklo.core.inputs import datasource
 from ciklo.core.inputs import file_sources
 from ciklo.core.inputs import generic_input
@@ -28,8 +28,6 @@ from ciklo.core.text import patterns
 from ciklo.core.text import tokenizer
 
 DEFAULT_TOKENIZER_KEY = 'default'
-# A text that is cut is tokenised again with this much room, to tell how much it needs.
-_AMPLE_LENGTH = 1 << 14
 _SAMPLED_FILES, _SAMPLED_BYTES = 8, 1 << 20
 
 
@@ -223,7 +221,10 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
     return fingerprint.Of(*parts)
 
   def _InputOpBucketingArgs(self) -> dict[str, Any]:
-    return {'bucket_upper_bound': [2**30], 'bucket_batch_limit': [self.InfeedBatchSize()]}
+    return dict(zip(['bucket_upper_bound', 'bucket_batch_limit'], self._Buckets(), strict=True))
+
+  def _Buckets(self) -> tuple[list[int], list[int]]:
+    return [2**30], [self.InfeedBatchSize()]
 
   def _InputBatch(self) -> NestedMap:
     return self._BuildDataSource()
@@ -285,7 +286,6 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
   def InfeedBatchSize(self) -> int:
     return max(self.infeed_bucket_batch_limit)
 
-  @tf.autograph.experimental.do_not_convert
   def StringsToIds(
     self,
     strs: tf.Tensor,
@@ -301,23 +301,7 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     """
     field, length = self._MaxLength(is_source, external_max_length)
     own = self.tokenizer_dict[key or DEFAULT_TOKENIZER_KEY]
-    more = {} if languages is None else {'languages': languages}
-    result = own.StringsToIds(strs, length, external_append_eos, **more)
-    if not (tally := omissions.Current()) or length is None:
-      return result
-    kept = _Lengths(result[2])
-
-    def NoteCuts() -> tf.Tensor:
-      ample = length + _AMPLE_LENGTH if tokenizer.MakesOwnRows(type(own)) else None
-      whole = _Lengths(own.StringsToIds(strs, ample, external_append_eos, **more)[2])
-      message = (
-        f'cuts texts at {length} ids: {{count}}. To keep them whole, set {field} to {{need}} or '
-        'more.'
-      )
-      return tally.Note(message, tf.boolean_mask(whole - kept + length, whole > kept))
-
-    # A tokenizer may keep the last place free for an end that it does not append.
-    return omissions.When(tf.reduce_any(kept >= length - 1), NoteCuts, result)
+    return cut_texts.Counted(own, strs, length, field, external_append_eos, languages)
 
   def StringsToIdsWithOffsets(
     self,
@@ -352,9 +336,8 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     field = f'{"source" if is_source else "target"}_max_length'
     return f'input.{field}', self.check.Integer(field, optional=True)
 
-  def _InputOpBucketingArgs(self) -> dict[str, Any]:
-    bounds = self.check.Integers('bucket_upper_bound')
-    return {'bucket_upper_bound': bounds, 'bucket_batch_limit': self.infeed_bucket_batch_limit}
+  def _Buckets(self) -> tuple[list[int], list[int]]:
+    return self.check.Integers('bucket_upper_bound'), self.infeed_bucket_batch_limit
 
 
 class IndexedInputGenerator(BaseInputGenerator):
@@ -438,7 +421,3 @@ class ArrayInputGenerator(IndexedInputGenerator):
 
   def ReadExamples(self, indices: np.ndarray) -> NestedMap:
     return self._arrays.Transform(lambda array: array.take(indices, axis=0))
-
-
-def _Lengths(paddings: tf.Tensor) -> tf.Tensor:
-  return tf.math.count_nonzero(tf.equal(paddings, 0), -1, dtype=tf.int32)

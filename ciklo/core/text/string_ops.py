@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 # In RE2's syntax: what Python's `str.split` cuts at, and its `\w`.
@@ -18,9 +19,10 @@ def Lookup(entries: Mapping[str, int], default: int = -1) -> Table:
   def Hash(x: Any) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(x, 2**63 - 1)
 
-  hashes = Hash(tf.constant([*map(str.encode, entries), _NO_TEXT], tf.string))
+  hashes = Hash(tf.constant(np.array([*map(str.encode, entries), _NO_TEXT], object), tf.string))
   order = tf.math.top_k(-hashes, len(entries) + 1).indices
-  keys, values = tf.gather(hashes, order), tf.gather([*entries.values(), default], order)
+  numbers = np.array([*entries.values(), default], np.int32)  # A long list converts slowly.
+  keys, values = tf.gather(hashes, order), tf.gather(numbers, order)
 
   def Find(strings: tf.Tensor) -> tf.Tensor:
     wanted = Hash(tf.reshape(strings, [-1]))

@@ -147,14 +147,21 @@ class BaseTokenizer(base_layer.BaseLayer):
     """Returns the vocabulary's entry for each id."""
     raise NotImplementedError(f'{type(self).__name__} does not define IdsToTokens.')
 
-  @tf.autograph.experimental.do_not_convert
   def _StringsToIdsImpl(
     self, strs: Any, max_length: int | None, append_eos: bool, languages: Any
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    return self.RowsAndNeeds(strs, max_length, append_eos)[0]
+
+  @tf.autograph.experimental.do_not_convert
+  def RowsAndNeeds(
+    self, strs: Any, max_length: int | None, append_eos: bool | None
+  ) -> tuple[Any, tf.Tensor]:
+    """Returns the results of `StringsToIds`, and how many labels each uncut text would have."""
     self._PrepareFromFile()
-    strs = tf.convert_to_tensor(strs)
+    strs, append_eos = tf.convert_to_tensor(strs), self._AppendsEnd(append_eos)
     tokens, (start, end) = self.EncodeInGraph(strs), self._StartAndEnd()
     counts = tf.cast(tokens.row_lengths(), tf.int32)
+    needs = counts + int(append_eos)
     length = tf.maximum(tf.reduce_max(counts), 0) + 1 if max_length is None else max_length
     counts = tf.minimum(counts, length - int(self._ENDS_WHEN_CUT))
     shape = tf.stack([-1, length]) if tf.is_tensor(length) else [None, length]
@@ -164,9 +171,9 @@ class BaseTokenizer(base_layer.BaseLayer):
     ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=start)
     result = ids, labels, 1 - tf.sequence_mask(counts + int(append_eos), length, tf.float32)
     if self.params.pad_to_max_length:
-      return result
+      return result, needs
     longest = tf.reduce_max(counts) + int(append_eos or self._PADS_FOR_END)
-    return tuple(x[:, :longest] for x in result)
+    return tuple(x[:, :longest] for x in result), needs
 
   def _StringsToIdsWithSegmentsImpl(self, *unused: Any) -> Any:
     raise NotImplementedError(f'{type(self).__name__} gives no segments.')

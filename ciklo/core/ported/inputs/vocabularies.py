@@ -5,6 +5,7 @@ import functools
 import re
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
@@ -104,7 +105,10 @@ def LookUp(table: Mapping[Any, Any], keys: Any, default: int | str) -> tf.Tensor
   if keys.dtype == tf.string:
     return tf.ensure_shape(string_ops.Lookup(table, int(default))(keys), keys.shape)
   known = sorted(table)
-  flat, own = tf.reshape(tf.cast(keys, tf.int64), [-1]), tf.constant([*known, 2**62], tf.int64)
+  flat, own = tf.reshape(tf.cast(keys, tf.int64), [-1]), tf.constant(np.int64([*known, 2**62]))
   at = tf.searchsorted(own, flat)
   at = tf.reshape(tf.where(tf.equal(tf.gather(own, at), flat), at, len(known)), tf.shape(keys))
-  return tf.ensure_shape(tf.gather(tf.constant([*map(table.get, known), default]), at), keys.shape)
+  values = np.array(
+    [*map(table.get, known), default], np.int32 if isinstance(default, int) else object
+  )
+  return tf.ensure_shape(tf.gather(values, at), keys.shape)
