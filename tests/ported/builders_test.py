@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ciklo.core import base_layer
 from ciklo.core import base_model
+from ciklo.core import batch_major_attention
 from ciklo.core import builder
 from ciklo.core import builder_layers as parts
 from ciklo.core import conformer_layer
@@ -18,6 +19,7 @@ from ciklo.core import gshard_builder
 from ciklo.core import gshard_utils
 from ciklo.core import insertion
 from ciklo.core import layers
+from ciklo.core import layers_with_gpipe
 from ciklo.core import py_utils
 from ciklo.core import spectrum_augmenter
 from ciklo.core import symbolic
@@ -192,6 +194,32 @@ def test_micro_batches_and_recomputation_update_state_in_turn_within_a_step():
   np.testing.assert_allclose(after['task/cell/norm/beta/var'], -1 / 3, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+  'cls, arguments',
+  [
+    (layers_with_gpipe.GPipeTransformerStack, 10),
+    (layers_with_gpipe.GPipeBatchMajorTransformerStack, 9),
+  ],
+)
+def test_the_encoder_alone_and_the_reckoned_shapes_agree_with_the_cells(cls, arguments):
+  p = cls.Params().Set(num_encoder_layers=2, splits=3, packed_input=False)
+  p.emb_tpl.token_emb.Set(vocab_size=5, embedding_dim=8)
+  p.emb_tpl.position_emb.embedding_dim = 8
+  p.softmax_tpl.Set(input_dim=8, num_classes=5)
+  p.encoder_tpl.Set(
+    **{'source_dim' if p.batch_dim else 'input_dim': 8, 'tr_fflayer_tpl.hidden_dim': 2}
+  )
+  if p.batch_dim:
+    p.Set(is_transparent=True, transparent_merger_dropout_prob=0.0)
+  layer, ids, paddings = twins.Layer(p), twins.Ids('ids', 5, 2, 3), tf.zeros([2, 3])
+  _, logits = layer(ids, paddings, labels=ids, label_weights=1 - paddings)
+  encoded = layer.EncoderFPropDefaultTheta(layer.EncoderEmbedFPropDefaultTheta(ids), paddings)
+  np.testing.assert_allclose(layer.Logits(layer.theta, encoded), logits, atol=1e-6)
+  whole = B._Seq('cells', *layer.params.cell_tpl)
+  given = [tshape.Shape([2, 3])] * 2 + [None] * (arguments - 2)
+  assert whole.cls.FPropMeta(whole, *given).out_shapes[0].ToTensorShape() == logits.shape
+
+
 def test_a_variable_says_how_its_mesh_cuts_it():
   w = twins.Layer(B._Linear('linear', 4, 6, np.arange(6).reshape(3, 2), [1, 0])).vars.w
   assert gshard_utils.GetVarSharding(w).ShardShape([4, 6]) == [2, 2]
@@ -281,6 +309,18 @@ def test_a_conformer_reports_its_attention_when_asked():
   for name in ('layer/atten_probs', 'layer/atten_example'):
     np.testing.assert_allclose(np.reshape(found[name, 0], [5, 5]).sum(1), 1, atol=1e-5)
     assert step.renderers[name]({(name, 0): found[name, 0].numpy()}, {}).value
+
+
+class Halving(batch_major_attention.TransformerAttentionLayer):
+  def FProp(self, theta, query_vec, source_vecs, paddings):
+    out, probs = super().FProp(theta, query_vec, source_vecs, paddings)
+    return out[:, ::2], paddings[:, ::2], probs
+
+
+def test_a_conformer_goes_on_with_the_paddings_of_an_attention_that_strides():
+  layer = twins.Layer(Conformer(), trans_atten_tpl=Halving.Params().Set(num_heads=2))
+  out = layer(py_utils.NestedMap(features=tf.ones([1, 6, 4]), paddings=twins.Paddings([3], 6)))
+  assert out.features.shape == [1, 3, 4] and out.paddings.numpy().tolist() == [[0, 0, 1]]
 
 
 def test_a_conformers_mappings_reach_its_weights():

@@ -289,6 +289,7 @@ _SMOOTHING = layers.UniformLabelSmoother.Params().Set(num_classes=6)
   {'splits': [1, 3], 'num_micro_batches': 2, 'label_smoothing': _SMOOTHING},
   {'packed_input': False, 'num_decoder_layers': 0, 'encoder_tpl.mask_self_atten': True},
   slow=True,
+  compiles=False,  # For time; `Pipeline` compiles the same loop.
 )
 def BatchMajorCells(fields):
   return Translate(layers_with_gpipe.GPipeBatchMajorTransformerStack, fields)

@@ -1,5 +1,6 @@
 """Layers over several copies of one body's weights, which are stacked on a first axis."""
 
+import operator
 from typing import Any
 
 import tensorflow as tf
@@ -90,7 +91,7 @@ class ParallelRepeatLayer(stacks.RepeatLayer):
 
       return scan.Scan(Step, [], leaves.tensors)[1]
     outputs = [
-      body.FProp(weights, *passes.Map(lambda x, i=i: x[i], args))
+      body.FProp(weights, *passes.Map(operator.itemgetter(i), args))
       for i, (body, weights) in enumerate(self._Copies(theta))
     ]
     return tf.nest.map_structure(lambda *ys: None if ys[0] is None else tf.stack(ys), *outputs)
