@@ -300,6 +300,7 @@ def BatchMajorCells(fields):
   {'packed_input': True, 'normalize_encoder': True, 'label_smoothing': _SMOOTHING},
   slow=True,
   do_eval=True,
+  compiles=False,
 )
 def TimeMajorCells(fields):
   return Translate(layers_with_gpipe.GPipeTransformerStack, fields)
