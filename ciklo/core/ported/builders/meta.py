@@ -65,7 +65,7 @@ def _Size(dim: Any) -> Any:
   dim = symbols.Plain(tf.compat.dimension_value(dim))
   if dim is None:
     raise errors.Refused('a Shape cannot have the size None; name an unknown size by a string.')
-  return int(dim) if isinstance(dim, (float, np.number)) and not dim % 1 else dim
+  return int(dim) if isinstance(dim, (float, np.number)) and dim == int(dim) else dim
 
 
 def Result(flops: Any, out_shapes: Iterable[Any]) -> NestedMap:
