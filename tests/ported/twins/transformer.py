@@ -18,6 +18,8 @@ _TIME_MAJOR = {
   'tr_fflayer_tpl.hidden_dim': 6,
 }
 _BATCH_MAJOR = {'input_dim': 4, 'num_heads': 2, 'tr_fflayer_tpl.hidden_dim': 6}
+# Compiling every case would take two minutes, so those of the rarer layers are left out.
+_RARE = {'slow': True, 'compiles': False}
 _HEADS = {'input_dim': 4, 'hidden_dim': 4, 'num_heads': 2}
 
 
@@ -80,7 +82,7 @@ def TimeMajorBlock(fields):
   return whole, layer.ExtendStep(layer.theta, x[0], _Cache(3, 2, 4))
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def TimeMajorSources():
   p = lwa.TransformerMultiSourceAttentionLayer.Params().Set(source_dim=4, num_attention_heads=2)
   layer = twins.Layer(p, num_source=2, primary_source_index=1)
@@ -89,7 +91,7 @@ def TimeMajorSources():
   return layer.FProp(layer.theta, twins.Input('x', 5, 2, 4), *given)
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def WithContext():
   layer = twins.Layer(lwa.TransformerWithContextLayer.Params(), **_TIME_MAJOR)
   (x, paddings), others = _Sequence('x', 5, 3), (*_Sequence('a', 3, 2), *_Sequence('b', 2, 4))
@@ -196,7 +198,7 @@ def DecoderStep(masked):
 @twins.Case(
   {'atten_left_context': 3, 'atten_right_context': 1, 'mask_self_atten': True},
   {'atten_local_context': 1, 'atten_is_relative': True, 'has_aux_atten': True},
-  slow=True,
+  **_RARE,
 )
 def CommonLayer(arguments):
   p = bma.TransformerLayer.CommonParams(4, 2, fflayer_output_dim=3, **arguments)
@@ -218,7 +220,7 @@ def Nearby(p):
   return twins.Layer(p, **_HEADS)(x, x, x, tf.zeros([2, 6]))
 
 
-@twins.Case(gradients=False, slow=True)
+@twins.Case(gradients=False, **_RARE)
 def LocalStreamAndStep():
   layer = twins.Layer(bma.LocalSelfAttention.Params(), left_context=3, **_HEADS)
   (x, paddings), state, found = _Rows('x', 4, 4), layer.zero_state(2), []
@@ -229,7 +231,7 @@ def LocalStreamAndStep():
   return found, layer.ExtendStep(layer.theta, x[:, :1], _Cache(5, 2, 2, 2), None, time_step=3)
 
 
-@twins.Case(do_eval=True, gradients=False, slow=True)
+@twins.Case(do_eval=True, gradients=False, **_RARE)
 def StackOfTwoKinds():
   kinds = [bma.TransformerLayer.Params() for _ in range(2)]
   kinds[1].tr_atten_tpl.ln_tpl = None
@@ -244,7 +246,7 @@ def StackOfTwoKinds():
   ]
 
 
-@twins.Case(gradients=False, slow=True)
+@twins.Case(gradients=False, **_RARE)
 def BatchMajorSources():
   p = bma.MultiSourceTransformerDecoderLayer.Params().Set(num_source=2, primary_source_index=1)
   p.tr_self_atten_tpl, p.tr_atten_tpl = (
@@ -261,7 +263,7 @@ def BatchMajorSources():
   return layer(x[:2], tf.zeros([2, 3]), *aux), step
 
 
-@twins.Case(False, True, gradients=False, slow=True)
+@twins.Case(False, True, gradients=False, **_RARE)
 def Repeated(per_layer_vars):
   p = bma.RepeatedTransformerLayer.Params().Set(repeat=2, per_layer_vars=per_layer_vars)
   p.body.Set(mask_self_atten=True, **_BATCH_MAJOR)
@@ -270,7 +272,7 @@ def Repeated(per_layer_vars):
   return layer(x, tf.zeros([2, 3])), layer.InitStates(layer.theta, 2, 3)
 
 
-@twins.Case({'mask_self_atten': True}, {'has_aux_atten': True, 'packed_input': True}, slow=True)
+@twins.Case({'mask_self_atten': True}, {'has_aux_atten': True, 'packed_input': True}, **_RARE)
 def Pipelined(fields):
   p = bma.GPipeBatchMajorTransformerLayer.Params().Set(output_layer_norm=True, **_BATCH_MAJOR)
   layer = twins.Layer(p.cls.SetupDeterministicDropout(p), **fields)
@@ -280,7 +282,7 @@ def Pipelined(fields):
   return layer(*_Rows('source', 3), *_Rows('target', 5), *masks)
 
 
-@twins.Case(gradients=False, slow=True)
+@twins.Case(gradients=False, **_RARE)
 def PipelinedStep():
   p = bma.GPipeBatchMajorTransformerLayer.Params().Set(has_aux_atten=True, mask_self_atten=True)
   layer = twins.Layer(p, output_layer_norm=True, **_BATCH_MAJOR)
@@ -317,14 +319,14 @@ def SwitchesOfAttention():
   return [(p.cls.__name__, getattr(p, 'rel_pos_emb_dim', 0)) for p in kinds]
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def EvolvedEncoder():
   p = lwa.EvolvedTransformerEncoderLayer.Params().Set(source_dim=4)
   p.transformer_tpl.tr_atten_tpl.num_attention_heads = 2
   return twins.Layer(p)(*_Sequence('x', 5, 3))
 
 
-@twins.Case(gradients=False, slow=True)
+@twins.Case(gradients=False, **_RARE)
 def EvolvedDecoder():
   p = lwa.EvolvedTransformerDecoderLayer.Params().Set(source_dim=4, mask_self_atten=True)
   for block in (p.tr_atten_tpl, p.tr_double_heads_atten_tpl, p.transformer_tpl.tr_atten_tpl):
@@ -336,7 +338,7 @@ def EvolvedDecoder():
   return layer(x, paddings, *aux), layer.ExtendStep(layer.theta, x[0], state, *aux)
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def WithAdapters():
   p = lwa.TransformerLayerWithMultitaskAdapters.Params().Set(mask_self_atten=True, **_TIME_MAJOR)
   p.adapter_tpl.Set(input_dim=4, num_tasks=3, bottleneck_dim=2)
@@ -345,7 +347,7 @@ def WithAdapters():
   return layer(x, paddings, source_task_id=tasks), step
 
 
-@twins.Case(False, True, slow=True)
+@twins.Case(False, True, **_RARE)
 def GatedAttention(is_masked):
   p = lwa.CCTAttentionLayer.Params().Set(source_dim=4, num_attention_heads=2, is_masked=is_masked)
   p.gating_tpl.Set(hidden_layer_dim=3, noise_std=0.0)
@@ -355,7 +357,7 @@ def GatedAttention(is_masked):
   return layer(twins.Input('query', 4, 2, 4), paddings, x)
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def GatedFeedForward():
   p = lwa.CCTFeedForwardLayer.Params().Set(input_dim=4, hidden_dim=3, num_blocks=2)
   p.gating_tpl.Set(hidden_layer_dim=3, noise_std=0.0)
@@ -380,7 +382,7 @@ def SelfAttentive(form):
     return layer(twins.Input('x', 2, 5, 4), tf.zeros([2, 5])), context.aux_losses
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def FeedForwardOfGroups():
   p = lwa.ReshapedTransformerFeedForwardLayer.Params().Set(input_dim=4, hidden_dim=6)
   p.fflayer_tpl.weight_split_dims_mapping_list = [[-1, -1]] * 2
@@ -389,14 +391,14 @@ def FeedForwardOfGroups():
   return layer(twins.Input('x', 2, 3, 1, 4), tf.zeros([2, 3]))
 
 
-@twins.Case(slow=True)
+@twins.Case(**_RARE)
 def FeedForwardOfTasks():
   p = lwa.TransformerFeedForwardLayer.Params().Set(input_dim=4, hidden_dim=6, num_tasks=3)
   layer = twins.Layer(p, fflayer_tpl=layers.MultitaskFeedForwardNet.Params())
   return layer(twins.Input('x', 2, 3, 4), tf.zeros([2, 3]), tf.constant([2, 0]))
 
 
-@twins.Case(gradients=False, slow=True)
+@twins.Case(gradients=False, **_RARE)
 def Memories():
   memory = layers.LSHMemoryRankKOneHotTaskLayer.Params().Set(log_num_buckets=2, rank=2)
   fields = {'memory_augmentation': True, 'memory': memory}

@@ -117,7 +117,7 @@ class TransformerAttentionLayer(_Residual):
       left_context, right_context = local_context + 1, local_context
     if left_context or right_context:
       nearby = local.LocalSelfAttentionXL if use_relative_atten else local.LocalSelfAttention
-      atten = nearby.Params().Set(left_context=left_context, right_context=right_context or 0)
+      atten: Any = nearby.Params().Set(left_context=left_context, right_context=right_context or 0)
     else:
       plain, relative = multi_headed.MultiHeadedAttention, multi_headed.MultiHeadedAttentionXL
       atten = (relative if use_relative_atten else plain).Params()

@@ -53,5 +53,6 @@ class TransformerLayerWithMultitaskAdapters(time_major.TransformerLayer):
     source_task_id: tf.Tensor | None = None,
   ) -> time_major.Stepped:
     """`source_task_id` is [rows]."""
-    x, *rest = super().ExtendStep(theta, source_vecs, prefix_states, aux_vecs, aux_paddings, t)
-    return tf.squeeze(self.adapters.FProp(theta.adapters, x[None], source_task_id), 0), *rest
+    second = aux_vecs, aux_paddings
+    x, probs, state = super().ExtendStep(theta, source_vecs, prefix_states, *second, t)
+    return tf.squeeze(self.adapters.FProp(theta.adapters, x[None], source_task_id), 0), probs, state

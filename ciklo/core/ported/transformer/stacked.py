@@ -1,6 +1,7 @@
 """Batch-major Transformer layers in the forms that Lingvo repeats and pipelines."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import tensorflow as tf
@@ -89,7 +90,7 @@ class RepeatedTransformerLayer(stacks.Stack):
       return self.RunBlocks(theta, fn, x, shared, each, shared.get('paddings'))
     found = []
     for i, name in enumerate(self._Copies()):
-      x, y = fn(self.children[name], theta[name], x, shared, passes.Map(lambda z, i=i: z[i], each))
+      x, y = fn(self.children[name], theta[name], x, shared, passes.Map(itemgetter(i), each))
       found.append(passes.Leaves(y))
     return x, found[0].Pack(map(tf.stack, zip(*(y.tensors for y in found), strict=True)))
 
