@@ -5,6 +5,7 @@ from ciklo.core.layers.recurrent.cells import LayerNormalizedLSTMCellSimple
 from ciklo.core.layers.recurrent.cells import LSTMCellSimple
 from ciklo.core.layers.recurrent.stepping import RNNCell
 from ciklo.core.ported.recurrent.augmented import EmbeddingAugmentedLayerNormalizedLSTMCellSimple
+from ciklo.core.ported.recurrent.clipping import QuantizedLSTMCell
 from ciklo.core.ported.recurrent.grouped import LSTMCellGrouped
 from ciklo.core.ported.recurrent.lstms import RNN_CELL_WT
 from ciklo.core.ported.recurrent.lstms import ConvLSTMCell

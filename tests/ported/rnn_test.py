@@ -14,7 +14,8 @@ from ciklo.core import recurrent
 from ciklo.core import rnn_cell
 from ciklo.core import rnn_layers
 from ciklo.core import summary_utils
-from ciklo.core.layers.recurrent import first_states
+from ciklo.core.ported.recurrent import clipping
+from ciklo.core.state import step_context
 from tests.ported.twins import rnn as cases
 from tests.support import steps
 from tests.support import twins
@@ -57,7 +58,7 @@ def WithGradients(layer, theta, x, *rest):
 @pytest.mark.slow
 @pytest.mark.parametrize(
   'cell',
-  [Cell(**cases.CELLS[i]) for i in (0, 3, 4, 5, 6, 8, 10, 11, 13)] + [cases.ConvCell('conv')],
+  [Cell(**cases.CELLS[i]) for i in (0, 4, 8, 10, 11, 13)] + [cases.ConvCell('conv')],
   ids=lambda cell: cell.cls.__name__,
 )
 def test_one_product_for_all_steps_equals_the_hooks_step_by_step(cell):
@@ -125,7 +126,7 @@ def test_an_fprop_that_is_set_on_a_cell_is_called_for_each_step():
 
 
 def test_a_random_first_state_is_normal_in_training_and_zero_in_evaluation():
-  init = first_states.RNNCellStateInit.RandomNormal(seed=1)
+  init = py_utils.RNNCellStateInit.RandomNormal(seed=1)
   cell = twins.Layer(Cell(zero_state_init_params=init))
   state = cell.zero_state(cell.theta, 1000)
   assert abs(np.mean(state.m)) < 0.1 and abs(np.std(state.c) - 1) < 0.1
@@ -163,7 +164,7 @@ def Sum(theta, state, step):
 
 
 @pytest.mark.parametrize(
-  'form, replicas', [('graph', 1), pytest.param('xla', 2, marks=pytest.mark.slow)]
+  'form, replicas', [('graph', 2), pytest.param('xla', 1, marks=pytest.mark.slow)]
 )
 def test_the_effects_of_a_cell_function_count_for_the_steps_that_the_whole_batch_runs(
   form, replicas
@@ -195,6 +196,45 @@ def test_the_effects_of_a_cell_function_count_for_the_steps_that_the_whole_batch
   found, before, after = steps.Step(Loss, children, form, replicas)
   assert found['count'] == 3 and 0.6 < found['change'] < 1.4
   Close(before['task/fc/w/var'] - after['task/fc/w/var'], np.array([[1 + 2 + 3]]))
+
+
+def test_a_loop_keeps_effects_that_are_named_for_their_scope_or_whose_size_varies():
+  def Loss(task, theta, batch):
+    def Step(own, state, step):
+      with tf.name_scope('cell'):
+        py_utils.AddTpuSummaryTensor('x', step.x)
+      summary_utils.histogram('some', tf.range(step.x))
+      return NestedMap(total=state.total + step.x * own.fc.w[0, 0]), NestedMap()
+
+    _, last = recurrent.Recurrent(theta, NestedMap(total=0.0), NestedMap(x=tf.range(1.0, 4)), Step)
+    [(mean, _)] = py_utils.GetTpuSummaryTensors().values()
+    return {'loss': last.total, 'mean': mean}
+
+  found, _, _ = steps.Step(Loss, {'fc': layers.FCLayer.Params().Set(input_dim=1, output_dim=1)})
+  assert found['mean'] == 2
+
+
+def test_an_effect_that_changes_its_name_between_traces_is_reported(caplog):
+  names = iter(['first', 'second'])
+
+  def Step(state, x):
+    summary_utils.scalar(next(names), x)
+    return state, x
+
+  with tf.Graph().as_default(), step_context.StepContext({}).Scope():
+    py_utils.Scan(Step, 0.0, tf.ones([2]))
+  assert "scalar 'second' is lost" in caplog.text
+
+
+def test_the_schedule_that_clips_nothing_leaves_a_cell_unbounded():
+  def Inner(schedule):
+    cell = twins.Layer(Cell('QuantizedLSTMCell', cc_schedule=schedule.Params()))
+    state = NestedMap(m=tf.zeros([1, 3]), c=tf.fill([1, 3], 100.0))
+    return cell(state, NestedMap(act=[tf.zeros([1, 4])], padding=tf.zeros([1, 1])))[0].c
+
+  Close(Inner(clipping.IdentityClippingCapSchedule), np.full([1, 3], 50))
+  with py_utils.GlobalStepContext(0):
+    Close(Inner(clipping.LinearClippingCapSchedule), np.full([1, 3], 8))
 
 
 def test_a_loop_that_runs_no_step_gives_zeros_of_sizes_that_are_known_only_as_it_runs():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from absl import logging
 import tensorflow as tf
 
 from ciklo.core.state import accumulator
@@ -52,6 +53,7 @@ def Scan(
   length = tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
   outer = step_context.Current()
   renderers: dict[str, Any] = {}
+  scope = tf.get_current_name_scope() or 'scan'
 
   def Iterate(i: tf.Tensor, carry: Any, x: Any, effects: dict) -> tuple[Any, Any, dict]:
     if outer is None:
@@ -62,10 +64,9 @@ def Scan(
     return *result, inner.effects
 
   with accumulator.Aside() as accumulators:
-    y_like, effects = _Probe(Iterate, initial, xs, outer)
+    y_like, effects = _Probe(Iterate, initial, xs, outer, scope)
   # The accumulators' values go round with the carry.
   initial = [initial, _Values(accumulators)]
-  scope = tf.get_current_name_scope() or 'scan'
   readers = [rows.Reader(x) for x in tf.nest.flatten(xs)]
   writers = [rows.Writer(y, length) for y in _Tensors(y_like)]
 
@@ -80,6 +81,11 @@ def Scan(
         own,
         tf.nest.pack_sequence_as(xs, [row for row, _ in taken]),
         {**(outer.effects if outer else {}), **dict(zip(effects, carried, strict=True))},
+      )
+    for effect, key in new.keys() - effects.keys() - (outer.effects.keys() if outer else set()):
+      logging.warning(
+        'The %s %r is lost, since it had another name when the body of %s was first traced.',
+        *(effect.value, key, scope),
       )
     ys = [one.Put(rest, t, row) for one, rest, row in zip(writers, ys, _Tensors(y), strict=True)]
     inputs, carry = [rest for _, rest in taken], [own, _Values(accumulators)]
@@ -127,7 +133,11 @@ def _Tensors(nest: Any) -> list[tf.Tensor]:
 
 
 def _Probe(
-  iterate: Callable[..., tuple], initial: Any, xs: Any, outer: step_context.StepContext | None
+  iterate: Callable[..., tuple],
+  initial: Any,
+  xs: Any,
+  outer: step_context.StepContext | None,
+  scope: str,
 ) -> tuple[Any, dict[step_context.Key, tf.Tensor]]:
   """Traces one iteration aside. Returns its y, and each effect's value ahead of the loop."""
   before = outer.effects if outer else {}
@@ -135,7 +145,8 @@ def _Probe(
 
   def Once() -> None:
     x = tf.nest.map_structure(lambda x: x[0], xs)
-    found.extend(iterate(tf.constant(0), initial, x, before)[1:])
+    with tf.name_scope(scope + '/'):  # As in the loop, since an effect may be named for it.
+      found.extend(iterate(tf.constant(0), initial, x, before)[1:])
 
   tf.function(Once, autograph=False).get_concrete_function()
   y, after = found
@@ -146,6 +157,9 @@ def _Probe(
         starts[key] = before[key]
     elif key[0] is step_context.Effect.WRITE:
       starts[key] = step_context.Read(key[1].deref())
-    else:
+    elif value.shape.is_fully_defined():
       starts[key] = tf.zeros(value.shape, value.dtype)
+    else:  # A summary. The loop takes the shapes that it allows from its first values.
+      empty = tf.zeros([size or 0 for size in value.shape] if value.shape else [], value.dtype)
+      starts[key] = tf.compat.v1.placeholder_with_default(empty, value.shape)
   return y, starts

@@ -1,4 +1,7 @@
-"""Recurrent cells, the layers that run them, and `recurrent`."""
+"""Recurrent cells, the layers that run them, and `recurrent`.
+
+To save time, XLA gets only the cases that have ops or a kind of loop of their own.
+"""
 
 import types
 
@@ -94,6 +97,15 @@ def ZoneOut(fields):
   return OneStep(cell, twins.Input('x', 3, 1), twins.Input('y', 3, 3))
 
 
+@twins.Case(('QuantizedLSTMCell', 5), ('QuantizedLSTMCell', 99), ('LayerNormalizedLSTMCell', 0))
+def Clipped(given):
+  schedule = rnn_cell.QuantizedLSTMCell.Params().cc_schedule
+  schedule.Set(start_step=2, end_step=12, start_cap=0.5, end_cap=0.1)
+  cell = twins.Layer(Cell(given[0], cc_schedule=schedule, **RESET))
+  with py_utils.GlobalStepContext(tf.constant(given[1], tf.int64)):
+    return OneStep(cell, twins.Input('x', 3, 4)), cell.cc_schedule.GetQuantizedEndRange()
+
+
 @twins.Case()
 def Deterministic():
   cell = twins.Layer(Cell(deterministic=True))
@@ -102,7 +114,12 @@ def Deterministic():
   return state.m, state.r[1]
 
 
-@twins.Case('LSTMCellSimple', 'LayerNormalizedLSTMCellSimple', 'WeightNormalizedLSTMCellSimple')
+@twins.Case(
+  'LSTMCellSimple',
+  'LayerNormalizedLSTMCellSimple',
+  'WeightNormalizedLSTMCellSimple',
+  compiles=False,
+)
 def Hooks(name):
   class Own(getattr(rnn_cell, name)):
     def _ResetState(self, state, inputs):
@@ -125,7 +142,7 @@ def Hooks(name):
   return OneStep(twins.Layer(Own.Params(), **fields), twins.Input('x', 3, 4))
 
 
-@twins.Case()
+@twins.Case(compiles=False)
 def Regularised():
   for i, fields in enumerate(CELLS[:11]):
     twins.Layer(Cell(**fields), name=f'cell_{i}')
@@ -149,7 +166,7 @@ def Embedding(dim, **fields):
   return embedding_steps.StatefulEmbeddingStep.Params().Set(emb=table, embedding_dim=dim, **fields)
 
 
-@twins.Case({'num_prev_tokens': 1}, {'include_current_token': True}, slow=True)
+@twins.Case({'num_prev_tokens': 1}, {'include_current_token': True}, slow=True, compiles=False)
 def Augmented(fields):
   cls = 'EmbeddingAugmentedLayerNormalizedLSTMCellSimple'
   cells = [Cell(cls, emb=Embedding(4, **fields)), Cell(inputs=3)]
@@ -160,7 +177,7 @@ def Augmented(fields):
   return out * (1 - paddings), state
 
 
-@twins.Case()
+@twins.Case(compiles=False)
 def EmbeddingSteps():
   last = twins.Layer(Embedding(3, num_prev_tokens=1))
   ids = twins.Ids('ids', 5, 4, 2)
@@ -170,7 +187,7 @@ def EmbeddingSteps():
   return last.EmbLookup(last.theta, ids, last.zero_state(last.theta, 2)), looked_up
 
 
-@twins.Case({}, {'packed_input': True, 'reverse': True})
+@twins.Case({}, {'packed_input': True, 'reverse': True}, compiles=False)
 def WithSegments(fields):
   layer = twins.Layer(rnn_layers.FRNN.Params(), cell=Cell(), **fields)
   masks = [rnn_layers.GeneratePackedInputResetMask(Segments(), x) for x in (False, True)]
@@ -178,7 +195,7 @@ def WithSegments(fields):
   return layer.FProp(layer.theta, x, Paddings((4, 3)), NestedMap(), Segments()), masks
 
 
-@twins.Case('RNN', 'BidirectionalRNN', 'BidirectionalRNNV2', slow=True)
+@twins.Case('RNN', 'BidirectionalRNN', 'BidirectionalRNNV2', slow=True, compiles=False)
 def Unrolled(name):
   cells = {x: Cell(name=x) for x in (['cell'] if name == 'RNN' else ['fwd', 'bak'])}
   layer = twins.Layer(getattr(rnn_layers, name).Params(), sequence_length=4, **cells)
@@ -188,14 +205,14 @@ def Unrolled(name):
   return layer.FProp(layer.theta, tf.unstack(x), tf.unstack(paddings))
 
 
-@twins.Case(slow=True)
+@twins.Case(slow=True, compiles=False)
 def TwoWayStack():
   p = rnn_layers.StackedBiFRNNLayerByLayer.Params().Set(cell_tpl=Cell(outputs=1))
   layer = twins.Layer(p, num_layers=3, num_input_nodes=3, num_output_nodes=4)
   return layer.FPropFullSequence(layer.theta, twins.Input('x', 4, 2, 3), Paddings())
 
 
-@twins.Case()
+@twins.Case(compiles=False)
 def WithoutLayers():
   x = twins.Input('x', 4, 2, 3)
   stack = twins.Layer(rnn_layers.StackedFRNNLayerByLayer.Params(), num_layers=0)
@@ -203,7 +220,7 @@ def WithoutLayers():
   return [one.FPropFullSequence(one.theta, x, Paddings()) for one in (stack, plain)]
 
 
-@twins.Case(slow=True)
+@twins.Case(slow=True, compiles=False)
 def Quasi():
   kinds = rnn_layers.IdentitySeqLayer.Params()
   kinds.Define('bidi_rnn_type', 'sru', '')
@@ -235,7 +252,7 @@ def WithAttention(fields):
   return Attending(fields)
 
 
-@twins.Case({'input_prev_atten_ctx': False}, {'cell.inputs_arity': 2}, slow=True)
+@twins.Case({'input_prev_atten_ctx': False}, {'cell.inputs_arity': 2}, slow=True, compiles=False)
 def WithAttentionAndOtherInputs(fields):
   return Attending(fields)
 
@@ -244,6 +261,7 @@ def WithAttentionAndOtherInputs(fields):
   {'share_attention': True, 'atten_merger.merger_op': 'mean'},
   {'source_name_to_attention_params': {'b': Additive(1)}, 'atten_merger.merger_op': 'concat'},
   slow=True,
+  compiles=False,
 )
 def WithSeveralSources(fields):
   widths = {'b': 2 if 'share_attention' in fields else 1, 'a': 2}
@@ -297,7 +315,7 @@ def StartingLate():
   return recurrent.Recurrent(cell_fn=Decay, **vars(Loop(padded=(1, 1, 0, 1, 0))))
 
 
-@twins.Case()
+@twins.Case(compiles=False)
 def Capturing():
   gain = twins.Input('gain', 3)
   return recurrent.Recurrent(

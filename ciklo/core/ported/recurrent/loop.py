@@ -121,7 +121,7 @@ def StackedRecurrent(
   """
   count = len(devices)
   given = [cell_fns, cell_grads, cell_outs, cell_out_grads, list(thetas), list(init_states)]
-  lists = [x if isinstance(x, (list, tuple)) else [x] * count for x in given]
+  lists: list[Any] = [x if isinstance(x, (list, tuple)) else [x] * count for x in given]
   if not count or any(len(x) != count for x in lists):
     raise errors.Refused(
       f'StackedRecurrent has {count} devices, and lists of the lengths {[len(x) for x in lists]}; '

@@ -54,7 +54,8 @@ class RNN(rnns.FRNN):
   def FProp(  # type: ignore[override]
     self, theta: NestedMap, inputs: Any, paddings: Any, state0: NestedMap | None = None
   ) -> tuple[tf.Tensor, NestedMap]:
-    return super().FProp(theta, *map(tf.convert_to_tensor, (inputs, paddings)), state0)
+    inputs, paddings = map(tf.convert_to_tensor, (inputs, paddings))
+    return super().FProp(theta, inputs, paddings, state0)
 
 
 class _Unpacked(rnns.BidirectionalFRNN):
