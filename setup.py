@@ -17,6 +17,7 @@ setuptools.setup(
   package_data={
     'ciklo': ['py.typed'],
     'ciklo.core.config': ['*.proto'],
+    'ciklo.core.task': ['*.txt'],
     'ciklo.tools': ['templates/*.txt'],
   },
   python_requires='>=3.10',

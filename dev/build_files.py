@@ -70,6 +70,8 @@ _DATA = {
   'tests/tasks/ocr/encoder_test.py': ['//tests/stored'],
   'dev/reference/pages.py': ['frame.html.jinja2', 'index.html.jinja2', 'module.html.jinja2'],
   'tests/ported/speller.py': ['lines.txt'],
+  'ciklo/core/task/lacking.py': ['lacking.txt'],
+  'dev/lingvo_tables.py': ['//docs', '//tests/vectors'],
   'ciklo/tools/new.py': ['templates/task.txt', 'templates/test.txt'],
 }
 # It reads the whole checkout, which a sandbox does not have.

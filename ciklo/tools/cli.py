@@ -80,6 +80,13 @@ def _MakeParser() -> _Parser:
   new.add_argument('name', metavar='NAME', help='the name of the module, such as my_task')
   port.add_argument('paths', nargs='+', metavar='PATH', help='Python files, or folders of them')
   port.add_argument('--write', action='store_true', help='change the files; by default show a diff')
+  port.add_argument(
+    '--lingvo',
+    default='',
+    metavar='DIR',
+    help='a checkout, from which to copy imported task folders',
+  )
+  port.add_argument('--check', action='store_true', help='then take a step of each experiment')
   models.add_argument('modules', nargs='*', metavar='MODULE', help='your own modules to list too')
   for tool in (params, analyze):
     tool.add_argument('model', metavar='KEY')
@@ -137,7 +144,7 @@ def _Port(args: argparse.Namespace) -> None:
   """Rewrites imports of Lingvo, and lists the names that Ciklo lacks."""
   from ciklo.tools.port import command
 
-  command.Run(args.paths, args.write)
+  command.Run(args.paths, args.write, args.lingvo, args.check)
 
 
 def _Models(args: argparse.Namespace) -> None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 import inspect
+import types
+from typing import Any
 
 from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
+from ciklo.core.task import lacking
 from ciklo.core.training import learner
 from ciklo.core.training import optimizer
 
@@ -43,6 +46,9 @@ HOOKS: list[tuple[type, str, str]] = [
 ]
 
 
+CALL_IT = "Lingvo's class calls it and Ciklo's does not. Call it from your own `FProp`."
+
+
 def WayOut(cls: type, method: str) -> str | None:
   """Returns what to do in place of defining a method in a subclass, if a job would not call it."""
   found = (text for base, names, text in HOOKS if issubclass(cls, base) and method in names.split())
@@ -62,3 +68,15 @@ def Refuse(roots: Iterable[base_layer.BaseLayer]) -> None:
     for base, names, way_out in (hook for hook in HOOKS if issubclass(cls, hook[0])):
       for name in (x for x in names.split() if base_layer.Overrides(cls, base, x)):
         raise errors.UserError(f'a job would not call {cls.__name__}.{name}. {way_out}')
+    own = [vars(x) for x in cls.__mro__[:-1] if not x.__module__.startswith('ciklo.')]
+    for name in (x for x, called in lacking.Of(cls).items() if called and hasattr(cls, x)):
+      if not any(name in _Named(value) for x in own for key, value in x.items() if key != name):
+        raise errors.UserError(f'a job would not call {cls.__name__}.{name}. {CALL_IT}')
+
+
+def _Named(member: Any) -> set[str]:
+  """Returns the attributes that the code of a method or a property names."""
+  if isinstance(member, types.CodeType):
+    return set(member.co_names).union(*map(_Named, member.co_consts))
+  inner = [getattr(member, x, None) for x in ('__code__', '__wrapped__', 'fget', 'func')]
+  return set().union(*(_Named(x) for x in inner if x is not None))

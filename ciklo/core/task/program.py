@@ -9,7 +9,8 @@ from ciklo.core.base import errors
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 
-HINTED_ARGUMENTS = (
+OTHER_ARGUMENTS = (
+  'train_summary_interval_steps',
   'async_postprocess',
   'experimental_async_postprocess',
   'spmd',
@@ -137,7 +138,7 @@ def SimpleProgramScheduleForTask(
   `others` may be Lingvo's `train_summary_interval_steps`, or one of its hints.
   """
   interval = others.pop('train_summary_interval_steps', None)
-  if unknown := [name for name, value in others.items() if value and name not in HINTED_ARGUMENTS]:
+  if unknown := [name for name, value in others.items() if value and name not in OTHER_ARGUMENTS]:
     raise errors.UserError(
       f'SimpleProgramScheduleForTask has no {", ".join(unknown)}. A decoder reads '
       'its whole data set, and post-processes each batch in turn.'

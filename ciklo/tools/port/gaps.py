@@ -1,31 +1,35 @@
 """Finds the names in a file that Lingvo has and Ciklo lacks."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import importlib
 import inspect
 import types
 from typing import Any
 
-from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
-from ciklo.core.task import hooks
+from ciklo.core.ported import unbuilt
+from ciklo.core.task import program
 from ciklo.tools.port import advice
 from ciklo.tools.port import imports
 
 _UNKNOWN = object()
 
 
-def Find(tree: ast.Module) -> list[tuple[int, str]]:
-  """Returns the line and a message for each. Only Ciklo's own code is run."""
-  return sorted(set(_Finder().Run(tree)))
+def Find(tree: ast.Module, lineage: Callable[[Any], Any] | None = None) -> list[tuple[int, str]]:
+  """Returns the line and a message for each. Only Ciklo's own code is run.
+
+  `lineage` is that of `members.Classes`, for the classes whose bases are in other files.
+  """
+  return sorted(set(_Finder(lineage).Run(tree)))
 
 
 class _Finder:
   """Follows imported names through attributes, and params through assignments and `Set`."""
 
-  def __init__(self) -> None:
+  def __init__(self, lineage: Callable[[Any], Any] | None) -> None:
+    self._lineage = lineage
     self._names: dict[str, Any] = {}
     self._found: list[tuple[int, str]] = []
 
@@ -41,7 +45,7 @@ class _Finder:
     elif isinstance(node, ast.Assign):
       value = self._Value(node.value, owner)
       for target in node.targets:
-        self._Assign(target, value, owner)
+        self._Assign(target, value, owner, node.value)
     else:
       outer = self._names
       if isinstance(node, ast.ClassDef):
@@ -59,25 +63,27 @@ class _Finder:
     base: Any = bases[0] if len(bases) == 1 else _UNKNOWN
     cls = base.cls if isinstance(base, _Own) else base
     self._names[node.name] = _UNKNOWN
+    family, from_ciklo = self._lineage(node) if self._lineage else ([node], [])
+    if base is _UNKNOWN and len(from_ciklo) == 1 and all(len(x.bases) == 1 for x in family):
+      base = cls = from_ciklo[0]
     if not (inspect.isclass(cls) and issubclass(cls, base_layer.BaseLayer)):
       return None
-    for method in (x for x in node.body if isinstance(x, ast.FunctionDef)):
-      if way_out := hooks.WayOut(cls, method.name):
-        self._found.append((method.lineno, f'a job does not call {method.name}. {way_out}'))
     own = self._names[node.name] = _Own(cls, base.Params())
-    for call in (x for x in ast.walk(node) if isinstance(x, ast.Call) and x.args):
+    for call in (x for one in family for x in ast.walk(one) if isinstance(x, ast.Call) and x.args):
       name = getattr(call.args[0], 'value', None)
       if (
         getattr(call.func, 'attr', '') == 'Define' and isinstance(name, str) and name.isidentifier()
       ):
-        own.Add(name)
+        own.Add(name, ast.unparse(call.func))
     return own
 
   def _Import(self, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
       is_from = isinstance(node, ast.ImportFrom)
       path = f'{node.module}.{alias.name}' if isinstance(node, ast.ImportFrom) else alias.name
-      if not getattr(node, 'level', 0) and (
+      if not getattr(node, 'level', 0) and imports.IsTask(path):
+        self._found.append((alias.lineno, f'{path} is not part of Ciklo. {advice.TASKS}'))
+      elif not getattr(node, 'level', 0) and (
         imports.IsLingvo(path) or path.partition('.')[0] == 'ciklo'
       ):
         root = value = importlib.import_module('ciklo')
@@ -86,18 +92,21 @@ class _Finder:
         bound = alias.asname or (alias.name if is_from else alias.name.partition('.')[0])
         self._names[bound] = value if is_from or alias.asname else root
 
-  def _Assign(self, target: ast.expr, value: Any, owner: Any) -> None:
+  def _Assign(self, target: ast.expr, value: Any, owner: Any, given: ast.expr) -> None:
     if isinstance(target, ast.Name):
       self._names[target.id] = value
     elif isinstance(target, ast.Attribute):
-      self._Put(self._Value(target.value, owner), target.attr, value, target.end_lineno or 0)
+      self._Put(self._Value(target.value, owner), target.attr, value, given)
     else:
       self._Value(target, owner)
 
-  def _Put(self, holder: Any, name: str, value: Any, line: int) -> None:
+  def _Put(self, holder: Any, name: str, value: Any, given: ast.expr) -> None:
     if isinstance(holder, hyperparams.Params):
-      self._Attribute(holder, name, line)
+      self._Attribute(holder, name, given.lineno)
       if name in holder:
+        note = holder.CarriedAs(name)
+        if note and note.refused and _IsSet(holder, name, given):
+          self._found.append((given.lineno, f'the field {name} is refused when set. {note.text}'))
         holder.Set(**{name: value if isinstance(value, hyperparams.Params) else None})
 
   def _Value(self, node: ast.AST, owner: Any) -> Any:
@@ -123,23 +132,25 @@ class _Finder:
     )
     for argument in node.args:
       self._Value(argument, owner)
-    given = [(x.arg, self._Value(x.value, owner), x.lineno) for x in node.keywords]
+    given = [(x.arg, self._Value(x.value, owner), x.value) for x in node.keywords]
     if isinstance(holder, hyperparams.Params) and method.attr in ('Set', 'Copy'):
-      for name, value, line in (x for x in given if x[0]):
-        self._Put(holder, str(name), value, line)
+      for name, value, expression in (x for x in given if x[0]):
+        self._Put(holder, str(name), value, expression)
       return holder.Copy() if method.attr == 'Copy' else holder
     if isinstance(holder, hyperparams.Params) and method.attr == 'Define':
       name = getattr(node.args[0], 'value', None) if node.args else None
       if isinstance(name, str) and name.isidentifier() and name.islower() and name not in holder:
         holder.Define(name, None, '')
     if method.attr == 'Params' and not node.args and hasattr(holder, 'Params'):
+      if inspect.isclass(holder) and issubclass(holder, unbuilt.Unbuilt):
+        self._found.append((node.lineno, f'{holder.__name__} cannot be built. {holder.WAY_OUT}'))
       return holder.Params()
     if inspect.isfunction(function) and function.__module__.startswith('ciklo.'):
       known = inspect.signature(function).parameters
+      taken = [*known, *(program.OTHER_ARGUMENTS if 'others' in known else ())]
       if not any(x.kind is x.VAR_KEYWORD and x.name != 'others' for x in known.values()):
-        for name, _, line in (x for x in given if x[0] and x[0] not in known):
-          hint = errors.Suggest(str(name), known) or ' Leave it out.'
-          self._found.append((line, f'{method.attr} has no argument {name}.{hint}'))
+        for name, _, expression in (x for x in given if x[0] and x[0] not in taken):
+          self._found.append((expression.lineno, f'{method.attr} has no argument {name}.'))
     return _UNKNOWN
 
   def _Attribute(self, holder: Any, name: str, line: int) -> Any:
@@ -167,6 +178,14 @@ class _Finder:
     return getattr(holder, name, _UNKNOWN)
 
 
+def _IsSet(params: hyperparams.Params, name: str, given: ast.expr) -> bool:
+  """Whether a refused field gets a literal other than its default, or a layer's params."""
+  try:
+    return not params.Copy().Set(**{name: ast.literal_eval(given)}).IsIdle(name)
+  except (ValueError, TypeError):  # A name may only hand the default on; `--check` tells.
+    return isinstance(given, ast.Call)
+
+
 class _Own:
   """Stands for a layer that the file defines."""
 
@@ -177,9 +196,12 @@ class _Own:
       if isinstance(value, hyperparams.InstantiableParams):
         params.Set(**{name: None})
 
-  def Add(self, name: str) -> None:
-    if name not in self._params and name == name.lower() and name.isascii():
-      self._params.Define(name, None, '')
+  def Add(self, name: str, call: str) -> None:
+    """Declares a field. `call` may be on any part of the params, through any alias."""
+    parts = [x for _, x in self._params.IterParams() if isinstance(x, hyperparams.Params)]
+    for holder in [self._params, *(parts if call != 'p.Define' else [])]:
+      if (name not in holder or holder.CarriedAs(name)) and name == name.lower() and name.isascii():
+        holder.Define(name, None, '')
 
   def Params(self) -> hyperparams.Params:
     return self._params.Copy()

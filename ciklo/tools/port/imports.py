@@ -22,30 +22,41 @@ def Parse(data: bytes, path: str) -> ast.Module:
     raise errors.UserError(f'{path}:{line}: Python cannot read this ({cause}).{hint}') from None
 
 
-def Rewrite(data: bytes, tree: ast.Module) -> bytes:
-  """Returns the file with `ciklo` for `lingvo`, in imports and where `import lingvo.x` is used."""
-  edits: list[
-    tuple[int, int]
-  ] = []  # Lines and UTF-8 columns, from which the next `lingvo` is meant.
+def Rewrite(data: bytes, tree: ast.Module, tasks: str = '') -> bytes:
+  """Returns the file with `ciklo` for `lingvo`, in imports and where `import lingvo.x` is used.
+
+  `lingvo.tasks` becomes the package `tasks`. Without one it stays, as Ciklo's tasks are others.
+  """
+  # Lines and UTF-8 columns, from which the next `lingvo` is meant, and whether `.tasks` follows.
+  edits: dict[tuple[int, int], bool] = {}
   bound = False
   for node in ast.walk(tree):
     if isinstance(node, ast.ImportFrom) and not node.level and IsLingvo(node.module):
-      edits.append((node.lineno, node.col_offset))
+      if not (node.module == 'lingvo' and any(x.name == 'tasks' for x in node.names)):
+        edits[node.lineno, node.col_offset] = IsTask(node.module)
     elif isinstance(node, ast.Import):
       own = [alias for alias in node.names if IsLingvo(alias.name)]
-      edits += [(alias.lineno, alias.col_offset) for alias in own]
+      edits |= {(alias.lineno, alias.col_offset): IsTask(alias.name) for alias in own}
       bound |= any(not alias.asname for alias in own)
-  names = (x for x in ast.walk(tree) if bound and isinstance(x, ast.Name) and x.id == 'lingvo')
-  edits += [(x.lineno, x.col_offset) for x in names]
+  for node in ast.walk(tree) if bound else ():
+    name = node.value if isinstance(node, ast.Attribute) else node
+    if isinstance(name, ast.Name) and name.id == 'lingvo':
+      edits.setdefault((name.lineno, name.col_offset), getattr(node, 'attr', '') == 'tasks')
   if not edits:
     return data
   encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
   text = data.decode(encoding).encode()
   starts = [0, *(match.end() for match in re.finditer(rb'\r\n|\r|\n', text))]
-  for line, column in sorted(edits, reverse=True):
+  for (line, column), is_task in sorted(edits.items(), reverse=True):
+    old, new = (rb'lingvo\s*\.\s*tasks', tasks) if is_task else (b'lingvo', 'ciklo')
     at = starts[line - 1] + column
-    text = text[:at] + text[at:].replace(b'lingvo', b'ciklo', 1)
+    text = text[:at] + re.sub(old, new.encode(), text[at:], count=1) if new else text
   return text.decode().encode(encoding)
+
+
+def IsTask(module: str | None) -> bool:
+  """Whether a module is in one of Lingvo's task folders."""
+  return f'{module}.'.startswith('lingvo.tasks.')
 
 
 def IsLingvo(module: str | None) -> bool:
