@@ -8,6 +8,8 @@ import pkgutil
 import sys
 from typing import TypeVar
 
+from absl import flags
+
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import hyperparams
@@ -85,7 +87,9 @@ def GetExperiment(
   key: str, overrides: str = '', overrides_file: str = '', data_dir: str = ''
 ) -> experiment.Experiment:
   """Returns an experiment's params, changed by the file, then `overrides`, then `data_dir`."""
-  result = experiment.Experiment(key, GetClass(key)())
+  definition = GetClass(key)
+  flags.FLAGS.mark_as_parsed()  # Its file may read flags of its own, which only a trainer parses.
+  result = experiment.Experiment(key, definition())
   if overrides_file:
     result.Override(files.ReadText(overrides_file, literals.MAX_CHARACTERS), overrides_file)
   result.Override(overrides)

@@ -161,7 +161,7 @@ def Tables() -> str:
     + _Table('Field, Of, Why', _Fields(False)),
     'Refused fields': 'Setting one of these away from its default is an error.\n\n'
     + _Table('Field, Of, Instead', _Fields(True)),
-    'Refused methods': 'A job refuses a class that defines one of these, since it would not call it.\n\n'
+    'Refused methods': 'A job would not call these, and refuses a class that defines one.\n\n'
     + _Table('Method, Instead', refused_hooks),
   }
   return ''.join(f'\n## {title}\n\n{text}' for title, text in parts.items())

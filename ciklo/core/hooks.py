@@ -2,4 +2,5 @@
 
 from ciklo.core.task.hooks import HOOKS
 from ciklo.core.task.hooks import Refuse
+from ciklo.core.task.hooks import RefusePrograms
 from ciklo.core.task.hooks import WayOut

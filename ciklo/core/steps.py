@@ -1,3 +1,3 @@
 """The part of Lingvo's package of steps that a cell needs."""
 
-from ciklo.core.ported.recurrent import embedding_steps  # noqa: F401
+from ciklo.core.ported.recurrent import embedding_steps

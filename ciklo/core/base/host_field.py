@@ -12,6 +12,9 @@ class HostField:
 
   path: str
 
+  def __getitem__(self, index: Any) -> NoReturn:
+    self.__tf_tensor__()
+
   def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
     raise errors.UserError(
       f"the batch's '{self.path}' holds strings, which stay on the host. Turn them into ids in the "

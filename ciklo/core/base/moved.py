@@ -15,6 +15,8 @@ _FACED = re.compile(
   r'|datasource|early_stop|errors|experiment|files|generic_input|hooks|host_field|hyperparams'
   r'|learner|model_analysis|nested_map|optimizer|plot|program|schedule|summary_utils|test_utils)'
 )
+# The modules that were split off, with the one that still hands their names on.
+_SPLIT = {'ciklo.core.layers.attention.projections': 'ciklo.core.layers.attention.multi_headed'}
 
 
 class _Forwarder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -43,4 +45,6 @@ def PublicName(module: str) -> str:
   """Returns the path under which params name what a module defines."""
   if match := _FACED.fullmatch(module):
     return f'ciklo.core.{match[1]}'
-  return next((old for old, new in _FORWARDER.moves.items() if new == module), module)
+  return next(
+    (old for old, new in _FORWARDER.moves.items() if new == module), _SPLIT.get(module, module)
+  )

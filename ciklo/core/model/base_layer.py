@@ -370,6 +370,8 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
     spared = p.skip_lp_regularization or variables.SKIP_LP_REGULARIZATION in var_params.collections
     former = plain_name * (plain_name != full_name)
     spec = variables.Spec(full_name, Kind.WEIGHT if trainable else kind, not spared, former)
+    wanted_in = {*var_params.collections, *(collections or [])} - _OWN_COLLECTIONS
+    spec = dataclasses.replace(spec, always_averaged='moving_average_variables' in wanted_in)
     spec = sharding.WithAxes(spec, var_params, p.device_mesh, stacked=bool(self._stacking))
     seed = p.random_seed if default_seed is None else default_seed
     if self._stacking:
@@ -379,8 +381,11 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
     variable = variables.Create(spec, shape, var_params.dtype, initializer)
     self._own_vars[name], self._made[full_name] = variable, (self._path, variable)
     if not tf.executing_eagerly():
-      wanted_in = {*var_params.collections, *(collections or [])} - _OWN_COLLECTIONS
-      for collection in wanted_in | ({variables.SKIP_LP_REGULARIZATION} if spared else set()):
+      wanted_in |= {
+        f'{type(self).__name__}_vars',
+        *[variables.SKIP_LP_REGULARIZATION] * bool(spared),
+      }
+      for collection in wanted_in:
         tf.compat.v1.add_to_collection(collection, variable)
 
   def InstantiateVariables(self) -> None:

@@ -42,6 +42,7 @@ class Spec:
     split: in place of `axes`, the shape of Lingvo's `device_mesh` and a mapping to it.
     follows: the variable that it is laid out like, and the positions of the axes that it has.
     frozen: whether it is a weight that no learner trains, and that a run stores only once.
+    always_averaged: whether state has a moving average also without `ema_decay_moving_vars`.
   """
 
   name: str
@@ -56,6 +57,7 @@ class Spec:
   split: tuple[tuple[int, ...], tuple[int, ...]] | None = None
   follows: tuple['Spec', tuple[int, ...]] | None = dataclasses.field(default=None, compare=False)
   frozen: bool = False
+  always_averaged: bool = False
 
   def Derived(
     self, suffix: str, kind: Kind, start: float | None = None, kept: Sequence[int] | None = None

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterable
 import inspect
+import logging
 import types
 from typing import Any
 
 from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import embedding
+from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
 from ciklo.core.task import lacking
 from ciklo.core.training import learner
 from ciklo.core.training import optimizer
+
+log = logging.getLogger('ciklo')
 
 _GRADIENTS = "Change gradients in the task's `AdjustGradients`."
 HOOKS: list[tuple[type, str, str]] = [
@@ -24,6 +29,11 @@ HOOKS: list[tuple[type, str, str]] = [
     base_layer.BaseLayer,
     '_SelfVariableScope',
     'Define `_child_variable_scope_override` around it.',
+  ),
+  (
+    time_major.BaseAttentionLayer,
+    '_UpdatePaddingWithPackedInputMask',
+    'Define `ComputeContextVectorWithSource`.',
   ),
   (base_model.BaseTask, 'PostTrainingLoop', 'Use `ProcessFPropResults`.'),
   (base_model.BaseTask, 'BProp _BPropForVariables _BPropGenTrainOps', _GRADIENTS),
@@ -68,10 +78,21 @@ def Refuse(roots: Iterable[base_layer.BaseLayer]) -> None:
     for base, names, way_out in (hook for hook in HOOKS if issubclass(cls, hook[0])):
       for name in (x for x in names.split() if base_layer.Overrides(cls, base, x)):
         raise errors.UserError(f'a job would not call {cls.__name__}.{name}. {way_out}')
+    if issubclass(cls, embedding.SimpleEmbeddingLayer) and _HasOnlyOwnFProp(cls):
+      log.warning(
+        "%s.EmbLookup does not go through its FProp, as Lingvo's does. If it should, define "
+        'EmbLookup in place of FProp.',
+        cls.__name__,
+      )
     own = [vars(x) for x in cls.__mro__[:-1] if not x.__module__.startswith('ciklo.')]
     for name in (x for x, called in lacking.Of(cls).items() if called and hasattr(cls, x)):
       if not any(name in _Named(value) for x in own for key, value in x.items() if key != name):
         raise errors.UserError(f'a job would not call {cls.__name__}.{name}. {CALL_IT}')
+
+
+def _HasOnlyOwnFProp(cls: Any) -> bool:
+  own = [not x.__module__.startswith('ciklo.') for x in (cls.FProp, cls.EmbLookup)]
+  return own == [True, False]
 
 
 def _Named(member: Any) -> set[str]:

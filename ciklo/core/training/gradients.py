@@ -93,15 +93,23 @@ def _Tidy(grad: Any, variable: tf.Variable, num_replicas: int) -> Any:
   mesh = target.Current().mesh
   if sparse.IsSparse(grad):
     rows = grad.indices.shape[0] or grad.values.shape[0]
-    if rows is not None and not mesh.cuts_weights and rows * num_replicas < variable.shape[0]:
-      values = tf.reshape(grad.values, [rows, *variable.shape[1:]])
-      indices = tf.cast(tf.reshape(grad.indices, [rows]), tf.int32)
+    if rows is None:  # Only a lone replica's uncompiled step is sure to take such sizes.
+      smaller = num_replicas == 1 and mesh.size == 1 and _HasVaryingBatch()
+    else:
+      smaller = not mesh.cuts_weights and rows * num_replicas < variable.shape[0]
+    if smaller:
+      values = tf.reshape(grad.values, [rows or -1, *variable.shape[1:]])
+      indices = tf.cast(tf.reshape(grad.indices, [rows or -1]), tf.int32)
       return tf.IndexedSlices(values, indices, tf.constant(variable.shape.as_list()))
     grad = tf.math.unsorted_segment_sum(grad.values, grad.indices, variable.shape[0])
   grad = tf.ensure_shape(grad, variable.shape)
   if not mesh.cuts_weights:
     return grad
   return sharding.Constrain(grad, layouts.Of(variables.SpecOf(variable), mesh))
+
+
+def _HasVaryingBatch() -> bool:
+  return not all(x.shape.is_fully_defined() for x in tf.compat.v1.get_default_graph().inputs)
 
 
 def _SumOverReplicas(grads: list[Any], replicas: step_context.Replicas) -> list[Any]:

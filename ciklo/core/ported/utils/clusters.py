@@ -273,7 +273,9 @@ def Current() -> Cluster:
   own = cluster_factory.Current()
   if isinstance(own, Cluster):
     return own
-  p: Any = _class.Params().Set(do_eval=own.do_eval, in_unit_test=own.in_unit_test, logdir=own.logdir)
+  p: Any = _class.Params().Set(
+    do_eval=own.do_eval, in_unit_test=own.in_unit_test, logdir=own.logdir
+  )
   if context.Current().clusters:
     p.Set(mode=own.mode, job=own.job, add_summary=own.add_summary)
     p.worker.Set(replicas=own.num_splits_per_client, tpus_per_replica=own.tpus_per_replica)
