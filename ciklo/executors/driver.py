@@ -16,6 +16,7 @@ from ciklo.core.task import program
 from ciklo.executors import engines
 from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import options as options_lib
+from ciklo.executors.inputs import streams
 from ciklo.executors.programs import base
 from ciklo.executors.programs import results
 from ciklo.executors.programs import scoring
@@ -108,6 +109,11 @@ class Driver:
   def ScheduledScorers(self) -> list[scoring.ScoringProgram]:
     """Returns the schedule's eval and decode programs, but for the decode half of a fused one."""
     return [self.Scorer(p.cls, p.dataset_name) for p in self.experiment.schedule.eval_programs]
+
+  def CheckData(self, dataset: str) -> None:
+    """Raises UserError unless the files of a data set to score on can be opened."""
+    with self.engine.Mode(do_eval=True):
+      streams.MakeSource(dataset, self.experiment.Input(dataset)).Size()
 
   def Programs(self) -> list[base.Program]:
     """Returns the train program and the scheduled ones."""

@@ -38,6 +38,9 @@ class BaseInputGenerator(base_layer.BaseLayer):
   `IndexedInputGenerator` goes there at once.
   """
 
+  # Whether it is of a kind that Lingvo has. A job goes on without such a test set's files.
+  IS_LINGVOS = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -348,6 +351,8 @@ class IndexedInputGenerator(BaseInputGenerator):
   rows that fill up the last batch of an evaluation. `__init__` should read no data.
   A subclass's `_PreprocessInputBatch` runs on the host, on the tensors of each replica's batch.
   """
+
+  IS_LINGVOS = False
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

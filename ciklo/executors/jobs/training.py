@@ -20,6 +20,7 @@ from ciklo.executors.jobs import progress
 from ciklo.executors.jobs import recorder
 from ciklo.executors.jobs import resume
 from ciklo.executors.jobs import roles
+from ciklo.executors.jobs import scheduled
 from ciklo.executors.jobs import settings
 from ciklo.executors.jobs import throughput
 from ciklo.executors.jobs import verdict
@@ -72,8 +73,8 @@ class _Training:
 
     # The side jobs of this process take their data sets off the schedule.
     taken = {other.folder for other in context.roles if other.dataset and not other.once}
-    scheduled = driver.ScheduledScorers() if role.kind is roles.Kind.EXECUTOR else []
-    scorers = {scorer.name: scorer for scorer in scheduled if scorer.name not in taken}
+    own = scheduled.Scorers(driver) if role.kind is roles.Kind.EXECUTOR else []
+    scorers = {scorer.name: scorer for scorer in own if scorer.name not in taken}
     if fused := self._trainer.decoder:
       scorers[fused.name] = fused
     self._recorders = {name: recorder.Recorder(context, scorer) for name, scorer in scorers.items()}

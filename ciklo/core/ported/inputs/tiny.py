@@ -25,6 +25,8 @@ class BaseTinyDatasetInput(base_input_generator.ArrayInputGenerator):
   A job reads it by number, and so resumes at once, unless a subclass builds its own batches.
   """
 
+  IS_LINGVOS = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
