@@ -24,6 +24,7 @@ OPS = {
     lambda _: True, lambda y: [OPS['conv2d'](y)], [x], maximum_iterations=2
   )[0],
   'python': lambda x: x * tf.reshape(tf.numpy_function(lambda: 1.0, [], tf.float32), []),
+  'cut': lambda x: x * tf.reduce_sum(x[: tf.cast(x[0, 0, 0] > 0, tf.int32)]),
   'strings': lambda x: tf.strings.to_number(tf.as_string(x)),
 }
 
@@ -43,6 +44,10 @@ def forms(monkeypatch):
       return [form.value for one in programs for call in one.Calls() for form, _ in call.choices]
 
   return Forms
+
+
+def test_a_step_that_slices_by_its_data_is_not_compiled(forms):
+  assert forms('cut', 'CPU', scoring=False) == ['graph']
 
 
 @pytest.mark.parametrize('feed, form', [(None, 'xla'), ('infeed', 'xla_step')])

@@ -47,6 +47,17 @@ def Downstream(tensors: Iterable[tf.Tensor]) -> set[tf.Operation]:
   return Closure([x.op for x in tensors], Users)
 
 
+def CutsByData(function: Any) -> bool:
+  """Whether a concrete function slices a tensor to a size that depends on its inputs' values."""
+  cuts = [
+    op
+    for op in LiveOps(function)
+    if op.type in ('Slice', 'StridedSlice') and not op.outputs[0].shape.is_fully_defined()
+  ]
+  from_data = Downstream(function.graph.inputs) if cuts else set()
+  return any(op.inputs[2].op in from_data for op in cuts)
+
+
 def LiveOps(function: Any) -> list[tf.Operation]:
   """Returns the ops that a call of a concrete function runs, without those of inner functions."""
   ends = [x.op for x in function.graph.outputs] + list(function.graph.control_outputs)

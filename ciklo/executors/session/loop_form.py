@@ -36,6 +36,8 @@ def Choose(
     return wanted, 'as asked'
   if obstacle:
     return LoopForm.GRAPH, obstacle
+  if graph_ops.CutsByData(step.function):  # XLA then fails, or takes many times the memory.
+    return LoopForm.GRAPH, 'its shapes depend on the data'
   if device.kind == 'GPU':
     return compiled, 'on a GPU'
   if step.op_types & costs.CONVOLUTIONS:
