@@ -66,3 +66,26 @@ def DimMultiplier(activation_name: str) -> int:
     hint = errors.Suggest(str(activation_name), NAMES)
     raise errors.Refused(f'there is no activation {activation_name!r}.{hint}')
   return 2 if activation_name in GATES else 1
+
+
+_FLOPS = {
+  'NONE': 0,
+  'RELU': 1,
+  'RELU6': 1,
+  'SQUARED_RELU': 2,
+  'SOFTPLUS': 3,
+  'SIGMOID': 4,
+  'LEAKY_RELU': 5,
+  'SWISH': 5,
+  'SILU': 5,
+  'GELU_APPROXIMATE': 6,
+  'TANH': 7,
+  'GELU': 15,
+  'GELU_RAW': 15,
+}
+
+
+def GetFlops(activation_name: str) -> int:
+  """Returns Lingvo's estimate of an activation's operations for each value."""
+  gate = GATES.get(activation_name)
+  return _FLOPS[gate] + 1 if gate else _FLOPS[activation_name]

@@ -9,6 +9,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.model import base_layer
+from ciklo.core.model import by_hand
 from ciklo.core.state import randomness
 from ciklo.core.tensors import shapes
 
@@ -41,6 +42,8 @@ class DropoutLayer(base_layer.BaseLayer):
   @classmethod
   def NumOutputNodes(cls, p: hyperparams.Params) -> None:
     """Returns None: there are as many as come in."""
+
+  FPropMeta = classmethod(by_hand.OfTenOperations)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Returns a tensor of the shape of `inputs`."""

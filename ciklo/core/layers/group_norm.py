@@ -9,6 +9,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
+from ciklo.core.model import by_hand
 from ciklo.core.state import variables
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
@@ -64,6 +65,8 @@ class GroupNormLayer(base_layer.BaseLayer):
     for name in ('beta', 'gamma'):
       spared = [variables.SKIP_LP_REGULARIZATION]
       self.CreateVariable(name, weight_init.WeightParams(shape, zero, p.dtype, spared))
+
+  FPropMeta = classmethod(by_hand.OfTenOperations)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None) -> Any:
     """Maps [batch, time, (width,) dim] to the same; with paddings [batch, time], to both."""

@@ -150,6 +150,14 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
   def RunsAdapter(self) -> bool:
     return not (self.params.weight_norm or self._HasOwnFProp(ProjectionLayer))
 
+  @classmethod
+  def FPropMeta(cls, p: Any, inputs: Any, paddings: Any = None) -> NestedMap:
+    rows, wide = inputs[:-1].size, p.output_dim * activations.DimMultiplier(p.activation)
+    flops = rows * (2 * p.input_dim * wide + p.output_dim * activations.GetFlops(p.activation))
+    flops += wide * (bool(p.has_bias) + 10 * rows * bool(p.batch_norm))
+    flops += (2 * p.input_dim * (1 + wide) + 2) * bool(p.weight_norm)
+    return NestedMap(flops=flops, out_shapes=(inputs[:-1] + [p.output_dim],))
+
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
@@ -307,6 +315,13 @@ class FeedForwardNet(quantizable.QuantizableLayer):
     if p.use_block_diagonal_matmul_pl and ForLayer(self, 'use_block_diagonal_matmul_pl', i):
       dense.Set(use_block_diagonal_matmul=True, bd_num_blocks=ForLayer(self, 'num_blocks_pl', i))
     return projection
+
+  @classmethod
+  def FPropMeta(cls, p: Any, inputs: Any, paddings: Any = None) -> NestedMap:
+    with tf.Graph().as_default():
+      parts = [fc.params for fc in p.Copy().Set(name=p.name or 'net').Instantiate().fc]
+    metas = [x.cls.FPropMeta(x, inputs[:-1] + [x.input_dim]) for x in parts]
+    return NestedMap(flops=sum(x.flops for x in metas), out_shapes=metas[-1].out_shapes)
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None

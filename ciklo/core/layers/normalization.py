@@ -10,6 +10,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
+from ciklo.core.model import by_hand
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.state import weight_init
@@ -92,6 +93,8 @@ class BatchNormLayer(base_layer.BaseLayer):
   def epsilon(self) -> float:
     """What is added to the variance."""
     return self._epsilon
+
+  FPropMeta = classmethod(by_hand.OfTenOperations)
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
@@ -247,6 +250,8 @@ class LayerNorm(base_layer.BaseLayer):
       init, spared = weight_init.WeightInit.Constant(value), [variables.SKIP_LP_REGULARIZATION]
       weights = weight_init.WeightParams([self.check.Integer('input_dim')], init, p.dtype, spared)
       self.CreateVariable(name, weights, trainable=p.trainable_scale_and_bias)
+
+  FPropMeta = classmethod(by_hand.OfTenOperations)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Maps [..., input_dim] to [..., input_dim]."""

@@ -4,6 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from ciklo.core.base.nested_map import NestedMap
+
+
+def OfTenOperations(cls: type, params: Any, inputs: Any, *paddings: Any) -> NestedMap:
+  """Is `FPropMeta` for a layer that keeps the shape, and that Lingvo counts so for each value."""
+  return NestedMap(flops=10 * inputs.size, out_shapes=(inputs,))
+
 
 class ByHand:
   """A part of `BaseLayer`, for unit tests and for layers that ask their children."""

@@ -14,6 +14,7 @@ from ciklo.core.data import omissions
 # Stateful ops whose effect is the same at each call, and those whose state moves by a fixed rule.
 _STEADY = re.compile(
   r'Assert|PrintV2|If|While|Case|StatefulPartitionedCall|TensorArray\w*|ReadFile|MatchingFiles'
+  r'|DeepCopy|Empty|Inplace(Add|Sub|Update)'
   r'|HashTable\w*|InitializeTable\w*|LookupTable(Find|Size|Import|Export)\w*'
   r'|VarHandleOp|VariableV2|VarIsInitializedOp|ReadVariableOp|ResourceGather\w*|DisableCopyOnRead'
 )

@@ -11,29 +11,8 @@ from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
 from ciklo.core.model import base_layer
 
-_FLOPS = {
-  'NONE': 0,
-  'RELU': 1,
-  'RELU6': 1,
-  'SQUARED_RELU': 2,
-  'SOFTPLUS': 3,
-  'SIGMOID': 4,
-  'LEAKY_RELU': 5,
-  'SWISH': 5,
-  'SILU': 5,
-  'GELU_APPROXIMATE': 6,
-  'TANH': 7,
-  'GELU': 15,
-  'GELU_RAW': 15,
-}
 # Users' models bound the logarithm of a learned scale by it.
 LOG_SCALE_CLAMP_BOUND = 20.0
-
-
-def GetFlops(activation_name: str) -> int:
-  """Returns Lingvo's estimate of an activation's operations for each value."""
-  gate = activations.GATES.get(activation_name)
-  return _FLOPS[gate] + 1 if gate else _FLOPS[activation_name]
 
 
 class IdentityLayer(base_layer.BaseLayer):
@@ -71,7 +50,9 @@ class ActivationLayer(base_layer.BaseLayer):
     """Returns the cost and the shapes out."""
     gated = p.activation in activations.GATES
     out = inputs[:-1] + [inputs[-1] // 2] if gated else inputs
-    return NestedMap(flops=inputs.num_elements() * GetFlops(p.activation), out_shapes=(out,))
+    return NestedMap(
+      flops=inputs.num_elements() * activations.GetFlops(p.activation), out_shapes=(out,)
+    )
 
 
 class FetchLayer(base_layer.BaseLayer):
