@@ -8,7 +8,6 @@ import tensorflow as tf
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.layers import linear
-from ciklo.core.ported.layers import multitask
 from ciklo.core.ported.utils import shaping
 from ciklo.core.tensors import shapes
 
@@ -79,18 +78,23 @@ def MultiTaskProjection(
     biases: [tasks, out], or None.
     inputs: [batch, in] or [batch, time, in].
     tasks: [], [batch] or [batch, time].
-    einsum_order: 'select_and_multiply' or 'multiply_and_select', which give the same.
+    einsum_order: 'select_and_multiply' or 'multiply_and_select', which differ in speed.
     quant_layer: without effect, as no layer is quantised.
     w_q_name: the same.
     w_q_domain: the same.
     qat_output: the same.
   """
-  if einsum_order not in ('select_and_multiply', 'multiply_and_select'):
+  own, chosen = 'bt'[: shapes.GetRank(inputs) - 1], 'bt'[: shapes.GetRank(tasks)]
+  if einsum_order == 'select_and_multiply':
+    result = tf.einsum(f'{own}i,{chosen}io->{own}o', inputs, tf.gather(weights, tasks))
+  elif einsum_order == 'multiply_and_select':
+    by_task = tf.einsum(f'{own}i,kio->{own}ko', inputs, weights)
+    result = tf.gather(by_task, tasks, axis=len(own), batch_dims=len(chosen))
+  else:
     raise errors.UserError(
       f"einsum_order is {einsum_order!r}, not 'select_and_multiply' or 'multiply_and_select'."
     )
-  inputs, weights, tasks = map(tf.convert_to_tensor, (inputs, weights, tasks))
-  return multitask.ProjectByTask(inputs, weights, biases, tasks)
+  return result if biases is None else result + tf.gather(biases, shaping.ExpandTo(tasks, len(own)))
 
 
 def ArgMax(inputs: Any) -> tf.Tensor:
