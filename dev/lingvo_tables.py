@@ -49,7 +49,10 @@ def Differences(key: str) -> dict[str, tuple[str, str | None]]:
   p, classes = Own(key).Params(), Lingvo()['classes']
   wanted = classes[key].get('fields', {})
   if lingvo_api.BASE in _Lineage(key):
-    wanted = classes[lingvo_api.BASE]['fields'] | wanted
+    replaced = {path.partition('.')[0] for path in wanted} - {'vn', 'params_init'}
+    wanted = {
+      k: x for k, x in classes[lingvo_api.BASE]['fields'].items() if k not in replaced
+    } | wanted
   own = lingvo_api.Defaults(p)
   for path in wanted.keys() - own.keys():  # A template's field, which Ciklo's has at its default.
     try:
@@ -61,7 +64,7 @@ def Differences(key: str) -> dict[str, tuple[str, str | None]]:
 
 def _Lineage(key: str) -> list[str]:
   bases = Lingvo()['classes'][key].get('bases', '').split()
-  return [key, *(x for base in bases for x in _Lineage(base))]
+  return [key, *(x for base in bases if base != key for x in _Lineage(base))]
 
 
 def _Words(key: str, part: str) -> set[str]:

@@ -54,6 +54,18 @@ def test_a_face_only_hands_names_on_and_only_users_import_it():
       assert all(isinstance(x, ast.ImportFrom) for x in statements), source
 
 
+def test_only_what_serves_lingvos_files_imports_the_ported_code():
+  users = (
+    'ciklo/core/ported/',
+    'ciklo/core/testing/',
+    'ciklo/tools/port/',
+    'ciklo/tools/audio_lib',
+  )
+  users += ('ciklo/compat', 'ciklo/model_registry')
+  for source in (x for x in PACKAGE if not (IsFace(x) or str(x).startswith(users))):
+    assert not any('ported' in x.parts for x in build_files.Imports(source)), source
+
+
 def test_a_face_has_all_that_its_namesake_defines():
   for face in filter(IsFace, PACKAGE):
     for source in (x for x in build_files.Imports(face) if x.name == face.name):

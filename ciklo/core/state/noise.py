@@ -32,8 +32,8 @@ def VariationalNoiseParams(
   carried.Rare(p, 'use_uniform_noise', False, 'Whether it is even in [-scale / 2, scale / 2].')
   carried.Rare(p, 'weight_norm_type', None, f'A norm of the weight that scales it: {NORMS}.')
   carried.Rare(p, 'weight_norm_stop_grad', True, 'Whether that norm takes no gradient.')
-  carried.Hints(p, 'Random numbers always repeat.', deterministic=False)
-  p.Set(deterministic=bool(deterministic), use_uniform_noise=use_uniform_noise)
+  carried.Hints(p, 'Random numbers always repeat.', deterministic=None)
+  p.Set(deterministic=deterministic, use_uniform_noise=use_uniform_noise)
   return p.Set(weight_norm_type=weight_norm_type, weight_norm_stop_grad=weight_norm_stop_grad)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import embedding
+from ciklo.core.layers.attention import multi_headed
 from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
@@ -29,6 +30,11 @@ HOOKS: list[tuple[type, str, str]] = [
     base_layer.BaseLayer,
     '_SelfVariableScope',
     'Define `_child_variable_scope_override` around it.',
+  ),
+  (
+    multi_headed.MultiHeadedAttention,
+    'AttenProbs',
+    'Define `_Logits`, `_Probs` or `_Context`, which have the heads ahead of the time.',
   ),
   (
     time_major.BaseAttentionLayer,
@@ -84,6 +90,8 @@ def Refuse(roots: Iterable[base_layer.BaseLayer]) -> None:
         'EmbLookup in place of FProp.',
         cls.__name__,
       )
+    if issubclass(cls, base_model.BaseTask) and hasattr(cls, 'Export'):
+      log.warning('a job does not call %s.Export. Call it once training has ended.', cls.__name__)
     own = [vars(x) for x in cls.__mro__[:-1] if not x.__module__.startswith('ciklo.')]
     for name in (x for x, called in lacking.Of(cls).items() if called and hasattr(cls, x)):
       if not any(name in _Named(value) for x in own for key, value in x.items() if key != name):
