@@ -14,6 +14,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import hyperparams
 from ciklo.core.config import literals
+from ciklo.core.ported.utils import clusters
 from ciklo.core.task import base_model
 from ciklo.core.task import base_model_params
 from ciklo.core.task import experiment
@@ -120,7 +121,7 @@ def GetParams(class_key: str, dataset_name: str | None) -> hyperparams.Params:
     p.input = own.Input(dataset_name) if dataset_name else p.input
   except errors.UserError as error:
     raise base_model_params.DatasetError(str(error)) from None
-  return p.Set(model=f'{class_key}@{_File(GetClass(class_key))}')
+  return p.Set(model=f'{class_key}@{_File(GetClass(class_key))}', cluster=clusters.Cluster.Params())
 
 
 def GetProgramSchedule(class_key: str) -> hyperparams.Params:

@@ -12,6 +12,7 @@ from ciklo.core.config import hyperparams
 from ciklo.core.decoding import caches
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
+from ciklo.core.layers import quantizable
 from ciklo.core.layers.attention import conventions
 from ciklo.core.layers.attention import masks
 from ciklo.core.layers.attention.projections import MultiHeadedProjectionLayer
@@ -31,7 +32,7 @@ _JOINED = {
 }
 
 
-class MultiHeadedAttention(base_layer.BaseLayer):
+class MultiHeadedAttention(quantizable.QuantizableLayer):
   """Scaled dot-product attention (Vaswani et al., 2017).
 
   Projected keys and values, cached ones included, are [batch, their heads, time, dim_per_head].

@@ -12,6 +12,7 @@ from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import adapters
 from ciklo.core.layers import linear
+from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import shapes
@@ -19,7 +20,7 @@ from ciklo.core.tensors import shapes
 _ZEROS = weight_init.WeightInit.Constant(0.0)
 
 
-class MultiHeadedProjectionLayer(adapters.Projection):
+class MultiHeadedProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
   """An affine map between [..., input_dim] and [..., num_heads, dim_per_head]."""
 
   @classmethod
