@@ -156,7 +156,7 @@ class Numbers(base_input_generator.BaseSequenceInputGenerator):
     def Process(source_id, record):
       x = tf.strings.to_number(record)
       noise = tf.random.uniform([]) if self.params.noise else 0
-      return NestedMap(x=x + noise, source=source_id), x % 10
+      return NestedMap(x=tf.raw_ops.DeepCopy(x=x) + noise, source=source_id), x % 10
 
     return generic_input.GenericInput(
       Process,
@@ -180,7 +180,7 @@ def test_threads_with_random_numbers_and_a_vast_buffer_resume_exactly(files):
   AssertResumes(Source(p.Set(file_random_seed=0, file_buffer_size=10**10)))
 
 
-@pytest.mark.parametrize('within', [True, False])
+@pytest.mark.parametrize('within', [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_mixture_keeps_its_shares_resumes_and_is_evaluated_once(files, within):
   p = Numbers.Params().Set(
     file_pattern=list(zip(files, [1, 3], strict=True)),
@@ -311,7 +311,7 @@ def test_a_tf_data_mixture_resumes_and_counts_what_is_too_long(caplog):
 
 
 def test_a_closed_stream_leaves_no_thread_in_python():
-  """One that is still there when the interpreter shuts down aborts the process."""
+  """One that is still there when the interpreter shuts down may abort the process."""
   inside = collections.Counter()
 
   def Slow(x):
@@ -449,6 +449,15 @@ def test_ids_that_a_vocabulary_gives_hold_in_both_directions(tmp_path):
 def test_a_vocabulary_without_usable_ids_is_refused(tmp_path, text, message):
   with pytest.raises(errors.UserError, match=message):
     Listed(tmp_path, text).StringsToIds(['a'], 3)
+
+
+@pytest.mark.parametrize(
+  'text, message', [('', 'a file with lines'), ('a 1\n \nb 2;3\n', 'words:3: .* not of the form')]
+)
+def test_a_table_of_words_that_cannot_be_read_is_refused(tmp_path, text, message):
+  (tmp_path / 'words').write_text(text)
+  with pytest.raises(errors.UserError, match=message):
+    ops.bpe_words_to_ids(['a'], f'{tmp_path}/words')
 
 
 def test_a_word_takes_each_next_join_with_merge_prob(tmp_path):

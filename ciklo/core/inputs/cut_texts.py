@@ -11,6 +11,7 @@ from ciklo.core.text import tokenizer
 _AMPLE_LENGTH = 1 << 14
 
 
+@tf.autograph.experimental.do_not_convert
 def Counted(
   own: tokenizer.BaseTokenizer,
   strs: Any,

@@ -41,7 +41,7 @@ class PatternSource(datasource.DataSource):
     if not (
       isinstance(weights, (list, tuple))
       and len(weights) == parts
-      and all(isinstance(x, numbers.Real) and x >= 0 for x in weights)
+      and all(isinstance(x, numbers.Real) and float(x) >= 0 for x in weights)
       and sum(weights) > 0
     ):
       self.check.Fail('weights', f'a list of {parts} numbers of 0 or more, and not all 0')
@@ -124,7 +124,7 @@ class CrossBatchMixingDataSource(PatternSource):
     return NestedMap(self._Meta(len(self.sub)), selected_bprop=self._chosen, source_selected=rows)
 
   def _UntilAllEnd(self, shares: list[float]) -> tuple[Any, tf.Tensor]:
-    structure = []
+    structure: list[Any] = []
 
     def Flat(index: int) -> tuple[Any, ...]:
       structure[:] = [self.sub[index].GetNext()]

@@ -246,7 +246,7 @@ class AdapterSource(source.Source):
 
   def _BatchSize(self) -> int:
     generator, p = self._first.generator, self._params
-    rows = {x.shape[0] if x.shape.rank else None for x in self._first.batch.Flatten()}
+    rows: set[Any] = {x.shape[0] if x.shape.rank else None for x in self._first.batch.Flatten()}
     if len(rows) == 1 and rows <= set(self._Noted(input_graph.SIZES)):
       return rows.pop()  # It may have packed its buckets' examples into fewer rows.
     stated = getattr(p, 'batch_size', True) or getattr(p, 'bucket_batch_limit', None)

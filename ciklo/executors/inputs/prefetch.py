@@ -75,7 +75,7 @@ class Prefetcher:
     self._thread.Interrupt()
     self._thread.join(timeout=2)
     if self._thread.is_alive():
-      # If it came back from TensorFlow while the interpreter shuts down, the process would abort.
+      # If it came back from TensorFlow while the interpreter shuts down, the process could abort.
       atexit.register(self._thread.join, _LAST_WAIT_SECONDS)
 
   def _Wait(self) -> batches.Batches | BaseException | None:

@@ -46,8 +46,8 @@ def Opened(graph: tf.Graph, serial: bool) -> Iterator[sessions.Session]:
   finally:
     with _CLOSING:
       session.close()
-    # The threads of its iterators outlive `close`, and abort the process if they call Python while
-    # the interpreter shuts down. Only this waits for them.
+    # Its iterators and their threads call Python as they end, which is not safe once the
+    # interpreter shuts down. `close` leaves them to the garbage collector.
     session.__del__()
 
 

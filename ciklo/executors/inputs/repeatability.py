@@ -15,6 +15,7 @@ from ciklo.core.data import omissions
 _STEADY = re.compile(
   r'Assert|PrintV2|If|While|Case|StatefulPartitionedCall|TensorArray\w*|ReadFile|MatchingFiles'
   r'|DeepCopy|Empty|Inplace(Add|Sub|Update)'
+  r'|Print|CheckNumerics\w*|RestoreV2'
   r'|HashTable\w*|InitializeTable\w*|LookupTable(Find|Size|Import|Export)\w*'
   r'|VarHandleOp|VariableV2|VarIsInitializedOp|ReadVariableOp|ResourceGather\w*|DisableCopyOnRead'
 )

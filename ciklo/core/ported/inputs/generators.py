@@ -166,7 +166,7 @@ def DefineTFDataInput(
     if x.name not in skipped and x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
   ]
 
-  class Input(base_class):  # type: ignore[misc]
+  class Input(base_class):
     """Reads the data set of a function."""
 
     @classmethod

@@ -31,6 +31,7 @@ class PackSingleSequence(NamedTuple):
   indices_in_input: tf.Tensor
 
 
+@tf.autograph.experimental.do_not_convert
 def pack_sequences(
   src_actual_seq_len: Any,
   tgt_actual_seq_len: Any,
@@ -102,6 +103,7 @@ def pack_single_sequence(
   return PackSingleSequence(*(tf.ensure_shape(x, [None, limit]) for x in found))
 
 
+@tf.autograph.experimental.do_not_convert
 def apply_packing(
   input: Any, padding: Any, segment_ids: Any, indices_in_input: Any, name: str | None = None
 ) -> tf.Tensor:
@@ -156,7 +158,7 @@ def _Text(separator: tf.Tensor) -> bytes:
 def _FirstFit(lengths: np.ndarray, limits: Sequence[int], spread: int) -> _Rows:
   """Returns each row's pairs. The first `spread` pairs get a row each."""
   rows: _Rows = []
-  room = np.tile(np.int32(limits)[:, None], len(lengths))
+  room = np.tile(np.array(limits, np.int32)[:, None], len(lengths))
   for i in np.flatnonzero(((lengths > 0) & (lengths <= limits)).all(1)).tolist():
     at, (src, tgt) = len(rows), lengths[i]
     if at >= spread:

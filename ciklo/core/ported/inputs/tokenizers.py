@@ -53,8 +53,11 @@ class VocabFileTokenizer(tokenizer.BaseTokenizer):
   def IdsToTokens(self, ids: Any, languages: Any = None) -> tf.Tensor:
     p, vocabulary = self.params, self._Vocabulary()
     # A file that only ever spells ids out often has counts in that column.
-    given = p.token_vocab_filepath and p.load_token_ids_from_vocab and vocabulary.numbers
-    are_ids = bool(given) and max(given) < max(p.vocab_size or 0, len(given))
+    numbers, wanted = (
+      vocabulary.numbers or [],
+      p.token_vocab_filepath and p.load_token_ids_from_vocab,
+    )
+    are_ids = bool(wanted and numbers) and max(numbers) < max(p.vocab_size or 0, len(numbers))
     return vocabulary.ToTokens(ids, are_ids)
 
   def _Spell(self, ids: tf.RaggedTensor) -> tf.Tensor:
@@ -117,15 +120,15 @@ class BpeTokenizer(tokenizer.BaseTokenizer):
   def _words(self) -> dict[str, list[int]]:
     found = {}
     for place, row in self._Rows('words_to_ids_filepath'):
-      if not (match := _WORD_IDS.fullmatch(row.lstrip(' '))):
+      if match := _WORD_IDS.fullmatch(row.lstrip(' ')):
+        found[match[1]] = list(map(int, match[2].split(',')))
+      elif row.strip():
         raise errors.UserError(f"{place}: {errors.Excerpt(row)} is not of the form 'word 5,12'.")
-      found[match[1]] = list(map(int, match[2].split(',')))
     return found
 
   def _Rows(self, field: str) -> Iterable[vocabularies.Row]:
-    if not self.params.Get(field):
-      self.check.Fail(field, 'the path of a file')
-    return vocabularies.Rows(self.params.Get(field))
+    path = self.params.Get(field)
+    return (path and list(vocabularies.Rows(path))) or self.check.Fail(field, 'a file with lines')
 
 
 def _Words(texts: tf.Tensor, delimiters: str) -> tf.RaggedTensor:

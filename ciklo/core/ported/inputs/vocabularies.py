@@ -105,7 +105,10 @@ def LookUp(table: Mapping[Any, Any], keys: Any, default: int | str) -> tf.Tensor
   if keys.dtype == tf.string:
     return tf.ensure_shape(string_ops.Lookup(table, int(default))(keys), keys.shape)
   known = sorted(table)
-  flat, own = tf.reshape(tf.cast(keys, tf.int64), [-1]), tf.constant(np.int64([*known, 2**62]))
+  flat, own = (
+    tf.reshape(tf.cast(keys, tf.int64), [-1]),
+    tf.constant(np.array([*known, 2**62]), tf.int64),
+  )
   at = tf.searchsorted(own, flat)
   at = tf.reshape(tf.where(tf.equal(tf.gather(own, at), flat), at, len(known)), tf.shape(keys))
   values = np.array(
