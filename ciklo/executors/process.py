@@ -119,7 +119,8 @@ def Run(command: Callable[[], None]) -> NoReturn:
   except Exception:
     status = 1
     traceback.print_exc()
-  if status and threading.active_count() > 1:
+  reading = any(thread.name == 'input' for thread in threading.enumerate())
+  if reading or (status and threading.active_count() > 1):
     # A thread that is stuck inside TensorFlow would hang or crash the interpreter's shutdown.
     with contextlib.suppress(OSError):
       sys.stdout.flush()

@@ -119,6 +119,20 @@ def test_a_job_takes_what_model_changes_and_the_tasks_own_entry_point(monkeypatc
   assert Trained(own)[1]['task/a/var'] == -2
 
 
+def test_an_input_sets_how_much_is_scored_and_what_is_handed_on(monkeypatch):
+  class Scored(Model):
+    def Dev(self):
+      p = self.Train().Set(eval_samples_per_summary=3, decoder_samples_per_summary=1)
+      return p.Set(cpu_passthrough_keys=['x'])
+
+  monkeypatch.setattr(Linear, 'Decode', lambda self, batch: {})
+  monkeypatch.setattr(Linear, 'PostProcessDecodeOut', lambda self, out, _: [out])
+  with driver.Driver(Experiment(Scored)) as run:
+    assert run.Evaluate('Dev')['total_samples'] == 3
+    run.Decode('Dev', (records := []).append)
+  assert [dict(x) for x in records] == [{'x': 1}]
+
+
 def test_a_program_with_methods_is_refused():
   class Own(program.TrainProgram):
     def Run(self, session):

@@ -297,7 +297,12 @@ class BaseTask(base_layer.BaseLayer):
     [batch] = batch if isinstance(batch, list) else [batch]  # As `SplitInputBatch` gives it.
     metrics, per_example = self.FProp(self.theta, batch)
     if self.params.input and 'num_samples_in_batch' not in metrics:
-      size = tf.convert_to_tensor(self.input_generator.GlobalBatchSize())
+      own, replicas = (
+        self.input_generator.GetPerBatchSize(batch),
+        self.cluster.num_splits_per_client,
+      )
+      size = self.input_generator.GlobalBatchSize() if own is None else own * replicas
+      size = tf.convert_to_tensor(size)
       metrics = {**metrics, 'num_samples_in_batch': (size, tf.constant(1.0))}
     self.eval_metrics, self.per_example_tensors = dict(metrics), dict(per_example)
     self.loss = self.eval_metrics.get('loss', [None])[0]

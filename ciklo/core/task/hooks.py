@@ -8,6 +8,7 @@ from typing import Any
 
 from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
+from ciklo.core.inputs import base_input_generator
 from ciklo.core.layers import embedding
 from ciklo.core.layers.attention import multi_headed
 from ciklo.core.layers.attention import time_major
@@ -40,6 +41,13 @@ HOOKS: list[tuple[type, str, str]] = [
     time_major.BaseAttentionLayer,
     '_UpdatePaddingWithPackedInputMask',
     'Define `ComputeContextVectorWithSource`.',
+  ),
+  (
+    base_input_generator.BaseInputGenerator,
+    'CreateTpuEnqueueOps TpuDequeueBatch CreateCpuPassthroughEnqueueOps DequeueCpuPassthrough '
+    'CreateTpuEmbeddingEnqueueOps PreprocessTpuEmbeddingInputBatch InfeedSetupGraph '
+    'DeviceLoopSetupEager',
+    'The executor feeds devices; change batches in `_InputBatch`.',
   ),
   (base_model.BaseTask, 'PostTrainingLoop', 'Use `ProcessFPropResults`.'),
   (base_model.BaseTask, 'BProp _BPropForVariables _BPropGenTrainOps', _GRADIENTS),

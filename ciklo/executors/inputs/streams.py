@@ -32,16 +32,6 @@ log = logging.getLogger('ciklo')
 
 _REPLAYED_BATCHES = 100  # Between two looks at the monitor.
 _GRAPH_HOOKS = ['_InputBatch', 'GetPreprocessedInputBatch', 'SplitInputBatch', 'CreateDatasource']
-_INFEED_HOOKS = [
-  'CreateCpuPassthroughEnqueueOps',
-  'CreateTpuEmbeddingEnqueueOps',
-  'CreateTpuEnqueueOps',
-  'DequeueCpuPassthrough',
-  'DeviceLoopSetupEager',
-  'InfeedSetupGraph',
-  'PreprocessTpuEmbeddingInputBatch',
-  'TpuDequeueBatch',
-]
 
 Stream = source_lib.Stream
 
@@ -65,7 +55,6 @@ def MakeSource(name: str, params: Any, static: bool = False) -> source_lib.Sourc
 
 def _OfOneReplica(name: str, params: Any, static: bool) -> source_lib.Source:
   cls, base = params.cls, base_input_generator.IndexedInputGenerator
-  _Refuse(cls, base, _INFEED_HOOKS, 'The executor feeds devices; change batches in _InputBatch.')
   if not (issubclass(cls, base) and cls.ReadsByNumber(params)):
     return adapter.AdapterSource(name, params, static)
   decider = next(x for x in cls.__mro__ if 'ReadsByNumber' in vars(x))  # It knows its own hooks.

@@ -103,7 +103,8 @@ class ScoringProgram(base.Program):
     return int(steps) if steps and steps > 0 else None
 
   def _WantedSamples(self) -> int | None:
-    return self.task.params.eval.samples_per_summary
+    own = self.source.generator.params.eval_samples_per_summary
+    return self.task.params.eval.samples_per_summary if own is None else own
 
   def _Limit(self) -> float:
     wanted, size = self._WantedSamples(), self.source.Size()
@@ -205,8 +206,15 @@ class DecodeProgram(ScoringProgram):
     )
 
   def _Forward(self, batch: NestedMap) -> tuple[Any, Any]:
-    return {}, self.task.Decode(batch)
+    outputs = self.task.Decode(batch)
+    for path in self.source.generator.GetCpuPassthroughKeys():
+      if batch.Get(path) is None:
+        raise errors.UserError(f"the cpu_passthrough_keys have '{path}', and a batch does not.")
+      outputs = NestedMap(outputs)
+      outputs.Set(path, outputs.Get(path, batch.Get(path)))
+    return {}, outputs
 
   def _WantedSamples(self) -> int | None:
-    own = self.task.params.eval.decoder_samples_per_summary
-    return super()._WantedSamples() if own is None else own
+    owners = self.source.generator.params, self.task.params.eval
+    given = [p.decoder_samples_per_summary for p in owners]
+    return next((x for x in given if x is not None), super()._WantedSamples())
