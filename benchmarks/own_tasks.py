@@ -18,6 +18,7 @@ from benchmarks.peers import install
 
 _EXPERIMENTS = ('LeNet5', 'Lstm', 'Transformer')
 _SENTENCES = 20_000
+_TIMED_SECONDS = 19.5  # Batches differ by bucket, so it takes a good many steps.
 
 
 def WriteData(folder: str) -> None:
@@ -91,15 +92,17 @@ def Main() -> None:
   runs = collections.defaultdict(lambda: collections.defaultdict(list))
   with tempfile.TemporaryDirectory() as folder:
     Prepare(folder, args.checkout)
-    in_lingvo = functools.partial(timing.Measure, cwd=f'{folder}/lingvo_project')
+    measure = functools.partial(timing.Measure, seconds=_TIMED_SECONDS)
+
+    def InLingvo(one_dnn: str, key: str) -> timing.Run:
+      env = {'TF_ENABLE_ONEDNN_OPTS': one_dnn}
+      return measure([*lingvo, key], cwd=f'{folder}/lingvo_project', env=env)
+
+    trainer = [*timing.TRAINER, '--job=trainer']
     systems = {
-      'Ciklo': lambda key: timing.Measure(
-        [*timing.TRAINER, '--job=trainer', key], cwd=f'{folder}/ciklo_project'
-      ),
-      'Lingvo': lambda key: in_lingvo([*lingvo, key]),
-      'Lingvo with oneDNN': lambda key: in_lingvo(
-        [*lingvo, key], env={'TF_ENABLE_ONEDNN_OPTS': '1'}
-      ),
+      'Ciklo': lambda key: measure([*trainer, key], cwd=f'{folder}/ciklo_project'),
+      'Lingvo with oneDNN': functools.partial(InLingvo, '1'),
+      'Lingvo without': functools.partial(InLingvo, '0'),
     }
     for turn in range(args.rounds):
       for name in args.experiments:

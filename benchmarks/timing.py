@@ -72,12 +72,12 @@ def StepOf(line: str) -> int:
   return _Number(found[1]) if found else 0
 
 
-def Measure(command: Sequence[str], **options: Any) -> Run:
-  """Times about 10 seconds of training, after a warm-up."""
+def Measure(command: Sequence[str], seconds: float = _TIMED_SECONDS, **options: Any) -> Run:
+  """Times at least `seconds` of training, after a warm-up."""
   with contextlib.closing(Steps(command, **options)) as steps:
     first = next(steps)
     start = next(x for x in steps if x.seconds > first.seconds + _WARM_UP_SECONDS)
-    end = next(x for x in steps if x.seconds > start.seconds + _TIMED_SECONDS)
+    end = next(x for x in steps if x.seconds > start.seconds + seconds)
     rate = (end.step - start.step) / (end.seconds - start.seconds)
     return Run(rate, first.seconds, Mib(end.pid, 'VmHWM'), end.parameters)
 

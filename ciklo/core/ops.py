@@ -1,5 +1,6 @@
 """What Lingvo does in custom ops, done with stock ones or on the host."""
 
+from ciklo.core.ported.decoding import hyps as hyps_pb2
 from ciklo.core.ported.inputs.mass import mass
 from ciklo.core.ported.inputs.ops import Numbers
 from ciklo.core.ported.inputs.ops import Tokenized

@@ -20,13 +20,20 @@ from ciklo.core.state import weight_init
 from ciklo.core.tensors import checks
 from ciklo.core.tensors import fused
 from ciklo.core.tensors import shapes
+from ciklo.core.tensors import smoothed_labels
 
 _MEMORY = 'The logits are computed whole.'
 
 
-def Totals(logits: tf.Tensor, xent: tf.Tensor, argmax: tf.Tensor, weights: Any) -> NestedMap:
-  """Returns a softmax's outputs, but for `avg_nll`, from a loss and weight for each position."""
-  *leading, classes = shapes.GetShape(logits)
+def Totals(
+  logits: tf.Tensor, xent: tf.Tensor, argmax: tf.Tensor, weights: Any, leading: Any = None
+) -> NestedMap:
+  """Returns a softmax's outputs, but for `avg_nll`, from a loss and weight for each position.
+
+  With `leading`, the sizes of the logits but for the last, the loss does not depend on the logits.
+  """
+  *own, classes = shapes.GetShape(logits)
+  leading = own if leading is None else leading
   xent, weights = tf.reshape(xent, [-1]), tf.cast(tf.reshape(weights, [-1]), xent.dtype)
   total_xent, total_weight = tf.reduce_sum(xent * weights), tf.reduce_sum(weights)
   return NestedMap(
@@ -148,6 +155,8 @@ class SoftmaxLayer(quantizable.QuantizableLayer):
     if probabilities is None:
       labels, valid = self._Labels(ids, weights)
       return [tf.where(valid, x, float('nan')) for x in fused.CrossEntropy(rows, labels, smoothing)]
+    if not smoothing and (smoothed := smoothed_labels.Find(probabilities, self.params.num_classes)):
+      return [smoothed.CrossEntropy(rows)] * 2
     targets = tf.cast(tf.reshape(probabilities, [-1, self.params.num_classes]), rows.dtype)
     nll = xent = -tf.reduce_sum(targets * tf.nn.log_softmax(rows), -1)
     if smoothing:
@@ -287,7 +296,8 @@ class SimpleFullSoftmax(SoftmaxLayer):
       out = self.XentLossFromLogits(theta, logits, class_weights, class_ids, class_probabilities)
     if not isinstance(out, tuple):
       return out
-    return Totals(logits, out[0], tf.reshape(out[1], shapes.GetShape(logits)[:-1]), class_weights)
+    leading = shapes.GetShape(tf.nest.flatten(inputs)[0])[:-1]
+    return Totals(logits, out[0], tf.reshape(out[1], leading), class_weights, leading)
 
   def _Shards(self, theta: NestedMap, name: str) -> list[tf.Tensor]:
     return [theta[f'{name}_{i}'] for i in range(self.params.num_shards)]

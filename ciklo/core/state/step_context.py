@@ -152,6 +152,13 @@ def CurrentReplicas() -> Replicas:
   return context.replicas if context else Replicas()
 
 
+def IsUncompiledAndAlone() -> bool:
+  """Whether the step is a lone replica's, and takes batches whose sizes vary, as XLA cannot."""
+  context = Current()
+  inputs = getattr(context._graph, 'inputs', []) if context and context.replicas.count == 1 else []
+  return not all(x.shape.is_fully_defined() for x in inputs)
+
+
 def Read(variable: tf.Variable) -> tf.Tensor:
   """Returns the value of `variable`, with the step's changes so far."""
   _RefuseInBlock(variable)

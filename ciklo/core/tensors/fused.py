@@ -51,6 +51,11 @@ def CrossEntropy(logits: tf.Tensor, ids: tf.Tensor, smoothing: float = 0.0) -> l
     def Gradient(of_plain: Any, of_smoothed: Any) -> tf.Tensor:
       of_plain, of_smoothed = map(tf.convert_to_tensor, (of_plain, of_smoothed))
       both, spread = (of_plain + of_smoothed)[:, None], smoothing * of_smoothed[:, None]
+      if x.shape[0] is None:  # Uncompiled, each op is a pass over all the logits.
+        grad = odds * (both / total[:, None])
+        places = tf.stack([tf.range(tf.size(ids)), tf.cast(ids, tf.int32)], 1)
+        grad = grad - spread / classes if smoothing else grad
+        return tf.tensor_scatter_nd_sub(grad, places, (both - spread)[:, 0])
       labels = tf.one_hot(ids, classes, dtype=x.dtype)
       grad = odds * (both / total[:, None]) - labels * (both - spread)
       return grad - spread / classes if smoothing else grad

@@ -93,8 +93,8 @@ def _Tidy(grad: Any, variable: tf.Variable, num_replicas: int) -> Any:
   mesh = target.Current().mesh
   if sparse.IsSparse(grad):
     rows = grad.indices.shape[0] or grad.values.shape[0]
-    if rows is None:  # Only a lone replica's uncompiled step is sure to take such sizes.
-      smaller = num_replicas == 1 and mesh.size == 1 and _HasVaryingBatch()
+    if rows is None:
+      smaller = step_context.IsUncompiledAndAlone()
     else:
       smaller = not mesh.cuts_weights and rows * num_replicas < variable.shape[0]
     if smaller:
@@ -106,10 +106,6 @@ def _Tidy(grad: Any, variable: tf.Variable, num_replicas: int) -> Any:
   if not mesh.cuts_weights:
     return grad
   return sharding.Constrain(grad, layouts.Of(variables.SpecOf(variable), mesh))
-
-
-def _HasVaryingBatch() -> bool:
-  return not all(x.shape.is_fully_defined() for x in tf.compat.v1.get_default_graph().inputs)
 
 
 def _SumOverReplicas(grads: list[Any], replicas: step_context.Replicas) -> list[Any]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 import dataclasses
+import functools
+import importlib.metadata
 import re
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import target
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
@@ -18,6 +21,7 @@ from ciklo.core.state import variables
 from ciklo.core.training import sparse
 
 Tensors = list[tf.Tensor]
+_LARGE_WEIGHT = 1 << 16
 
 
 class VarGrad(NamedTuple):
@@ -139,16 +143,35 @@ class Base(base_layer.BaseLayer):
     """Returns the next weight, followed by the next slots."""
     raise NotImplementedError(f'{type(self).__name__} does not define _Step.')
 
+  @functools.cached_property
+  def _compiled(self) -> Callable[..., Tensors]:
+    return tf.function(lambda *args: list(self._Step(*args)), jit_compile=True, autograph=False)
+
   def _StepOf(
     self, weight: tf.Variable, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors
   ) -> Tensors:
     """Is `_Step`; of a stacked weight for each layer, as a rule may take the norm of one."""
     if not variables.SpecOf(weight).stacked:
-      return self._Step(lr, w, g, slots, scalars)
+      return (self._compiled if _RepaysCompiling(self, w, g) else self._Step)(
+        lr, w, g, slots, scalars
+      )
     new = tf.vectorized_map(
       lambda one: list(self._Step(lr, one[0], one[1], one[2], scalars)), (w, g, slots), warn=False
     )
     return [tf.ensure_shape(x, old.shape) for x, old in zip(new, [w, *slots], strict=True)]
+
+
+def _RepaysCompiling(rule: Base, w: tf.Tensor, g: Any) -> bool:
+  """Uncompiled, a rule makes ten passes over a weight, whose shape is static in any step."""
+  large = w.shape.num_elements() >= _LARGE_WEIGHT and not sparse.IsSparse(g)
+  stock = type(rule)._Step.__module__ == __name__  # A user's may have ops that XLA lacks.
+  on_cpu = target.Current().kind == 'CPU'
+  return large and stock and on_cpu and step_context.IsUncompiledAndAlone() and _CpuHasXla()
+
+
+@functools.cache
+def _CpuHasXla() -> bool:
+  return not any(importlib.metadata.distributions(name='tensorflow-tpu'))
 
 
 def _OneLayer(weight: tf.Variable) -> tf.Variable:
@@ -446,8 +469,8 @@ class Accumulator(Base):
       ready.append(VarGrad(variable, tf.math.divide_no_nan(state[-1], tf.cast(total, share.dtype))))
     targets = self._scalars + [self._slots[variable.ref()][0] for variable, _ in pairs]
     self._writes = [
-      step_context.Write(target, tf.where(full, tf.zeros([], value.dtype), value))
-      for target, value in zip(targets, state, strict=True)
+      step_context.Write(variable, tf.where(full, tf.zeros([], value.dtype), value))
+      for variable, value in zip(targets, state, strict=True)
     ]
     return ready, full & (total > 0)
 

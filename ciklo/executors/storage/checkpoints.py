@@ -108,6 +108,9 @@ def Fit(
   """
   unknown: Values = {x: np.zeros([], np.int64) for x in wanted if x.startswith(FINGERPRINTS)}
   values = forms.Converted(_Renamed(values, wanted), wanted)
+  gained = forms.Gained(values, wanted)
+  values |= {name: x for name, x in gained.items() if x is not None}
+  wanted = {name: x for name, x in wanted.items() if gained.get(name, x) is not None}
   values, wanted = from_lingvo.Completed(unknown | values, wanted, prefix)
   problems = []
   for name, variable in wanted.items():

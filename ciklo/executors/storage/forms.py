@@ -4,6 +4,7 @@ Those of the plain form have a part `<name>_<i>` in their names where the stacke
 Slots and averages follow, as their names extend their weight's.
 
 An `EmbeddingLayer` of Ciklo 0.1 had its whole table in `var_0`, which is dealt to today's shards.
+Its `GRUCell` had no bias on its projection unless the gates had one.
 """
 
 from collections.abc import Iterator, Mapping
@@ -45,6 +46,17 @@ def Converted(values: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str,
   # One with more layers than the model has stays, and is reported.
   used_up = {name for name, rows in rows_taken.items() if len(rows) == values[name].shape[0]}
   return {name: x for name, x in result.items() if name not in used_up}
+
+
+def Gained(values: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+  """Returns zeros for each such bias of a GRU that `values` lacks, and None for its slots."""
+  found = {}
+  for name, variable in wanted.items():
+    match = re.fullmatch(r'(.*/)b_proj/var(/.+)?', name)
+    if match and f'{match[1]}w_r/var' in values and f'{match[1]}b_proj/var' not in values:
+      is_slot = match[2] not in (None, '/ExponentialMovingAverage')
+      found[name] = None if is_slot else np.zeros(variable.shape, variable.dtype.as_numpy_dtype)
+  return found
 
 
 def _Parts(name: str) -> Iterator[tuple[str, str, str]]:

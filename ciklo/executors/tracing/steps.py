@@ -237,7 +237,8 @@ def NameOpsByLayer(root: base_layer.BaseLayer) -> None:
       return fprop(*args, **kwargs)
 
   for layer in root.Walk():
-    vars(layer)['FProp'] = functools.partial(Scoped, ScopeOf(layer), layer.FProp)
+    scoped = functools.partial(Scoped, ScopeOf(layer), layer.FProp)
+    vars(layer)['FProp'] = functools.update_wrapper(scoped, layer.FProp)
 
 
 def ScopeOf(layer: base_layer.BaseLayer) -> str:

@@ -4,6 +4,7 @@ A step is `_ResetState`, `_Mix` and `_Gates`, which a subclass may replace. Unti
 cell takes a faster way to the same result: `ProjectInputs`, once for all steps, and then `Step`.
 """
 
+import inspect
 from typing import Any
 
 import tensorflow as tf
@@ -118,10 +119,10 @@ class RNNCell(quantizable.QuantizableLayer):
 
   def _IsStock(self, *methods: str) -> bool:
     """Whether none of those that the cell has is a user's, from a subclass or set on the object."""
+    found = (getattr(self, name) for name in methods if hasattr(self, name))
+    # A job wraps each `FProp`, to name its ops.
     return all(
-      name not in vars(self) and getattr(self, name).__module__.startswith('ciklo.core.')
-      for name in methods
-      if hasattr(self, name)
+      getattr(inspect.unwrap(x), '__module__', '').startswith('ciklo.core.') for x in found
     )
 
 
