@@ -204,6 +204,15 @@ py_library(
 )
 
 py_library(
+    name = "own_tasks",
+    srcs = ["own_tasks.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:timing",
+    ],
+)
+
+py_library(
     name = "pjrt",
     srcs = ["pjrt.py"],
     deps = [

@@ -15,6 +15,10 @@ py_library(
     name = "compat",
     srcs = ["compat.py"],
     deps = [
+        "//ciklo/core/ported/utils:control_flow",
+        "//ciklo/core/ported/utils:functions",
+        "//ciklo/core/ported/utils:random_ops",
+        "//ciklo/core/ported/utils:tf_names",
         "//ciklo/core/state:step_context",
         "//ciklo/core/summaries:summary_utils",
         "//ciklo:__init__",
@@ -29,6 +33,7 @@ py_library(
         "//ciklo/core/base:files",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:literals",
+        "//ciklo/core/ported/utils:clusters",
         "//ciklo/core/task:base_model",
         "//ciklo/core/task:base_model_params",
         "//ciklo/core/task:experiment",

@@ -12,8 +12,39 @@ py_library(
 )
 
 py_library(
+    name = "follow_lingvo",
+    srcs = ["follow_lingvo.py"],
+    deps = [
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "hub_models",
     srcs = ["hub_models.py"],
+)
+
+py_library(
+    name = "lingvo_api",
+    srcs = ["lingvo_api.py"],
+)
+
+py_library(
+    name = "lingvo_tables",
+    srcs = ["lingvo_tables.py"],
+    data = [
+        "//docs",
+        "//tests/vectors",
+    ],
+    deps = [
+        "//ciklo/core/config:carried",
+        "//ciklo/core/ported:unbuilt",
+        "//ciklo/core/task:hooks",
+        "//ciklo/core/task:lacking",
+        "//ciklo/tools/port:advice",
+        "//dev:lingvo_api",
+    ],
 )
 
 py_library(

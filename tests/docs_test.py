@@ -12,17 +12,12 @@ import pytest
 
 from ciklo import model_registry
 from ciklo import trainer
-from ciklo.core import hooks
 from ciklo.tools import cli as tools
-from ciklo.tools.port import advice
-from ciklo.tools.port import gaps
-from ciklo.tools.port import imports
 from dev import build_files
 from tests.support import commands
 from tests.support import runs
 
 PAGES = [commands.ROOT / 'README.md', *sorted(commands.ROOT.glob('docs/*.md'))]
-LINGVO = (commands.ROOT / 'docs/lingvo.md').read_text()
 
 
 def Blocks(page, kind):
@@ -117,32 +112,3 @@ def test_the_tables_of_packages_are_in_the_order_of_the_imports():
   for folder, order in build_files.ORDER.items():
     table = text.partition(f'| `ciklo/{folder}/` |')[2].partition('\n\n')[0]
     assert re.findall(r'^\| `(\w+)`', table, re.M) == order
-
-
-def Rows(section):
-  text = LINGVO.partition(f'## {section}\n')[2].partition('\n## ')[0]
-  return [
-    (re.findall('`(.+?)`', a), b) for a, b in re.findall(r'^\| (`.*?) \| (.*) \|$', text, re.M)
-  ]
-
-
-def test_what_the_page_supports_exists():
-  assert len(Rows('Supported')) > 20
-  for [module], names in Rows('Supported'):
-    for name in re.findall('`(.+?)`', names):
-      assert hasattr(importlib.import_module(f'ciklo.core.{module}'), name), (module, name)
-
-
-def test_what_the_page_lacks_is_missing_and_has_the_advice_of_port():
-  tables = [(k.split(), text) for k, text in (advice.NAMES | advice.FIELDS).items()]
-  tables += [(names.split(), text) for _, names, text in hooks.HOOKS]
-  listed = [
-    ([re.sub(r'^\w+\.\w+\.', '', x) for x in names], text) for names, text in Rows('Missing')
-  ]
-  assert listed == tables
-  for names, text in advice.NAMES.items():
-    for name in names.split():
-      path = 'lingvo.' + ('compat' + name[2:] if name.startswith('tf.') else f'core.{name}')
-      code = 'from {} import {}'.format(*path.rsplit('.', 1))
-      [(_, message)] = gaps.Find(imports.Parse(code.encode(), 'x.py'))
-      assert message.endswith(text), name

@@ -43,6 +43,7 @@ py_library(
         "//ciklo/core/task:program",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/engine:options",
+        "//ciklo/executors/inputs:streams",
         "//ciklo/executors/programs:base",
         "//ciklo/executors/programs:results",
         "//ciklo/executors/programs:scoring",

@@ -19,6 +19,19 @@ py_library(
 )
 
 py_library(
+    name = "audio_lib",
+    srcs = ["audio_lib.py"],
+    deps = [
+        "//ciklo/core/audio:sound",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/tensors:checks",
+        "//ciklo/core/tensors:mel",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "checkpoint",
     srcs = ["checkpoint.py"],
     deps = [

@@ -153,6 +153,8 @@ py_test(
         "//ciklo/core:errors",
         "//ciklo/core:files",
         "//ciklo/core:hyperparams",
+        "//ciklo/core:hyperparams_pb2",
+        "//ciklo/core:symbolic",
         "//tests/support:vectors",
         "//:everything",
     ],

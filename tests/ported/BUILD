@@ -7,6 +7,177 @@ package(
 )
 
 py_test(
+    name = "api_test",
+    size = "large",
+    srcs = [
+        "api_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/api_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/config:carried",
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/ported:unbuilt",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:errors",
+        "//ciklo/core:hooks",
+        "//ciklo/tools/port:advice",
+        "//dev:lingvo_tables",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "attention_test",
+    size = "large",
+    srcs = [
+        "attention_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/attention_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/state:scan",
+        "//ciklo/core:attention",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:symbolic",
+        "//tests/support:steps",
+        "//tests/support:twins",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "builders_test",
+    size = "large",
+    srcs = [
+        "builders_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/builders_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:base_model",
+        "//ciklo/core:batch_major_attention",
+        "//ciklo/core:builder",
+        "//ciklo/core:builder_layers",
+        "//ciklo/core:conformer_layer",
+        "//ciklo/core:conv_layers_with_time_padding",
+        "//ciklo/core:errors",
+        "//ciklo/core:gpipe",
+        "//ciklo/core:gshard_builder",
+        "//ciklo/core:gshard_utils",
+        "//ciklo/core:insertion",
+        "//ciklo/core:layers_with_gpipe",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:spectrum_augmenter",
+        "//ciklo/core:symbolic",
+        "//ciklo/core:tshape",
+        "//tests/support:steps",
+        "//tests/support:twins",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "decoding_test",
+    size = "large",
+    srcs = [
+        "decoding_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/decoding_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/ported/decoding:hyps",
+        "//ciklo/core/ported/summaries:training",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:beam_search_helper",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:plot",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:summary_utils",
+        "//ciklo/core:target_sequence_sampler",
+        "//ciklo/core:tpu_summary",
+        "//ciklo:compat",
+        "//tests/ported/twins:decoding",
+        "//tests/support:steps",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "inputs_test",
+    size = "large",
+    srcs = [
+        "inputs_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/inputs_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:batch_utils",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:datasource",
+        "//ciklo/core:errors",
+        "//ciklo/core:generic_input",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:ops",
+        "//ciklo/core:tokenizers",
+        "//ciklo/executors/base:monitor",
+        "//ciklo/executors/inputs:prefetch",
+        "//ciklo/executors/inputs:preprocessed",
+        "//ciklo/executors/inputs:streams",
+        "//ciklo/tasks/asr:frontend",
+        "//ciklo/tools:audio_lib",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "layers_test",
+    size = "large",
+    srcs = [
+        "layers_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/layers_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/layers:embedding",
+        "//ciklo/core/layers:sampled_loss",
+        "//ciklo/core/state:lazy",
+        "//ciklo/core:bn_layers",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:quant_utils",
+        "//ciklo/executors/storage:checkpoints",
+        "//tests/support:steps",
+        "//tests/support:twins",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "methods_test",
     size = "large",
     srcs = [
@@ -35,6 +206,36 @@ py_test(
         "//ciklo/core:schedule",
         "//ciklo/core:test_utils",
         "//ciklo:compat",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "rnn_test",
+    size = "large",
+    srcs = [
+        "rnn_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/rnn_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/ported/recurrent:clipping",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:model_helper",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:recurrent",
+        "//ciklo/core:rnn_cell",
+        "//ciklo/core:rnn_layers",
+        "//ciklo/core:summary_utils",
+        "//tests/ported/twins:rnn",
+        "//tests/support:steps",
+        "//tests/support:twins",
         "//:everything",
     ],
 )
@@ -103,6 +304,39 @@ py_library(
     ],
 )
 
+py_test(
+    name = "training_test",
+    size = "large",
+    srcs = [
+        "training_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/training_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/config:carried",
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:early_stop",
+        "//ciklo/core:errors",
+        "//ciklo/core:experiment",
+        "//ciklo/core:gradient_combiner",
+        "//ciklo/core:learner",
+        "//ciklo/core:metrics",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:program",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo/executors:driver",
+        "//ciklo:compat",
+        "//:everything",
+    ],
+)
+
 py_library(
     name = "trajectory",
     srcs = ["trajectory.py"],
@@ -111,6 +345,34 @@ py_library(
         "//ciklo/core:py_utils",
         "//ciklo:compat",
         "//ciklo:model_registry",
+    ],
+)
+
+py_test(
+    name = "transformer_test",
+    size = "large",
+    srcs = [
+        "transformer_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/transformer_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:batch_major_attention",
+        "//ciklo/core:beam_search_helper",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:layers_with_attention",
+        "//ciklo/core:nested_map",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:symbolic",
+        "//ciklo/core:tshape",
+        "//tests/support:steps",
+        "//tests/support:twins",
+        "//:everything",
     ],
 )
 
@@ -159,6 +421,36 @@ py_test(
         "//ciklo/core:test_utils",
         "//ciklo/core:tokenizers",
         "//ciklo:compat",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "utils_test",
+    size = "large",
+    srcs = [
+        "utils_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/utils_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:summary_utils",
+        "//ciklo/core:test_helper",
+        "//ciklo/core:test_utils",
+        "//ciklo:compat",
+        "//ciklo:model_registry",
+        "//tests/support:steps",
         "//:everything",
     ],
 )

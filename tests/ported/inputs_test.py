@@ -507,3 +507,17 @@ def test_a_recording_gets_the_features_of_the_front_end():
   layer = frontend.MelAsrFrontend.Params().Set(noise_scale=0).Instantiate()
   wanted = layer(NestedMap(src_inputs=samples[None], paddings=tf.zeros([1, 2000]))).src_inputs
   np.testing.assert_allclose(audio_lib.ExtractLogMelFeatures(wav), wanted, 1e-5)
+
+
+class OwnTokenizer(base_input_generator.BaseInputGenerator):
+  def __init__(self, params):
+    super().__init__(params)
+    self.CreateChild('tokenizer', tokenizers.AsciiTokenizer.Params())
+
+
+def test_any_input_turns_ids_into_text_with_its_child_tokenizer():
+  own = OwnTokenizer.Params().Instantiate()
+  _, labels, _ = own.tokenizer.StringsToIds(tf.constant(['ab c']), 6)
+  assert own.IdsToStrings(labels, [4]).numpy().tolist() == [b'ab c']
+  with pytest.raises(errors.UserError, match="OwnTokenizer has no tokenizer under the key 'src'"):
+    own.IdsToStrings(labels, [4], key='src')

@@ -11,6 +11,7 @@ from ciklo.core import base_model_params
 from ciklo.core import early_stop
 from ciklo.core import errors
 from ciklo.core import experiment
+from ciklo.core import generic_input
 from ciklo.core import gradient_combiner
 from ciklo.core import layers
 from ciklo.core import learner
@@ -21,6 +22,7 @@ from ciklo.core import py_utils
 from ciklo.core import schedule
 from ciklo.core.config import carried
 from ciklo.executors import driver
+from ciklo.executors.jobs import scheduled
 
 NestedMap = py_utils.NestedMap
 
@@ -131,6 +133,29 @@ def test_an_input_sets_how_much_is_scored_and_what_is_handed_on(monkeypatch):
     assert run.Evaluate('Dev')['total_samples'] == 3
     run.Decode('Dev', (records := []).append)
   assert [dict(x) for x in records] == [{'x': 1}]
+
+
+def test_only_an_inherited_test_set_may_lack_its_files(caplog):
+  class Unread(base_input_generator.BaseSequenceInputGenerator):
+    def _DataSourceFromFilePattern(self, file_pattern):
+      arguments = {'file_pattern': file_pattern, **self.CommonInputOpArgs()}
+      return generic_input.GenericInput(lambda x: (NestedMap(x=x), 1), **arguments)[0]
+
+  class Inherited(Model):
+    Dev = Model.Train
+
+    def Test(self):
+      return Unread.Params().Set(file_pattern='text:/nowhere/test.txt')
+
+  class Asked(Inherited):
+    def ProgramSchedule(self):
+      return program.SimpleProgramScheduleForTask('Train', 1, ['Test'], 1)
+
+  with driver.Driver(Experiment(Inherited)) as run:
+    assert [scorer.name for scorer in scheduled.Scorers(run)] == ['eval_dev']
+  assert "'Test' is not scored" in caplog.text
+  with driver.Driver(Experiment(Asked)) as run, pytest.raises(errors.UserError, match='nowhere'):
+    scheduled.Scorers(run)
 
 
 def test_a_program_with_methods_is_refused():

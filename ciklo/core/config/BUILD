@@ -51,6 +51,16 @@ py_library(
 )
 
 py_library(
+    name = "expressions",
+    srcs = ["expressions.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "hyperparams",
     srcs = ["hyperparams.py"],
     deps = [
@@ -84,12 +94,24 @@ py_library(
 )
 
 py_library(
-    name = "proto",
-    srcs = ["proto.py"],
+    name = "names",
+    srcs = ["names.py"],
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:moved",
         "//ciklo/core/config:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "proto",
+    srcs = ["proto.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:__init__",
+        "//ciklo/core/config:expressions",
+        "//ciklo/core/config:names",
         "//ciklo/core/config:text",
         "//ciklo/core/config:tree",
         "//ciklo:__init__",
@@ -101,9 +123,9 @@ py_library(
     srcs = ["text.py"],
     deps = [
         "//ciklo/core/base:errors",
-        "//ciklo/core/base:moved",
         "//ciklo/core/config:__init__",
         "//ciklo/core/config:literals",
+        "//ciklo/core/config:names",
         "//ciklo/core/config:tree",
         "//ciklo:__init__",
     ],

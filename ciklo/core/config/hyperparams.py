@@ -63,7 +63,7 @@ class Params(tree.Tree):
 
   def ToProto(self) -> Any:
     """Returns a `Hyperparam` message, as `config/hyperparams.proto` defines it."""
-    message = hyperparams_pb2.Hyperparam()
+    message = hyperparams_pb2.Hyperparam()  # type: ignore[attr-defined]
     proto.Write(self, message)
     return message
 

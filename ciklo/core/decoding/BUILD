@@ -40,6 +40,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/decoding:__init__",
         "//ciklo/core/decoding:interface",
+        "//ciklo/core/decoding:rows",
         "//ciklo/core/decoding:sampling",
         "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
@@ -74,6 +75,16 @@ py_library(
     deps = [
         "//ciklo/core/decoding:__init__",
         "//ciklo/core/decoding:interface",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "rows",
+    srcs = ["rows.py"],
+    deps = [
+        "//ciklo/core/decoding:__init__",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )

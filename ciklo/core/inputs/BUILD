@@ -34,14 +34,22 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/data:fingerprint",
-        "//ciklo/core/data:omissions",
         "//ciklo/core/inputs:__init__",
+        "//ciklo/core/inputs:cut_texts",
+        "//ciklo/core/inputs:datasource",
+        "//ciklo/core/inputs:file_sources",
+        "//ciklo/core/inputs:generic_input",
+        "//ciklo/core/inputs:input_graph",
+        "//ciklo/core/inputs:input_params",
+        "//ciklo/core/inputs:splitting",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/text:ascii",
         "//ciklo/core/text:corpus",
         "//ciklo/core/text:patterns",
+        "//ciklo/core/text:tokenizer",
         "//ciklo:__init__",
     ],
 )
@@ -72,13 +80,40 @@ py_library(
 )
 
 py_library(
+    name = "cut_texts",
+    srcs = ["cut_texts.py"],
+    deps = [
+        "//ciklo/core/data:omissions",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "datasource",
     srcs = ["datasource.py"],
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/inputs:__init__",
+        "//ciklo/core/inputs:input_graph",
         "//ciklo/core/model:base_layer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "file_sources",
+    srcs = ["file_sources.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo/core/inputs:datasource",
+        "//ciklo/core/inputs:input_graph",
         "//ciklo:__init__",
     ],
 )
@@ -90,6 +125,41 @@ py_library(
         "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/data:omissions",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo/core/inputs:input_graph",
+        "//ciklo/core/inputs:record_files",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "input_graph",
+    srcs = ["input_graph.py"],
+    deps = [
+        "//ciklo/core/data:omissions",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "input_params",
+    srcs = ["input_params.py"],
+    deps = [
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/inputs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "record_files",
+    srcs = ["record_files.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
         "//ciklo/core/data:omissions",
         "//ciklo/core/inputs:__init__",
         "//ciklo/core/text:lines",
@@ -112,6 +182,16 @@ py_library(
         "//ciklo/core/text:corpus",
         "//ciklo/core/text:packing",
         "//ciklo/core/text:records",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "splitting",
+    srcs = ["splitting.py"],
+    deps = [
+        "//ciklo/core/inputs:__init__",
+        "//ciklo/core/tensors:checks",
         "//ciklo:__init__",
     ],
 )

@@ -95,6 +95,18 @@ class BaseInputGenerator(base_layer.BaseLayer):
       raise NotImplementedError(f'{type(self).__name__} does not define Reset.')
     self.datasource.Reset(sess)
 
+  @functools.cached_property
+  def tokenizer_dict(self) -> dict[str, Any]:
+    """The tokenizers by key. Here that is the child `tokenizer`, if a subclass has made one."""
+    return {DEFAULT_TOKENIZER_KEY: self.tokenizer} if 'tokenizer' in self.children else {}
+
+  def IdsToStrings(self, ids: tf.Tensor, lens: tf.Tensor, key: str | None = None) -> tf.Tensor:
+    """Is the tokenizer's `IdsToStrings`."""
+    if (own := self.tokenizer_dict.get(key or DEFAULT_TOKENIZER_KEY)) is None:
+      wanted = f'tokenizer under the key {key!r}' if key else 'tokenizer'
+      raise errors.UserError(f'{type(self).__name__} has no {wanted} to turn ids into text.')
+    return own.IdsToStrings(ids, lens)
+
   def InfeedBatchSize(self) -> int:
     """Returns the number of examples in the batch of one replica; with buckets, the most."""
     if not self.params.batch_size and getattr(self.params, 'bucket_batch_limit', None):
@@ -319,10 +331,6 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     _, length = self._MaxLength(is_source, external_max_length)
     own = self.tokenizer_dict[key or DEFAULT_TOKENIZER_KEY]
     return own.StringsToIdsWithOffsets(strs, length, external_append_eos, languages=languages)
-
-  def IdsToStrings(self, ids: tf.Tensor, lens: tf.Tensor, key: str | None = None) -> tf.Tensor:
-    """Is the tokenizer's `IdsToStrings`."""
-    return self.tokenizer_dict[key or DEFAULT_TOKENIZER_KEY].IdsToStrings(ids, lens)
 
   def IdsToTokens(self, ids: tf.Tensor, key: str | None = None) -> tf.Tensor:
     """Is the tokenizer's `IdsToTokens`."""

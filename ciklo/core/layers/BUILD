@@ -42,6 +42,18 @@ py_library(
         "//ciklo/core/layers:normalization",
         "//ciklo/core/layers:pooling",
         "//ciklo/core/layers:softmax",
+        "//ciklo/core/ported/layers:convolutions",
+        "//ciklo/core/ported/layers:embeddings",
+        "//ciklo/core/ported/layers:frames",
+        "//ciklo/core/ported/layers:gates",
+        "//ciklo/core/ported/layers:hashed",
+        "//ciklo/core/ported/layers:labels",
+        "//ciklo/core/ported/layers:multitask",
+        "//ciklo/core/ported/layers:norm_tracker",
+        "//ciklo/core/ported/layers:norms",
+        "//ciklo/core/ported/layers:plain",
+        "//ciklo/core/ported/layers:single_shard",
+        "//ciklo/core/ported/layers:softmaxes",
         "//ciklo:__init__",
     ],
 )
@@ -49,7 +61,10 @@ py_library(
 py_library(
     name = "activations",
     srcs = ["activations.py"],
-    deps = ["//ciklo:__init__"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo:__init__",
+    ],
 )
 
 py_library(
@@ -76,11 +91,12 @@ py_library(
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/base:target",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:activations",
         "//ciklo/core/layers:linear",
         "//ciklo/core/layers:normalization",
-        "//ciklo/core/model:base_layer",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
@@ -94,12 +110,10 @@ py_library(
     srcs = ["depthwise.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
-        "//ciklo/core/model:base_layer",
-        "//ciklo/core/state:weight_init",
-        "//ciklo/core/tensors:padding",
-        "//ciklo/core/tensors:shapes",
-        "//ciklo/core/tensors:streams",
+        "//ciklo/core/layers:padded_conv",
+        "//ciklo/core/layers:quantizable",
         "//ciklo:__init__",
     ],
 )
@@ -112,6 +126,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/model:base_layer",
+        "//ciklo/core/model:by_hand",
         "//ciklo/core/state:randomness",
         "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
@@ -123,7 +138,9 @@ py_library(
     srcs = ["embedding.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:weight_init",
@@ -155,12 +172,15 @@ py_library(
     srcs = ["group_norm.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
+        "//ciklo/core/model:by_hand",
         "//ciklo/core/state:variables",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
+        "//ciklo/core/tensors:streams",
         "//ciklo:__init__",
     ],
 )
@@ -170,11 +190,13 @@ py_library(
     srcs = ["linear.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:activations",
         "//ciklo/core/layers:adapters",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:normalization",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:fused",
@@ -204,8 +226,10 @@ py_library(
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/base:target",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
+        "//ciklo/core/model:by_hand",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/state:weight_init",
@@ -217,14 +241,57 @@ py_library(
 )
 
 py_library(
+    name = "padded_conv",
+    srcs = ["padded_conv.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:checks",
+        "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/core/tensors:streams",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "pooling",
     srcs = ["pooling.py"],
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
-        "//ciklo/core/model:base_layer",
+        "//ciklo/core/layers:conv",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "quantizable",
+    srcs = ["quantizable.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "sampled_loss",
+    srcs = ["sampled_loss.py"],
+    deps = [
+        "//ciklo/core/layers:embedding",
+        "//ciklo/core/layers:linear",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/tensors:fused",
         "//ciklo:__init__",
     ],
 )
@@ -233,16 +300,21 @@ py_library(
     name = "softmax",
     srcs = ["softmax.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:embedding",
         "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:quantizable",
+        "//ciklo/core/layers:sampled_loss",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:checks",
         "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:shapes",
+        "//ciklo/core/tensors:smoothed_labels",
         "//ciklo:__init__",
     ],
 )

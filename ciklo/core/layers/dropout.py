@@ -43,7 +43,7 @@ class DropoutLayer(base_layer.BaseLayer):
   def NumOutputNodes(cls, p: hyperparams.Params) -> None:
     """Returns None: there are as many as come in."""
 
-  FPropMeta = classmethod(by_hand.OfTenOperations)
+  FPropMeta: Any = classmethod(by_hand.OfTenOperations)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Returns a tensor of the shape of `inputs`."""

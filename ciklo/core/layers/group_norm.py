@@ -66,7 +66,7 @@ class GroupNormLayer(base_layer.BaseLayer):
       spared = [variables.SKIP_LP_REGULARIZATION]
       self.CreateVariable(name, weight_init.WeightParams(shape, zero, p.dtype, spared))
 
-  FPropMeta = classmethod(by_hand.OfTenOperations)
+  FPropMeta: Any = classmethod(by_hand.OfTenOperations)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None) -> Any:
     """Maps [batch, time, (width,) dim] to the same; with paddings [batch, time], to both."""

@@ -94,7 +94,7 @@ class BatchNormLayer(base_layer.BaseLayer):
     """What is added to the variance."""
     return self._epsilon
 
-  FPropMeta = classmethod(by_hand.OfTenOperations)
+  FPropMeta: Any = classmethod(by_hand.OfTenOperations)
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
@@ -251,7 +251,7 @@ class LayerNorm(base_layer.BaseLayer):
       weights = weight_init.WeightParams([self.check.Integer('input_dim')], init, p.dtype, spared)
       self.CreateVariable(name, weights, trainable=p.trainable_scale_and_bias)
 
-  FPropMeta = classmethod(by_hand.OfTenOperations)
+  FPropMeta: Any = classmethod(by_hand.OfTenOperations)
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Maps [..., input_dim] to [..., input_dim]."""

@@ -47,6 +47,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/model:__init__",
+        "//ciklo/core/model:by_hand",
         "//ciklo/core/state:accumulator",
         "//ciklo/core/state:as_eager",
         "//ciklo/core/state:naming",
@@ -56,6 +57,16 @@ py_library(
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/state:weight_init",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "by_hand",
+    srcs = ["by_hand.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/model:__init__",
         "//ciklo:__init__",
     ],
 )

@@ -25,6 +25,20 @@ py_library(
 )
 
 py_library(
+    name = "training",
+    srcs = ["training.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/ported:__init__",
+        "//ciklo/core/training:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "unbuilt",
     srcs = ["unbuilt.py"],
     deps = [

@@ -35,6 +35,7 @@ py_library(
     name = "basic",
     srcs = ["basic.py"],
     deps = [
+        "//ciklo/core/base:cluster_factory",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/scoring:__init__",
         "//ciklo:__init__",

@@ -262,6 +262,7 @@ py_library(
     srcs = ["weight_init.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/state:__init__",

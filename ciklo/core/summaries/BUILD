@@ -48,9 +48,12 @@ py_library(
     name = "plot",
     srcs = ["plot.py"],
     deps = [
+        "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:host_field",
+        "//ciklo/core/state:step_context",
         "//ciklo/core/summaries:__init__",
         "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/tensors:checks",
         "//ciklo:__init__",
     ],
 )
@@ -59,6 +62,8 @@ py_library(
     name = "summary_utils",
     srcs = ["summary_utils.py"],
     deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:context",
         "//ciklo/core/base:host_field",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",

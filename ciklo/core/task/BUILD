@@ -31,11 +31,11 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/layers:adapters",
         "//ciklo/core/model:base_layer",
-        "//ciklo/core/state:noise",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/task:__init__",
@@ -49,8 +49,11 @@ py_library(
     name = "base_model_params",
     srcs = ["base_model_params.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
         "//ciklo/core/task:__init__",
+        "//ciklo/core/task:base_model",
         "//ciklo:__init__",
     ],
 )
@@ -62,6 +65,7 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/base:mesh",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:literals",
         "//ciklo/core/config:text",
@@ -71,6 +75,7 @@ py_library(
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
         "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:hooks",
         "//ciklo/core/task:pretrained",
         "//ciklo/core/task:program",
         "//ciklo/core/text:hub_files",
@@ -83,11 +88,27 @@ py_library(
     srcs = ["hooks.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/layers/attention:multi_headed",
+        "//ciklo/core/layers/attention:time_major",
+        "//ciklo/core/layers:embedding",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
+        "//ciklo/core/task:lacking",
         "//ciklo/core/training:learner",
         "//ciklo/core/training:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "lacking",
+    srcs = ["lacking.py"],
+    data = ["lacking.txt"],
+    deps = [
+        "//ciklo/core/task:__init__",
         "//ciklo:__init__",
     ],
 )
@@ -111,6 +132,7 @@ py_library(
     srcs = ["program.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/task:__init__",
         "//ciklo:__init__",

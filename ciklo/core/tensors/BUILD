@@ -142,6 +142,16 @@ py_library(
 )
 
 py_library(
+    name = "smoothed_labels",
+    srcs = ["smoothed_labels.py"],
+    deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo/core/tensors:fused",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "spectral",
     srcs = ["spectral.py"],
     deps = [

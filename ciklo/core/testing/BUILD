@@ -24,10 +24,21 @@ py_library(
 )
 
 py_library(
+    name = "paths",
+    srcs = ["paths.py"],
+    deps = [
+        "//ciklo/core/testing:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "test_utils",
     srcs = ["test_utils.py"],
     deps = [
-        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/ported/utils:clusters",
+        "//ciklo/core/ported/utils:gradients",
+        "//ciklo/core/ported/utils:modes",
         "//ciklo/core/state:as_eager",
         "//ciklo/core/state:variables",
         "//ciklo/core/testing:__init__",

@@ -381,6 +381,7 @@ py_library(
     srcs = ["subwords.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/text:__init__",
         "//ciklo/core/text:characters",
@@ -423,6 +424,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/text:__init__",

@@ -69,6 +69,7 @@ py_library(
     srcs = ["early_stop.py"],
     deps = [
         "//ciklo/core/base:files",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/training:__init__",
@@ -96,6 +97,8 @@ py_library(
     srcs = ["learner.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
@@ -128,6 +131,8 @@ py_library(
     srcs = ["optimizer.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/base:target",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:specs",
@@ -174,6 +179,7 @@ py_library(
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/tensors:checks",
         "//ciklo/core/training:__init__",
         "//ciklo/core/training:averaging",
         "//ciklo/core/training:bad_steps",

@@ -190,7 +190,7 @@ class Learner(by_hand.ByHand, base_layer.BaseLayer):
     adjust: Callable[[list[optimizer.VarGrad]], list[optimizer.VarGrad]],
   ) -> by_hand.Outcome:
     """Adjusts and clips gradients, and finds whether an update is still due."""
-    p, norm, ops = self.params, tf.sqrt(_Total(squares)), []
+    p, norm, ops = self.params, tf.sqrt(_Total(squares)), list[Any]()
     scalars, scale = {GRAD_NORM: (norm, due)}, 1.0
     if not p.scale_gradients:
       return by_hand.Outcome(pairs, due, scale, scalars, ops)

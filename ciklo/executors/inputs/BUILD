@@ -34,12 +34,14 @@ py_library(
         "//ciklo/core/data:omissions",
         "//ciklo/core/inputs:base_input_generator",
         "//ciklo/core/inputs:datasource",
-        "//ciklo/core/inputs:generic_input",
+        "//ciklo/core/inputs:input_graph",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:as_eager",
         "//ciklo/core/state:randomness",
+        "//ciklo/core/text:tokenizer",
         "//ciklo/executors/base:graph_ops",
         "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:reading",
         "//ciklo/executors/inputs:repeatability",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors/session:sessions",
@@ -125,8 +127,39 @@ py_library(
     deps = [
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:reading",
         "//ciklo/executors/inputs:streams",
         "//ciklo/executors/tracing:batches",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "preprocessed",
+    srcs = ["preprocessed.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/state:as_eager",
+        "//ciklo/core/state:randomness",
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/inputs:indexed",
+        "//ciklo/executors/inputs:reading",
+        "//ciklo/executors/inputs:repeatability",
+        "//ciklo/executors/inputs:source",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "reading",
+    srcs = ["reading.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/inputs:__init__",
+        "//ciklo/executors/session:sessions",
         "//ciklo:__init__",
     ],
 )
@@ -184,6 +217,7 @@ py_library(
     name = "source",
     srcs = ["source.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/inputs:base_input_generator",
         "//ciklo/executors/engine:protocol",
@@ -211,6 +245,7 @@ py_library(
         "//ciklo/executors/inputs:indexed",
         "//ciklo/executors/inputs:joined",
         "//ciklo/executors/inputs:mixed",
+        "//ciklo/executors/inputs:preprocessed",
         "//ciklo/executors/inputs:sorting",
         "//ciklo/executors/inputs:source",
         "//ciklo/executors/tracing:batches",

@@ -210,6 +210,19 @@ py_library(
 )
 
 py_library(
+    name = "scheduled",
+    srcs = ["scheduled.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/task:experiment",
+        "//ciklo/executors/jobs:__init__",
+        "//ciklo/executors/programs:scoring",
+        "//ciklo/executors:driver",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "settings",
     srcs = ["settings.py"],
     deps = [
@@ -325,6 +338,7 @@ py_library(
         "//ciklo/executors/jobs:recorder",
         "//ciklo/executors/jobs:resume",
         "//ciklo/executors/jobs:roles",
+        "//ciklo/executors/jobs:scheduled",
         "//ciklo/executors/jobs:settings",
         "//ciklo/executors/jobs:throughput",
         "//ciklo/executors/jobs:verdict",

@@ -27,9 +27,11 @@ py_library(
     srcs = ["base.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/task:base_model",
         "//ciklo/core/task:experiment",
         "//ciklo/core/task:hooks",
         "//ciklo/core/training:update",

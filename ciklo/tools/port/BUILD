@@ -25,9 +25,24 @@ py_library(
     name = "advice",
     srcs = ["advice.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/tools/port:__init__",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "checking",
+    srcs = ["checking.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/executors:driver",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools/port:project",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
     ],
 )
 
@@ -38,8 +53,10 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/tools/port:__init__",
+        "//ciklo/tools/port:checking",
         "//ciklo/tools/port:gaps",
-        "//ciklo/tools/port:imports",
+        "//ciklo/tools/port:members",
+        "//ciklo/tools/port:project",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
     ],
@@ -49,10 +66,10 @@ py_library(
     name = "gaps",
     srcs = ["gaps.py"],
     deps = [
-        "//ciklo/core/base:errors",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
-        "//ciklo/core/task:hooks",
+        "//ciklo/core/ported:unbuilt",
+        "//ciklo/core/task:program",
         "//ciklo/tools/port:__init__",
         "//ciklo/tools/port:advice",
         "//ciklo/tools/port:imports",
@@ -67,6 +84,34 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/tools/port:__init__",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "members",
+    srcs = ["members.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/inputs:base_input_generator",
+        "//ciklo/core/task:hooks",
+        "//ciklo/core/task:lacking",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools/port:project",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "project",
+    srcs = ["project.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/tools/port:__init__",
+        "//ciklo/tools/port:imports",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
     ],

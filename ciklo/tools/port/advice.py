@@ -8,6 +8,43 @@ TASKS = 'With --lingvo=CHECKOUT, its folder is copied into your project.'
 # Each key holds names between spaces.
 NAMES = {
   'predictor inference_graph_exporter': 'Use `ciklo export` and `ciklo.predictor.Predictor`.',
+  'base_model.MultiTaskModel base_model_params.MultiTaskModelParams '
+  'multitask_model task_scheduler': (
+    'Several tasks are not supported. One task may have several learners, which all step together.'
+  ),
+  'quant_utils.QDomain quant_utils.FakeQDomain quant_utils.PassiveAsymQDomain '
+  'quant_utils.SymmetricScheduledClipQDomain quant_utils.FakeQuantizationSchedule pruning_utils': (
+    'Quantisation and pruning are not supported. Without them a model gives other results.'
+  ),
+  'optimizer.DistributedShampoo optimizer.AdaGraft egdd': 'Derive the rule from `optimizer.Base`.',
+  'optimizer.GradientAggregationOptimizer': (
+    '`optimizer.Accumulator` sums batches too, but counts each by the weight of its loss.'
+  ),
+  'metrics.TpuEvalMetrics metrics.TpuVariableMetrics': 'The loop sums those of `ComputeLoss`.',
+  'tpu_embedding_layers tpu_embedding_layers_v1 tpu_embedding_layers_v2': (
+    '`layers.SimpleEmbeddingLayer` is cut by a mesh. It has other variables, and the learner of '
+    'the other weights.'
+  ),
+  'batch_major_attention.Builder batch_major_attention.LmBuilder self_attention_layer': (
+    '`StackedTransformerLayers` is the plain stack. Its variables have other names.'
+  ),
+  'batch_major_attention.PipelinedTransformerLayers': (
+    'Set `stacked` on a stack, and give the mesh a `stage` axis. Its variables have other names.'
+  ),
+  'batch_major_attention.ReshapedMultiHeadedAttention '
+  'batch_major_attention.ReshapedMultiHeadedProjectionLayer': (
+    'Use the plain class on [batch, time, channels].'
+  ),
+  'flat_beam_search_helper': '`beam_search_helper` has another interface, and may find others.',
+  'py_utils.VariableRenameScope': (
+    'Name layers with `_child_variable_scope_override`, or load by `init_from_checkpoint_rules`.'
+  ),
+  'py_utils.VariableShapePrefixContext repeat_layer': 'Use `builder_layers.RepeatLayer`.',
+  'py_utils.VariableListDtypeRegexScope': "Set the layers' `dtype`.",
+  'py_utils.FindRelevantBatchNormUpdates': 'A job applies all updates of state by itself.',
+  'py_utils.GenerateSeedFromId py_utils.MaybeGenerateSeedFromScope gpipe.GenerateStepSeedPair': (
+    '`self.NextSeed()` gives a seed, for other numbers.'
+  ),
 }
 FIELDS: dict[str, str] = {}  # A class has all of Lingvo's, and says itself why one is refused.
 

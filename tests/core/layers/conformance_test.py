@@ -32,9 +32,7 @@ from ciklo.core import schedule
 from ciklo.core import spectrum_augmenter
 from ciklo.core import tokenizers
 from ciklo.core.decoding import search
-from ciklo.core.layers import adapters
 from ciklo.core.layers.recurrent import attending
-from ciklo.core.layers.recurrent import cells
 from ciklo.core.layers.speech import speed
 from ciklo.core.layers.speech import subsampling
 from ciklo.core.nested_map import NestedMap
@@ -48,7 +46,6 @@ from ciklo.tasks.image import convnet
 from ciklo.tasks.image import mixing
 from ciklo.tasks.image import resnet
 from ciklo.tasks.lm import bert
-from ciklo.tasks.lm import body
 from ciklo.tasks.lm import lstm
 from ciklo.tasks.lm import transformer as lm_transformer
 from ciklo.tasks.lm import transformer_xl
@@ -76,6 +73,9 @@ _DENSE = {'input_dim': 3, 'output_dim': 4}
 _POOL = {'window_shape': (2, 2), 'window_stride': (2, 2)}
 _CELL = {'num_input_nodes': 3, 'num_output_nodes': 3}
 _XL = batch_major_attention.MultiHeadedAttentionXL.Params().Set(rel_pos_emb_dim=4)
+_WINDOW = {'left_context': 2, 'right_context': 1, 'force_consistent_probs_shape': True}
+_LOCAL = batch_major_attention.LocalSelfAttention.Params().Set(**_WINDOW)
+_LOCAL_XL = batch_major_attention.LocalSelfAttentionXL.Params().Set(rel_pos_emb_dim=4, **_WINDOW)
 _GROUPS = bn_layers.GroupNormLayer.Params().Set(num_groups=1)
 
 
@@ -256,6 +256,11 @@ CASES = {
   ),
   'transformer_xl': (_Stack(_XL), (ROWS, PADDINGS)),
   'stacked_transformer': (_Stack(_XL).Set(num_layers=2, stacked=True), (ROWS, PADDINGS)),
+  'local_attention': (_Stack(_LOCAL), (ROWS, PADDINGS)),
+  'local_xl': (
+    _Stack(_LOCAL_XL).Set(stochastic_depth_droppath_prob=0.5, num_layers=2),
+    (ROWS, PADDINGS),
+  ),
   'repeat': (
     builder_layers.RepeatLayer.Params().Set(
       body=layers.FCLayer.Params().Set(input_dim=3, output_dim=3), repeat=2
@@ -390,7 +395,7 @@ CASES = {
 OTHER_KINDS = (
   base_input_generator.BaseInputGenerator,
   base_model.BaseTask,
-  base_model.SingleTaskModel,
+  base_model.BaseModel,
   datasource.DataSource,
   learner.Learner,
   optimizer.Base,
@@ -425,15 +430,7 @@ def AssertSame(found, expected, tolerance=2e-4):
 def test_every_layer_has_a_case():
   wanted = {x for x in classes.Below(base_layer.BaseLayer) if not issubclass(x, OTHER_KINDS)}
   tested = {type(layer) for name in CASES for layer in Build(name).Walk()}
-  bases = {
-    adapters.Projection,
-    rnn_cell.RNNCell,
-    cells.GatedCell,
-    body.Body,
-    lm_transformer.StackBody,
-    builder_layers.Stack,
-  }
-  assert len(wanted) > 40 and wanted - tested == bases
+  assert len(wanted) > 40 and not classes.Missing(wanted, tested)
 
 
 @pytest.mark.parametrize('name', runs.Slow(list(CASES), set(CASES) - {'listener'}))
@@ -479,7 +476,7 @@ def test_nan_in_the_padding_changes_nothing(name, do_eval):
     AssertSame(found, OutputsAndGradients(clean_layer, x, paddings), 0)
   AssertSame(dirty_layer.vars.Flatten(), clean_layer.vars.Flatten(), 0)
   residual = 'transformer_xl', 'stacked_transformer', 'rotary_grouped_gated', 'experts_block'
-  skips = 'two_way_rnn', 'stacked_rnn', 'lconv', *residual
+  skips = 'two_way_rnn', 'stacked_rnn', 'lconv', 'local_attention', 'local_xl', *residual
   assert name in skips or not np.any(found[0][1, -1])
 
 
@@ -510,6 +507,10 @@ def _Vectors(fprop, x, paddings):
 
 def _Attention(fprop, x, paddings):
   return [(fprop(x, x, x, paddings)[0], paddings), (fprop(x[:, :1], x, 2 * x, paddings)[0], None)]
+
+
+def _SelfAttention(fprop, x, paddings):
+  return [(fprop(x, x, x, paddings)[0], paddings)]
 
 
 def _Block(fprop, x, paddings):
@@ -603,6 +604,7 @@ def _PaddedCases():
 
   heads = {'input_dim': 3, 'hidden_dim': 4, 'num_heads': 2}
   cases['multi_headed'] = bma.MultiHeadedAttention.Params().Set(**heads), _Attention
+  cases['local_attention'] = _LOCAL.Copy().Set(**heads), _SelfAttention
   cases['attention_block'] = bma.TransformerAttentionLayer.Params().Set(**heads), _Block
   dense = layers_with_attention.TransformerFeedForwardLayer.Params().Set(input_dim=3, hidden_dim=4)
   dense.fflayer_tpl.batch_norm = True

@@ -37,14 +37,54 @@ py_library(
     srcs = ["additive.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/attention:__init__",
-        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers/attention:time_major",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:linear",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "conventions",
+    srcs = ["conventions.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/decoding:caches",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/model:base_layer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "droppath",
+    srcs = ["droppath.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers:dropout",
+        "//ciklo/core/model:base_layer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "local",
+    srcs = ["local.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:multi_headed",
         "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
@@ -55,6 +95,7 @@ py_library(
     srcs = ["masks.py"],
     deps = [
         "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )
@@ -64,14 +105,16 @@ py_library(
     srcs = ["multi_headed.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:conventions",
         "//ciklo/core/layers/attention:masks",
-        "//ciklo/core/layers:adapters",
+        "//ciklo/core/layers/attention:projections",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:embedding",
-        "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
@@ -82,10 +125,30 @@ py_library(
 )
 
 py_library(
+    name = "projections",
+    srcs = ["projections.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers:adapters",
+        "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:quantizable",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "rotary",
     srcs = ["rotary.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/model:base_layer",
@@ -98,9 +161,14 @@ py_library(
     name = "sublayers",
     srcs = ["sublayers.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
         "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:conventions",
+        "//ciklo/core/layers/attention:droppath",
+        "//ciklo/core/layers/attention:local",
         "//ciklo/core/layers/attention:masks",
         "//ciklo/core/layers/attention:multi_headed",
         "//ciklo/core/layers:dropout",
@@ -115,13 +183,33 @@ py_library(
 )
 
 py_library(
+    name = "time_major",
+    srcs = ["time_major.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers:quantizable",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "transformer",
     srcs = ["transformer.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:conventions",
         "//ciklo/core/layers/attention:sublayers",
         "//ciklo/core/layers:normalization",
         "//ciklo/core/layers:stacks",

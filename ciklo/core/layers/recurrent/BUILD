@@ -53,14 +53,26 @@ py_library(
     srcs = ["cells.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/recurrent:__init__",
+        "//ciklo/core/layers/recurrent:stepping",
         "//ciklo/core/layers:linear",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:randomness",
-        "//ciklo/core/state:variables",
         "//ciklo/core/state:weight_init",
-        "//ciklo/core/tensors:padding",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "first_states",
+    srcs = ["first_states.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/recurrent:__init__",
+        "//ciklo/core/state:randomness",
         "//ciklo:__init__",
     ],
 )
@@ -69,16 +81,37 @@ py_library(
     name = "rnns",
     srcs = ["rnns.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/recurrent:__init__",
         "//ciklo/core/layers/recurrent:cells",
+        "//ciklo/core/layers/recurrent:stepping",
         "//ciklo/core/layers:dropout",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:scan",
         "//ciklo/core/tensors:fused",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "stepping",
+    srcs = ["stepping.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/recurrent:__init__",
+        "//ciklo/core/layers/recurrent:first_states",
+        "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:quantizable",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/tensors:padding",
         "//ciklo:__init__",
     ],
 )

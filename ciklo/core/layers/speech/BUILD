@@ -36,7 +36,9 @@ py_library(
     name = "augmentation",
     srcs = ["augmentation.py"],
     deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/speech:__init__",
         "//ciklo/core/model:base_layer",
@@ -54,6 +56,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/attention:multi_headed",
         "//ciklo/core/layers/attention:sublayers",
@@ -64,6 +67,9 @@ py_library(
         "//ciklo/core/state:passes",
         "//ciklo/core/state:recompute",
         "//ciklo/core/state:step_context",
+        "//ciklo/core/summaries:plot",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )
@@ -81,6 +87,7 @@ py_library(
         "//ciklo/core/layers:group_norm",
         "//ciklo/core/layers:linear",
         "//ciklo/core/layers:normalization",
+        "//ciklo/core/layers:padded_conv",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/tensors:padding",
         "//ciklo:__init__",
