@@ -194,9 +194,14 @@ class Stack(base_layer.BaseLayer):
 
     layers = tf.range(self._num_blocks), layers
     if outer is None:
-      leaves = passes.Leaves(layers)
-      x, (ys, _) = scan.Scan(lambda x, row: Block(x, leaves.Pack(row), {}, 0), x, leaves.tensors)
-      return x, ys
+      first, leaves = passes.Leaves(x), passes.Leaves(layers)
+
+      def Step(carry: list[tf.Tensor], row: list[tf.Tensor]) -> tuple[Any, Any]:
+        after, (y, _) = Block(first.Pack(carry), leaves.Pack(row), {}, 0)
+        return passes.Leaves(after).tensors, y
+
+      last, ys = scan.Scan(Step, first.tensors, leaves.tensors)
+      return first.Pack(last), ys
     remat = self._remat if collecting and not self.do_eval else None
     x, (ys, effects) = pipeline.Run(Block, x, layers, cut, schedule, remat)
     for (kind, key), value in zip(keys, effects, strict=True):

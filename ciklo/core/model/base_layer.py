@@ -246,8 +246,15 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
 
   def GetDescendant(self, path: str) -> BaseLayer:
     """Returns the layer at a path of attributes, such as `blocks[1].norm`."""
-    layer = self
-    for part in filter(None, path.split('.')):
+    layer, parts = self, list(filter(None, path.split('.')))
+    for i, part in enumerate(parts):
+      name, indexed, _ = part.partition('[')
+      if name not in layer.children:
+        where = '.'.join(parts[:i])
+        raise KeyError(f'{name!r} not found in sub-layer {where!r}; it has {[*layer.children]}.')
+      if indexed and isinstance(child := layer.children[name], BaseLayer):
+        where = '.'.join([*parts[:i], name])
+        raise TypeError(f'Attempted to index {where!r} of type {type(child).__name__}.')
       layer = layer.children.GetItem(part)
     return layer
 

@@ -161,16 +161,18 @@ class MultiClassAUCMetric(basic.BaseMetric):
   """The mean of one `AUCMetric` for each class that has occurred."""
 
   def __init__(self, num_classes: int, mode: str = 'roc', samples: int = -1) -> None:
-    self._parts = [AUCMetric(mode, samples) for _ in range(num_classes)]
+    # Under Lingvo's name, since it is the only way to one class's value.
+    self._class_auc_metrics = [AUCMetric(mode, samples) for _ in range(num_classes)]
 
   def Update(self, labels: Any, probs: Any, weights: Any = None) -> None:
     """Takes the arguments of `AUCMetric.Update`, each by class. They may share `weights`."""
     if weights is None or np.ndim(weights[0] if len(weights) else 0) == 0:
-      weights = [weights] * len(self._parts)
-    for part, *own in zip(self._parts, labels, probs, weights, strict=True):
+      weights = [weights] * len(self._class_auc_metrics)
+    for part, *own in zip(self._class_auc_metrics, labels, probs, weights, strict=True):
       part.Update(*own)
 
   @property
   def value(self) -> float:
-    values = [part.value for part in self._parts if any(label for label, _, _ in part._rows)]
+    parts = self._class_auc_metrics
+    values = [part.value for part in parts if any(label for label, _, _ in part._rows)]
     return float(np.mean(values)) if values else 0.0

@@ -145,8 +145,9 @@ def _Probe(
 
   def Once() -> None:
     x = tf.nest.map_structure(lambda x: x[0], xs)
+    carry = tf.nest.map_structure(lambda x: x, initial)  # The body may change its containers.
     with tf.name_scope(scope + '/'):  # As in the loop, since an effect may be named for it.
-      found.extend(iterate(tf.constant(0), initial, x, before)[1:])
+      found.extend(iterate(tf.constant(0), carry, x, before)[1:])
 
   tf.function(Once, autograph=False).get_concrete_function()
   y, after = found

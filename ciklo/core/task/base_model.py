@@ -17,6 +17,7 @@ from ciklo.core.layers import adapters
 from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
+from ciklo.core.training import averaging
 from ciklo.core.training import early_stop
 from ciklo.core.training import learner
 
@@ -310,7 +311,9 @@ class BaseTask(base_layer.BaseLayer):
 
   def BProp(self) -> None:
     """Sets `train_op`, which takes a training step on the batch of `FPropDefaultTheta`."""
-    self.check.Choice('train.ema_decay', [0])
+    model = self.parent if isinstance(self.parent, SingleTaskModel) else None
+    if self.params.train.ema_decay and not model:
+      self.check.Fail('train.ema_decay', '0 for BProp, unless a SingleTaskModel holds the task')
     self.check.Choice('train.ema_schedule', [None])
     ops = tf.compat.v1.get_collection(step_context.STATE_UPDATES)
     for one in self.learners:
@@ -319,6 +322,11 @@ class BaseTask(base_layer.BaseLayer):
       ops.append(op)
     with tf.control_dependencies(ops):
       ops = [self.PostTrainingStepUpdate()]
+    if model and model.ema:
+      with tf.control_dependencies(ops):
+        ops = [model.ema.apply(model.variables_for_ema)]
+      with tf.control_dependencies(ops):
+        ops = [tf.group(*ops, self.PostEmaUpdate())]
     with tf.control_dependencies(ops):
       self.train_op = variables.GlobalStep().assign_add(1, read_value=False)
 
@@ -366,8 +374,22 @@ class SingleTaskModel(BaseModel):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.CreateChild('task', params.task.Copy().Set(input=params.input or params.task.input))
+    p = self.params
+    p.task = p.task.MutableCopy().Set(input=p.input or p.task.input)
+    self.CreateChild('task', p.task)
     self._task, self.tasks = self.task, [self.task]
+    decay, self.ema = p.task.train and p.task.train.ema_decay, None
+    if decay:  # It makes its variables in `BProp`.
+      self.ema = tf.train.ExponentialMovingAverage(decay, num_updates=variables.GlobalStep())
+    for layer in self.task.Walk():
+      vars(layer).setdefault('ema', self.ema)
+
+  @property
+  def variables_for_ema(self) -> list[tf.Variable]:
+    """Those that `ema` averages."""
+    weights = [v for v in self.trainable_variables if not variables.IsFrozen(v)]
+    whole = self.task.params.train.ema_decay_moving_vars
+    return weights + averaging.State(self.variables, whole)
 
   def GetTask(self, task_name: None = None) -> Any:
     """Returns the task."""

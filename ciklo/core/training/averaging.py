@@ -12,6 +12,17 @@ from ciklo.core.training import optimizer
 SUFFIX = '/ExponentialMovingAverage'
 
 
+def State(among: Sequence[tf.Variable], whole: bool | None) -> list[tf.Variable]:
+  """Returns the layers' state that is averaged too. `whole` is `ema_decay_moving_vars`."""
+  return [
+    v
+    for v, spec in zip(among, map(variables.SpecOf, among), strict=True)
+    if spec.kind is variables.Kind.AVERAGED
+    and v.dtype.is_floating
+    and (whole or spec.always_averaged)
+  ]
+
+
 class MovingAverages:
   """The averages of variables that are updated together.
 

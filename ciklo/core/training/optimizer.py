@@ -18,6 +18,7 @@ from ciklo.core.model import base_layer
 from ciklo.core.state import specs
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
+from ciklo.core.summaries import summary_utils
 from ciklo.core.training import sparse
 
 Tensors = list[tf.Tensor]
@@ -66,7 +67,9 @@ class Base(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(name=cls.__name__)
-    carried.Hints(p, 'The learner reports the rate.', add_summary_in_apply=True)
+    carried.Rare(
+      p, 'add_summary_in_apply', True, 'Whether `Apply`, outside a job, reports the rate.'
+    )
     carried.Hints(p, 'A slot is named after its weight.', clear_variable_scope=None)
     carried.Refused(p, 'Gradients are summed in their own type.', use_bf16_gradients_ar=False)
     return p
@@ -118,13 +121,21 @@ class Base(base_layer.BaseLayer):
     self.CreateSlots([variable for variable, _ in pairs])
     weight = tf.cast(1 if weight is None else weight, tf.float32)
     ready, due = self.Accumulate(pairs, weight, tf.constant(True))
-    return tf.group([op for op in self.Update(GetLrValue(lr), ready, due) if op is not None])
+    lr = GetLrValue(lr)
+    if self.params.add_summary_in_apply:
+      self._ReportRate(lr)
+    return tf.group([op for op in self.Update(lr, ready, due) if op is not None])
 
   def ComputeGradients(self, loss: tf.Tensor, vmap: NestedMap) -> NestedMap:
     """Returns a `VarGrad` for each variable of `vmap` that `loss` depends on."""
     vmap = variables.Distinct(vmap)
     pairs = map(VarGrad, vmap.Flatten(), tf.gradients(loss, vmap.Flatten()))
     return vmap.Pack(pairs).Filter(lambda pair: pair.grad is not None)
+
+  def _ReportRate(self, lr: Any) -> None:
+    """Adds a summary such as `sgd_lr`, named for the rule that the class is or extends."""
+    rule = next(x for x in type(self).__mro__ if Base in x.__bases__)
+    summary_utils.scalar(f'{rule.__name__.lower()}_lr', lr)
 
   def _Slots(self, weight: tf.Variable) -> list[Slot]:
     return []
@@ -477,6 +488,9 @@ class Accumulator(Base):
   def Update(self, lr: Any, pairs: Sequence[VarGrad], due: tf.Tensor | None = None) -> list[Any]:
     return self._writes + self.opt.Update(lr, pairs, due)
 
+  def _ReportRate(self, lr: Any) -> None:
+    self.opt._ReportRate(lr)
+
   def _IsFull(self, batches: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return batches >= self.check.Integer('accum_steps')
 
@@ -528,6 +542,10 @@ class CompositeOptimizer(Base):
       if own := [pair for pair in pairs if self.KeyOf(pair.var) == key]:
         writes += rule.Update(lr if rate is None else GetLrValue(rate), own, due)
     return writes
+
+  def _ReportRate(self, lr: Any) -> None:
+    for (_, rate), rule in zip(self._entries.values(), self.rules, strict=True):
+      rule._ReportRate(lr if rate is None else GetLrValue(rate))
 
   def KeyOf(self, weight: tf.Variable) -> str:
     """Returns the key of `optimizer_map` that a weight follows."""

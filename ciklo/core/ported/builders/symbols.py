@@ -35,7 +35,13 @@ class Symbol:
 @functools.cache
 def _WithDummy(cls: type) -> type:
   """The base cannot be named in the class statement without loading SymPy on import."""
-  return type(cls.__name__, (Sympy().Dummy, cls), {})
+
+  def Reduce(symbol: Any, protocol: int) -> tuple[Any, ...]:
+    """Another process finds `cls` by its name, and not the class that is made here."""
+    args, assumptions = symbol.__getnewargs_ex__()
+    return functools.partial(cls, **assumptions), args
+
+  return type(cls.__name__, (Sympy().Dummy, cls), {'__reduce_ex__': Reduce})
 
 
 def IsSymbol(x: Any) -> bool:

@@ -266,7 +266,9 @@ def _RefusingStatefulOps(cell_fn: CellFn) -> CellFn:
     result = cell_fn(*args)
     added = [op for op in graph.get_operations()[earlier:] if op.type not in _REPEATABLE]
     if found := [(op.name, op.type) for op in added if op.op_def.is_stateful]:
-      raise errors.UserError(f'check_stateful_ops is set, and cell_fn has stateful ops: {found}.')
+      raise errors.UserError(
+        f'check_stateful_ops is set, and cell_fn contains stateful ops: {found}.'
+      )
     return result
 
   return Checked
