@@ -23,7 +23,14 @@ _SECTIONS = {
     'core.layers.recurrent.attending core.layers.recurrent.cells '
     'core.layers.speech.speed core.layers.speech.subsampling '
     'core.inputs.text_input core.inputs.sequence_input core.inputs.bucketed_input '
-    'core.text.hub core.text.spans core.text.word_lists core.text.scores'
+    'core.text.hub core.text.spans core.text.word_lists core.text.scores '
+    'core.ported.recurrent.embedding_steps'
+  ),
+  'Bases that several layers share': (
+    'core.inputs.file_sources core.layers.attention.additive core.layers.embedding '
+    'core.layers.padded_conv core.layers.recurrent.rnns core.layers.recurrent.stepping '
+    'core.ported.builders.containers core.ported.layers.softmaxes '
+    'core.ported.recurrent.attending core.ported.transformer.blocks core.ported.unbuilt'
   ),
   'The engine protocol': (
     'executors.engine.protocol executors.engine.options executors.tracing.steps '
@@ -85,9 +92,9 @@ def Names(module: types.ModuleType) -> dict[str, Any]:
 
 
 def IsDefinition(value: Any) -> bool:
-  """Whether it is one of Ciklo's classes or functions, and not a constant or a type's alias."""
+  """Whether it is one of Ciklo's classes or functions, not a constant, an alias or a message."""
   defined = inspect.isfunction(value) or inspect.isclass(value)
-  return defined and value.__module__.startswith('ciklo.')
+  return defined and value.__module__.startswith('ciklo.') and '_pb2' not in value.__module__
 
 
 @functools.cache
