@@ -2,16 +2,21 @@
 
 import pytest
 
+from ciklo.core import base_input_generator
 from ciklo.core import base_layer
+from ciklo.core import base_model_params
 from ciklo.core import errors
+from ciklo.core import gshard_builder
 from ciklo.core import hooks
 from ciklo.core import layers
 from ciklo.core.config import carried
 from ciklo.core.ported import unbuilt
+from ciklo.core.task import experiment
+from ciklo.tools import inspection
 from ciklo.tools.port import advice
 from dev import lingvo_tables
 
-# Ciklo's default where it is not Lingvo's. docs/lingvo.md has the one that changes a result.
+# Ciklo's default where it is not Lingvo's. The manual has the one that changes a result.
 OWN_DEFAULTS = {
   'eval.samples_per_summary': ['None'],
   'name': ["'loss'", "'model'"],  # Lingvo's have none, and cannot be built without one.
@@ -55,6 +60,20 @@ def test_a_refused_class_says_what_to_use():
   for cls in (x for x in CLASSES.values() if issubclass(x, unbuilt.Unbuilt)):
     with pytest.raises(errors.UserError, match=rf'does not implement {cls.__name__}\. \S'):
       cls.Params().Set(name='layer').Instantiate()
+
+
+def test_an_experiment_on_a_refused_class_has_params_and_is_refused_by_that_class():
+  class Sharded(base_model_params.SingleTaskModelParams):
+    def Train(self):
+      return base_input_generator.BaseInputGenerator.Params().Set(batch_size=2)
+
+    def Task(self):
+      return gshard_builder.UniTransformer.Params().Set(name='lm', batch_size=2)
+
+  own = experiment.Experiment('own.Sharded', Sharded())
+  assert 'task.batch_size : 2' in own.params.ToText()
+  with pytest.raises(errors.UserError, match='does not implement UniTransformer'):
+    inspection.Describe(own, 'model')
 
 
 def test_the_written_tables_are_in_step():

@@ -202,7 +202,8 @@ class Experiment:
   def Validate(self) -> None:
     """Checks the fields that no layer owns."""
     self.params.Visit(_RefuseAbsurd)
-    carried.Check(self.task, 'task')
+    for part in ('train', 'eval'):  # The task answers for its other fields when it is built.
+      carried.Check(self.task.Get(part), f'task.{part}')
     hooks.RefusePrograms([self.schedule, self.schedule.train_program, *self.ScoringPrograms()])
     carried.Check(self.schedule, 'program_schedule')
     for i, p in enumerate(self.schedule.eval_programs):
