@@ -38,7 +38,8 @@ def _InCiklo(key: str, folder: str) -> dict[str, Any]:
   _WithoutNoise(experiment.task)
   with driver.Driver(experiment) as run:
     np.savez(f'{folder}/weights', **run.Values())
-    losses, shapes = [], {x.name: x.shape.as_list() for x in run.trainer.task.variables}
+    layers = run.trainer.task, *run.trainer.task.learners
+    losses, shapes = [], {x.name: x.shape.as_list() for own in layers for x in own.vars.Flatten()}
     for step in range(_STEPS):
       [loop] = run.trainer.Advance(step, step + 1)
       losses.append(loop.means.Values()['loss'])
@@ -48,6 +49,7 @@ def _InCiklo(key: str, folder: str) -> dict[str, Any]:
 
 
 def _InLingvo(key: str, folder: str) -> dict[str, Any]:
+  os.environ['TF_ENABLE_ONEDNN_OPTS'] = '0'  # With it, Lingvo's attention RNNs corrupt memory.
   tf = importlib.import_module('lingvo.compat')
   cluster_factory, py_utils = (
     importlib.import_module(f'lingvo.core.{x}') for x in ('cluster_factory', 'py_utils')

@@ -30,10 +30,6 @@ py_test(
     ],
     main = "//dev:pytest_main.py",
     deps = [
-        "//ciklo/core:hooks",
-        "//ciklo/tools/port:advice",
-        "//ciklo/tools/port:gaps",
-        "//ciklo/tools/port:imports",
         "//ciklo/tools:cli",
         "//ciklo:model_registry",
         "//ciklo:trainer",

@@ -50,7 +50,8 @@ def Apply(p, start, grads, lr=0.1):
 
 
 def test_every_rule_is_under_this_suite():
-  assert classes.Below(optimizer.Base) == {p.cls for p in RULES.values()}
+  rules = classes.Below(optimizer.Base) | classes.Below(optimizer.Base, ported=True)
+  assert rules == {p.cls for p in RULES.values()}
 
 
 @vectors.Cases('optimizers')

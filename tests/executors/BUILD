@@ -19,6 +19,7 @@ py_test(
     deps = [
         "//ciklo/core:base_input_generator",
         "//ciklo/core:errors",
+        "//ciklo/core:hooks",
         "//ciklo/executors/base:monitor",
         "//ciklo/executors/inputs:streams",
         "//ciklo/executors/session/devices:local",
@@ -118,6 +119,7 @@ py_test(
     deps = [
         "//ciklo/core:errors",
         "//ciklo/core:program",
+        "//ciklo/core:py_utils",
         "//ciklo/executors/session/devices:device",
         "//ciklo/executors/session:feeds",
         "//ciklo/executors/session:loop_form",

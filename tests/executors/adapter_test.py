@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ciklo.core import base_input_generator
 from ciklo.core import errors
+from ciklo.core import hooks
 from ciklo.executors import driver
 from ciklo.executors.base import monitor
 from ciklo.executors.inputs import streams
@@ -203,9 +204,10 @@ def test_a_hook_of_an_input_is_called_or_refused():
 
   with Source(Readied.Params()).Open(None) as read:
     assert read(1)[0].x.tolist() == [[5] * 4]
-  for cls, hook in ((Sourced, 'CreateDatasource'), (Dequeued, 'TpuDequeueBatch')):
-    with pytest.raises(errors.UserError, match=f'would not call {cls.__name__}.{hook}'):
-      Source(cls.Params())
+  with pytest.raises(errors.UserError, match='would not call Sourced.CreateDatasource'):
+    Source(Sourced.Params())
+  with pytest.raises(errors.UserError, match='would not call Dequeued.TpuDequeueBatch'):
+    hooks.Refuse([Source(Dequeued.Params().Set(weigh=lambda: 1.0)).generator])
 
 
 @pytest.mark.parametrize('count, message', [(0, 'is empty'), (10, 'ended at step 2')])

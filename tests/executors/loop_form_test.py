@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from ciklo.core import errors
 from ciklo.core import program
+from ciklo.core import py_utils
 from ciklo.executors import driver
 from ciklo.executors.session import feeds
 from ciklo.executors.session import loop_form
@@ -24,7 +25,7 @@ OPS = {
     lambda _: True, lambda y: [OPS['conv2d'](y)], [x], maximum_iterations=2
   )[0],
   'python': lambda x: x * tf.reshape(tf.numpy_function(lambda: 1.0, [], tf.float32), []),
-  'cut': lambda x: x * tf.reduce_sum(x[: tf.cast(x[0, 0, 0] > 0, tf.int32)]),
+  'cut': lambda x: x * tf.reduce_sum(x[: tf.cast(py_utils.GetGlobalStep() % 2, tf.int32)]),
   'strings': lambda x: tf.strings.to_number(tf.as_string(x)),
 }
 

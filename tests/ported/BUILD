@@ -20,10 +20,15 @@ py_test(
         "//ciklo/core/config:carried",
         "//ciklo/core/layers:__init__",
         "//ciklo/core/ported:unbuilt",
+        "//ciklo/core/task:experiment",
+        "//ciklo/core:base_input_generator",
         "//ciklo/core:base_layer",
+        "//ciklo/core:base_model_params",
         "//ciklo/core:errors",
+        "//ciklo/core:gshard_builder",
         "//ciklo/core:hooks",
         "//ciklo/tools/port:advice",
+        "//ciklo/tools:inspection",
         "//dev:lingvo_tables",
         "//:everything",
     ],
@@ -211,6 +216,33 @@ py_test(
 )
 
 py_test(
+    name = "outside_jobs_test",
+    size = "large",
+    srcs = [
+        "outside_jobs_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/outside_jobs_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:scan",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:base_model",
+        "//ciklo/core:builder_layers",
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo/core:symbolic",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "rnn_test",
     size = "large",
     srcs = [
@@ -324,6 +356,7 @@ py_test(
         "//ciklo/core:early_stop",
         "//ciklo/core:errors",
         "//ciklo/core:experiment",
+        "//ciklo/core:generic_input",
         "//ciklo/core:gradient_combiner",
         "//ciklo/core:learner",
         "//ciklo/core:metrics",
@@ -331,6 +364,7 @@ py_test(
         "//ciklo/core:program",
         "//ciklo/core:py_utils",
         "//ciklo/core:schedule",
+        "//ciklo/executors/jobs:scheduled",
         "//ciklo/executors:driver",
         "//ciklo:compat",
         "//:everything",
@@ -451,6 +485,36 @@ py_test(
         "//ciklo:compat",
         "//ciklo:model_registry",
         "//tests/support:steps",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "varying_test",
+    size = "large",
+    srcs = [
+        "varying_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/ported/varying_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/tensors:smoothed_labels",
+        "//ciklo/core:base_input_generator",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:experiment",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:rnn_cell",
+        "//ciklo/core:rnn_layers",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors:driver",
+        "//ciklo:compat",
+        "//tests/support:runs",
         "//:everything",
     ],
 )

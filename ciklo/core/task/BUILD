@@ -39,6 +39,7 @@ py_library(
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/task:__init__",
+        "//ciklo/core/training:averaging",
         "//ciklo/core/training:early_stop",
         "//ciklo/core/training:learner",
         "//ciklo:__init__",

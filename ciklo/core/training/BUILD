@@ -138,6 +138,7 @@ py_library(
         "//ciklo/core/state:specs",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
+        "//ciklo/core/summaries:summary_utils",
         "//ciklo/core/training:__init__",
         "//ciklo/core/training:sparse",
         "//ciklo:__init__",

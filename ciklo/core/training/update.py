@@ -53,11 +53,8 @@ class Update:
     if task.params.train.ema_schedule:
       check.Choice('ema_decay', [0])
       decay = task.params.train.ema_schedule.Instantiate().Value
-    state = [v for v in everything if variables.SpecOf(v).kind is variables.Kind.AVERAGED]
     whole = check.Choice('ema_decay_moving_vars', [None, False, True] if decay else [None, False])
-    state = [
-      v for v in state if v.dtype.is_floating and (whole or variables.SpecOf(v).always_averaged)
-    ]
+    state = averaging.State(everything, whole)
     self._averages = []
     for i, (learner, weights) in enumerate(zip(learners, self.weights, strict=True)):
       prefix = f'{learner.params.name}/' if i else ''

@@ -108,6 +108,8 @@ def test_the_parts_of_a_split_are_joined(tmp_path):
   st.sampled_from(['\n', '\r\n']),
 )
 def test_a_list_gives_back_its_texts_however_it_is_saved(texts, suffix, encoding, end):
+  # In TSV, the lines of such a cell could be whole rows, and are then read as those.
+  hypothesis.assume(suffix != '.tsv' or not any({'\t', '\n'} <= set(x) for x in texts))
   with tempfile.TemporaryDirectory() as folder:
     rows = [{'audio': f'{i}.wav', 'text': text} for i, text in enumerate(texts)]
     path = pathlib.Path(speech.WriteList(f'{folder}/test{suffix}', rows))

@@ -263,7 +263,7 @@ class TransformerFeedForwardLayer(_Residual):
     p.Define('gated', False, 'Whether it is of a third dense layer, and multiplies the first.')
     p.Define('relu_dropout_prob', 0.0, 'Chance of dropout there.')
     p.Define('residual_weight', 1.0, 'Factor on the output, ahead of the sum.')
-    dense = linear.FeedForwardNet.Params().Set(activation=list(_ACTIVATIONS))
+    dense = linear.FeedForwardNet.Params()  # Stored params give its activation as one string.
     p.Define('fflayer_tpl', dense, 'Template of the dense layers.')
     p.Define('residual_dropout_tpl', dropout.DropoutLayer.Params(), 'Template of the dropouts.')
     p.Define('output_dim', 0, 'Channels out, if not input_dim.')
@@ -318,7 +318,7 @@ class TransformerFeedForwardLayer(_Residual):
   def _Dense(self, dim: int, hidden_dim: int, inner: hyperparams.Params) -> hyperparams.Params:
     p, template = self.params, self.check.Filled('fflayer_tpl')
     own = {'activation': [p.activation, 'NONE'], 'dropout': [inner, dropout.DropoutLayer.Params()]}
-    # Neither this layer's default nor a dropout that drops nothing is a choice that would be lost.
+    # Neither Lingvo's default nor a dropout that drops nothing is a choice that would be lost.
     idle = {
       'activation': template.activation == _ACTIVATIONS,
       'dropout': getattr(template.dropout, 'keep_prob', None) == 1,
