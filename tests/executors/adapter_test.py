@@ -204,9 +204,9 @@ def test_a_hook_of_an_input_is_called_or_refused():
 
   with Source(Readied.Params()).Open(None) as read:
     assert read(1)[0].x.tolist() == [[5] * 4]
-  with pytest.raises(errors.UserError, match='would not call Sourced.CreateDatasource'):
+  with pytest.raises(errors.UserError, match=r'would not call Sourced\.CreateDatasource'):
     Source(Sourced.Params())
-  with pytest.raises(errors.UserError, match='would not call Dequeued.TpuDequeueBatch'):
+  with pytest.raises(errors.UserError, match=r'would not call Dequeued\.TpuDequeueBatch'):
     hooks.Refuse([Source(Dequeued.Params().Set(weigh=lambda: 1.0)).generator])
 
 

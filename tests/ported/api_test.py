@@ -24,6 +24,7 @@ OWN_DEFAULTS = {
   'bias_init.seed': ['None'],  # Of a constant.
   'lsh_b_init.seed': ['None'],
   'dropout_tpl': ['DropoutLayer.Params'],  # The same class as DeterministicDropoutLayer.
+  'fflayer_tpl.activation': ["'RELU'"],  # The owning layer replaces it.
   'pos_atten_logits_tpl': ['None'],  # These two are refused.
   'moe_layer_tpl': ['None'],
   # Those of a model, which takes them from its task.
