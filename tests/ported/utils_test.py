@@ -70,6 +70,14 @@ def test_random_ops_follow_from_the_step_and_the_seed():
   assert 1 < np.abs(truncated).max() <= 2 and gamma.shape == (40, 2)
 
 
+@pytest.mark.parametrize('rate', [0, 0.001, 0.2, 0.9])
+def test_dropout_keeps_its_rate_and_the_mean(rate):
+  [found], _ = InStep(lambda: [tf.nn.dropout(tf.ones([2000, 101]), rate)])
+  assert np.mean(found == 0) == pytest.approx(rate, abs=0.01 * rate**0.5)
+  assert found.max() == pytest.approx(1 / (1 - rate), rel=1e-4)
+  assert np.mean((found[:, :-1] == 0) & (found[:, 1:] == 0)) == pytest.approx(rate**2, abs=0.005)
+
+
 def test_calls_draw_alike_only_with_one_seed():
   def Orders():
     return [tf.random.shuffle(tf.range(30), seed) for seed in (1, 1, 2, None, None)]

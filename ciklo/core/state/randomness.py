@@ -84,12 +84,14 @@ def UniformByRow(shape: Any, next_seed: Callable[[], tf.Tensor]) -> tf.Tensor:
   return _Floats(_WordsByRow(shape, next_seed))
 
 
-def BytesByRow(shape: Sequence[Any], next_seed: Callable[[], tf.Tensor]) -> tf.Tensor:
-  """Is `UniformByRow` for uint8 of at least one axis, with a quarter of the generator's work."""
-  *leading, last = shape
-  words = -(-last // 4)
-  drawn = tf.bitcast(_WordsByRow([*leading, words], next_seed), tf.uint8)
-  return tf.slice(tf.reshape(drawn, [*leading, 4 * words]), [0] * len(shape), shape)
+def BytesByRow(
+  shape: Sequence[Any], next_seed: Callable[[], tf.Tensor], dtype: tf.DType = tf.uint8
+) -> tf.Tensor:
+  """Is `UniformByRow` for narrow integers of at least one axis, which takes fewer draws."""
+  (*leading, last), each = shape, 4 // dtype.size
+  words = -(-last // each)
+  drawn = tf.bitcast(_WordsByRow([*leading, words], next_seed), dtype)
+  return tf.slice(tf.reshape(drawn, [*leading, each * words]), [0] * len(shape), shape)
 
 
 def Normal(shape: Any, seed: tf.Tensor) -> tf.Tensor:

@@ -208,6 +208,7 @@ py_library(
         "//ciklo/core/state:randomness",
         "//ciklo/core/state:step_context",
         "//ciklo/core/tensors:checks",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )

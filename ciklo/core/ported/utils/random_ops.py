@@ -17,6 +17,7 @@ from ciklo.core.ported.utils import seeds
 from ciklo.core.state import randomness
 from ciklo.core.state import step_context
 from ciklo.core.tensors import checks
+from ciklo.core.tensors import shapes
 
 _Op = Callable[..., tf.Tensor]
 
@@ -98,7 +99,13 @@ def _Joined(shape: Any, each: tf.Tensor) -> tf.Tensor:
 
 @_InStepFor(tf.nn.dropout)
 def dropout(pair: tf.Tensor, x: Any, rate: Any, noise_shape: Any) -> tf.Tensor:
-  return seeds.DeterministicDropout(x, 1 - rate, pair, noise_shape)
+  x = tf.convert_to_tensor(x)
+  if noise_shape is not None or tf.is_tensor(rate) or not (x.shape.rank and 0.01 <= rate <= 0.99):
+    return seeds.DeterministicDropout(x, 1 - rate, pair, noise_shape)
+  # 16 bits hold such a rate to within a thousandth of it, and take half the time to draw.
+  dropped = round(rate * 2**16)
+  kept = randomness.BytesByRow(shapes.GetShape(x), lambda: pair, tf.int16) >= dropped - 2**15
+  return x * (tf.cast(kept, x.dtype) * (2**16 / (2**16 - dropped)))
 
 
 def MixByWeight(
