@@ -90,6 +90,7 @@ SMALL = {
   'image.digits.ConvNet': 'task.encoder.channels : [4, 8]; task.encoder.hidden_dim : 16',
   'image.mnist.LeNet5': _Images(''),
   'image.fashion_mnist.ResNet': _Images('task.encoder.channels : [8]'),
+  'image.fashion_small.ConvNet': _Images('task.encoder.channels : [4, 8]'),
   'nas.digits.Search': _SEARCH,
   'nas.fashion_mnist.Search': _Images(_SEARCH),
   'mt.text.Transformer': _Parallel,

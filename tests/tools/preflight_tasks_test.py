@@ -50,6 +50,7 @@ ALIKE = {
   'image.digits.ConvNet',
   'image.digits.Mlp',
   'image.mnist.LeNet5',
+  'image.fashion_small.ConvNet',
   'nas.fashion_mnist.Search',
   'mt.multi30k.Transformer',
   'lm.gpt2.DistilGpt2',
