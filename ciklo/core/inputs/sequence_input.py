@@ -15,6 +15,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.inputs import bucketed_input
 from ciklo.core.inputs import text_input
+from ciklo.core.tensors import border
 from ciklo.core.text import corpus
 from ciklo.core.text import packing
 from ciklo.core.text import records
@@ -89,7 +90,8 @@ class SequenceInput(text_input.TextInput):
     own, limit = self.tokenizer, self._limits[0]
     tokens, found = self.TokensInGraph(texts, limit)
     labels = tokens.to_tensor(own.eos_id, shape=[None, limit])
-    real = tf.sequence_mask(found.tokens + 1, limit, tf.int32)
+    labels, length = border.Mark(ids=labels, length=found.tokens)
+    real = tf.sequence_mask(length + 1, limit, tf.int32)
     numbers = {
       'ids': tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=own.sos_id),
       'labels': labels,

@@ -12,6 +12,7 @@ from ciklo.core.base import files
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.model import base_layer
+from ciklo.core.tensors import border
 from ciklo.core.text import lines
 from ciklo.core.text import string_ops
 
@@ -81,7 +82,7 @@ class BaseTokenizer(base_layer.BaseLayer):
 
   def DecodeInGraph(self, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Is `Decode` for the first `lengths` [rows] of ids [rows, time]."""
-    rows = tf.RaggedTensor.from_tensor(ids, lengths)
+    rows = tf.RaggedTensor.from_tensor(*border.Mark(ids=ids, length=lengths))
     silent = tf.equal(rows.values, self.sos_id) | tf.equal(rows.values, self.eos_id)
     return self._Spell(string_ops.Keep(rows, ~silent))
 
@@ -141,7 +142,7 @@ class BaseTokenizer(base_layer.BaseLayer):
   def IdsToStrings(self, ids: Any, lens: Any, languages: Any = None) -> tf.Tensor:
     """Spells out the first `lens` [rows] of ids [rows, time], a start or an end too."""
     self._PrepareFromFile()
-    return self._Spell(string_ops.Prefixes(ids, lens))
+    return self._Spell(string_ops.Prefixes(*border.Mark(ids=ids, length=lens)))
 
   def IdsToTokens(self, ids: Any, languages: Any = None) -> tf.Tensor:
     """Returns the vocabulary's entry for each id."""

@@ -15,6 +15,7 @@ from ciklo.core.decoding import interface
 from ciklo.core.inputs import text_input
 from ciklo.core.summaries import plot
 from ciklo.core.task import base_model
+from ciklo.core.tensors import border
 from ciklo.core.text import notices
 from ciklo.core.text import scores
 from ciklo.tasks.lm import generation
@@ -60,8 +61,10 @@ class Chat(llama.Llama):
       return self._InferenceOnIds(reason)
     prompt, length = tf.compat.v1.placeholder(tf.string, [None]), self._ServedLength()
     tokens, found = self.input.PromptsInGraph(prompt, length)
-    out = self._Continue(tokens.to_tensor(shape=[None, length]), found.tokens - 1)
+    ids, counts = border.Mark(ids=tokens.to_tensor(shape=[None, length]), length=found.tokens)
+    out = self._Continue(ids, counts - 1)
     out.length -= tf.cast(tf.equal(out.ending, interface.Ending.END.value), tf.int32)
+    out.ids, out.length = border.Mark(ids=out.ids, length=out.length)
     answers, width = self._NewIds(out), out.ids.shape[1]
     found.update(
       cut=found.cut | (found.tokens > width),

@@ -16,6 +16,7 @@ from ciklo.core.layers import softmax
 from ciklo.core.scoring import basic
 from ciklo.core.summaries import plot
 from ciklo.core.task import base_model
+from ciklo.core.tensors import border
 from ciklo.core.text import notices
 from ciklo.core.text import records
 from ciklo.tasks.lm import language_model
@@ -99,7 +100,8 @@ class Classifier(language_model.TokenTask):
     text = tf.compat.v1.placeholder(tf.string, [None])
     given = self.input.InGraph(text)
     logits = self.ComputePredictions(self.theta, NestedMap(text=given)).logits
-    guess = tf.gather(list(map(str, self.params.input.class_names)), tf.argmax(logits, -1))
+    [number] = border.Mark(guess=tf.argmax(logits, -1))
+    guess = tf.gather(list(map(str, self.params.input.class_names)), number)
     outputs = {'guess': guess, 'probs': tf.nn.softmax(logits), notices.KEY: given.get(notices.KEY)}
     return {'default': (outputs, {'text': text})}
 

@@ -19,6 +19,7 @@ from ciklo.core.inputs import text_input
 from ciklo.core.layers import softmax
 from ciklo.core.scoring import basic
 from ciklo.core.task import base_model
+from ciklo.core.tensors import border
 from ciklo.core.tensors import checks
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
@@ -125,7 +126,8 @@ class LanguageModel(TokenTask):
       return self._InferenceOnIds(reason)
     prompt, length = tf.compat.v1.placeholder(tf.string, [None]), self._ServedLength()
     tokens, found = self.input.TokensInGraph(prompt, length)
-    labels, counts = tokens.to_tensor(own.eos_id, shape=[None, length]), found.tokens
+    labels = tokens.to_tensor(own.eos_id, shape=[None, length])
+    labels, counts = border.Mark(ids=labels, length=found.tokens)
     ids = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=own.sos_id)
     if not inputs.PrependsSos(self.params.inference_prepends_sos, self.input):
       ids, labels, counts = labels, tf.roll(labels, -1, 1), counts - 1
@@ -189,7 +191,9 @@ class LanguageModel(TokenTask):
     return tf.ragged.boolean_mask(out.ids, new)
 
   def _Reasons(self, out: NestedMap) -> dict[str, tf.Tensor]:
-    return {'finish_reason': tf.gather(generation.REASONS, out.ending)} if 'ending' in out else {}
+    if 'ending' not in out:
+      return {}
+    return {'finish_reason': tf.gather(generation.REASONS, *border.Mark(ending=out.ending))}
 
   def _WarnOfFailures(self, out: NestedMap) -> None:
     if lost := np.sum(out.get('ending') == interface.Ending.FAILED):
@@ -220,9 +224,11 @@ class LanguageModel(TokenTask):
 
   def _TextInGraph(self, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Is `_Text` for the first `lengths` [batch] of ids [batch, time]."""
-    own, (batch, time) = self.input.prepared_tokenizer, shapes.GetShape(ids)
+    own = self.input.prepared_tokenizer
     if own.KEEPS_LINE_ENDS:
       return own.DecodeInGraph(ids, lengths)
+    ids, lengths = border.Mark(ids=ids, length=lengths)
+    batch, time = shapes.GetShape(ids)
     rows, ends = tf.RaggedTensor.from_tensor(ids, lengths), tf.equal(ids, own.eos_id)
     numbers = tf.cumsum(tf.cast(ends, tf.int32), 1) + time * tf.range(batch)[:, None]
     words = tf.not_equal(rows.values, own.eos_id)

@@ -11,6 +11,7 @@ from ciklo.core.state import randomness
 from ciklo.core.state import step_context
 from ciklo.core.state import weight_init
 from ciklo.core.task import base_model
+from ciklo.core.tensors import border
 from ciklo.core.tensors import shapes
 from ciklo.core.text import notices
 from ciklo.tasks.lm import language_model
@@ -74,6 +75,7 @@ class XLNet(language_model.TokenTask):
     text, length = tf.compat.v1.placeholder(tf.string, [None]), self.params.input.sequence_length
     tokens, found = self.input.TokensInGraph(text, length)
     ids = tokens.to_tensor(self.input.tokenizer.eos_id, shape=[None, length])
-    paddings = 1 - tf.sequence_mask(found.tokens + 1, length, tf.float32)
+    ids, counts = border.Mark(ids=ids, length=found.tokens)
+    paddings = 1 - tf.sequence_mask(counts + 1, length, tf.float32)
     outputs = {'embedding': self._ReadBothWays(self.theta, ids, paddings), notices.KEY: found}
     return {'default': (outputs, {'text': text})}

@@ -17,6 +17,7 @@ from ciklo.core.scoring import basic
 from ciklo.core.state import weight_init
 from ciklo.core.summaries import plot
 from ciklo.core.task import base_model
+from ciklo.core.tensors import border
 from ciklo.core.tensors import ctc
 from ciklo.core.tensors import padding
 from ciklo.core.text import notices
@@ -112,7 +113,8 @@ class Reader(base_model.BaseTask):
     """Takes the bytes of a PNG or JPEG `image`, and gives its `hypothesis` with a `score`."""
     image, p = tf.compat.v1.placeholder(tf.string, [None]), self.params.input
     ink, width = inputs.InkAndFullWidths(image, p.height, p.max_width)
-    out = self.Decode(NestedMap(ink=ink, width=tf.minimum(width, p.max_width)))
+    ink, within = border.Mark(ink=ink, width=tf.minimum(width, p.max_width))
+    out = self.Decode(NestedMap(ink=ink, width=within))
     found = self.input.prepared_tokenizer.DecodeInGraph(out.ids, out.length)
     noticed = {'squeezed': width > p.max_width, 'unfinished': out.get('unfinished')}
     outputs = {'hypothesis': found, 'score': out.score, notices.KEY: noticed}

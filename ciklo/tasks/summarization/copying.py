@@ -5,6 +5,7 @@ import tensorflow as tf
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.layers import linear
 from ciklo.core.layers import softmax as softmax_lib
+from ciklo.core.tensors import border
 from ciklo.core.tensors import shapes
 from ciklo.tasks.summarization import mixture
 from ciklo.tasks.summarization import summarizer
@@ -86,9 +87,11 @@ class Copier(summarizer.Summarizer):
 
   def _TextsInGraph(self, out: NestedMap) -> dict[str, tf.Tensor]:
     spell = self.input.prepared_tokenizer.SpellInGraph
-    return {
-      name: spell(x.ids, out.length, x.places, out.source) for name, x in _Stages(out).items()
-    }
+    [length], texts = border.Mark(length=out.length), {}
+    for name, x in _Stages(out).items():
+      ids, places = border.Mark(**{f'{name}_ids': x.ids, f'{name}_places': x.places})
+      texts[name] = spell(ids, length, places, out.source)
+    return texts
 
   def _Labels(self, row: NestedMap) -> tuple[list[str], list[str]]:
     spans = self.input.prepared_tokenizer.Spans(row.source)[: row.attention.shape[1] - 2]

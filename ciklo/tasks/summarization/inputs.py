@@ -15,6 +15,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.inputs import bucketed_input
 from ciklo.core.inputs import text_input
+from ciklo.core.tensors import border
 from ciklo.core.text import corpus
 from ciklo.core.text import records
 from ciklo.core.text import spans
@@ -142,10 +143,12 @@ class CopyInput(text_input.TextInput, bucketed_input.BucketedInputGenerator):
     first = tf.argmax(tf.equal(keys[:, None], keys[..., None]), -1, tf.int32)
     rare = tf.equal(ids, own.unk_id) | (ids >= self.num_generated)
     unknown = tf.math.count_nonzero(tf.equal(ids, own.unk_id), 1, dtype=tf.int32)
+    copy_ids = tf.where(rare, self.num_generated + first, ids)
+    ids, copy_ids, real = border.Mark(ids=ids, copy_ids=copy_ids, length=counts + 2)
     return NestedMap(
       ids=ids,
-      copy_ids=tf.where(rare, self.num_generated + first, ids),
-      paddings=1 - tf.sequence_mask(counts + 2, length, tf.float32),
+      copy_ids=copy_ids,
+      paddings=1 - tf.sequence_mask(real, length, tf.float32),
       text=texts,
       notices=NestedMap(
         cut=cut | (tokens.ids.row_lengths() > length - 2),
