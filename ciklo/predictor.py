@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import copy
 import itertools
-import json
-import logging
 import os
-import re
 import tempfile
 from typing import Any
 
@@ -18,15 +15,17 @@ from ciklo.core.audio import sound
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.text import notices
+from ciklo.executors.export import examples as examples_lib
 from ciklo.executors.export import hub_writer
+from ciklo.executors.export import litert_file
+from ciklo.executors.export import loading
 from ciklo.executors.export import subgraphs
 from ciklo.executors.export import transcripts
 from ciklo.executors.export import writer
 from ciklo.executors.storage import checkpoints
 
-log = logging.getLogger('ciklo')
-
 ExportOptions = writer.Options
+LiteRtOptions = writer.LiteRtOptions
 SafetensorsOptions = hub_writer.Options
 Transcript = transcripts.Transcript
 RECORDINGS_AT_ONCE = 8
@@ -36,25 +35,34 @@ def Export(
   logdir: str,
   out: str,
   step: int | str | None = None,
-  options: ExportOptions | SafetensorsOptions | None = None,
+  options: ExportOptions | LiteRtOptions | SafetensorsOptions | None = None,
   model: str = '',
   overrides: str = '',
+  *,
+  examples: Mapping[str, Any] | examples_lib.Reader | None = None,
 ) -> dict[str, Any]:
   """Writes a SavedModel of a run's newest checkpoint, of a `step`, or of 'best'.
 
   `model` and `overrides` are as for `model_registry.GetExperimentOfRun`. Returns the manifest.
   With `SafetensorsOptions` it writes a folder for `transformers`, and returns what that holds.
+  An export in int8, or with `LiteRtOptions`, is calibrated and tried on `examples`: an array
+  [examples, ...] for each input, by default from the training data.
   """
   logdir, out = (os.path.expanduser(path).rstrip('/') for path in (logdir, out))
   prefix = checkpoints.OfRun(logdir, step)
   experiment = model_registry.GetExperimentOfRun(logdir, model, overrides)
   if isinstance(options, SafetensorsOptions):
+    if examples is not None:
+      raise errors.UserError('examples are for an export in int8 or to LiteRT.')
     return hub_writer.Export(experiment, logdir, prefix, out, options)
-  return writer.Export(experiment, logdir, prefix, out, options or ExportOptions())
+  read = examples_lib.Given(examples) if isinstance(examples, Mapping) else examples
+  return writer.Export(experiment, logdir, prefix, out, options or ExportOptions(), read)
 
 
 class Predictor:
   """Runs one subgraph of an export, or of a log directory, which it exports first.
+
+  A LiteRT export runs in LiteRT's interpreter, with its strings handled by TensorFlow.
 
     Predictor('runs/mt').Predict({'text': ['A dog runs.']})['hypothesis']
     Predictor('runs/asr').Transcribe('talk.mp3')
@@ -74,34 +82,30 @@ class Predictor:
     overrides: str = '',
   ) -> None:
     path = os.path.expanduser(path)
-    if not tf.io.gfile.exists(f'{path}/saved_model.pb'):
+    if os.path.basename(path) == litert_file.NAME and tf.io.gfile.exists(path):
+      path = os.path.dirname(path) or '.'
+    if not loading.IsExport(path):
       if any(name.endswith('.safetensors') for name in files.List(path)):
         raise errors.UserError(f'{path} holds safetensors; a SavedModel or a run is needed.')
       with tempfile.TemporaryDirectory() as folder:
         Export(path, folder, step, None, model, overrides)
-        self._loaded = _Load(folder)
+        self._known = loading.Open(folder)
     elif step is not None or model or overrides:
       raise errors.UserError(
         f'{path} is an export; a step, model or override is for a log directory.'
       )
     else:
-      self._loaded = _Load(path)
+      self._known = loading.Open(path)
     self._path = path
     self._Select(subgraph_name)
 
   def _Select(self, subgraph_name: str) -> None:
-    path = self._path
-    known = {'default' if k == writer.DEFAULT else k: x for k, x in self._loaded.signatures.items()}
+    path, known = self._path, self._known
     name = 'default' if subgraph_name == writer.DEFAULT else subgraph_name
     if name not in known:
       raise errors.UserError(f"{path} has no subgraph '{name}'; it has {', '.join(sorted(known))}.")
-    self._function = known.get(name + subgraphs.WITH_NOTICES, known[name])
-    self.inputs: dict[str, tf.TensorSpec] = dict(
-      sorted(self._function.structured_input_signature[1].items())
-    )
-    self.outputs = {
-      k: tf.TensorSpec(x.shape, x.dtype) for k, x in sorted(known[name].structured_outputs.items())
-    }
+    self._run = known.get(name + subgraphs.WITH_NOTICES, known[name]).run
+    self.inputs, self.outputs = dict(known[name].inputs), dict(known[name].outputs)
     needed = {transcripts.PIECES, transcripts.LIMITS}
     self.transcribes: bool = name == 'default' and known.keys() >= needed
 
@@ -123,11 +127,7 @@ class Predictor:
     """Is `Predict`, but returns each row's `notices`, if the model gives any, and logs none."""
     if inputs.keys() != self.inputs.keys():
       raise errors.UserError(f'the model takes {list(self.inputs)}, not {sorted(inputs)}.')
-    tensors = {name: tf.constant(self.Checked(name, x)) for name, x in inputs.items()}
-    try:
-      found = {name: np.asarray(x.numpy()) for name, x in self._function(**tensors).items()}
-    except tf.errors.InvalidArgumentError as error:
-      raise errors.UserError(f'the model refuses this input: {_Cause(error)}') from None
+    found = self._run({name: self.Checked(name, x) for name, x in inputs.items()})
     noticed = {name: found[key].tolist() for key, name in subgraphs.NOTICES.items() if key in found}
     rows = [dict(zip(noticed, x, strict=True)) for x in zip(*noticed.values(), strict=True)]
     return {name: found[name] for name in self.outputs}, rows
@@ -182,38 +182,4 @@ class Predictor:
 
   def Checked(self, name: str, value: Any) -> np.ndarray:
     """Returns a value as an array for an input, or raises UserError if that would change it."""
-    spec = self.inputs[name]
-    wanted = f"'{name}' takes {spec.dtype.name} values in the shape {spec.shape}"
-    try:
-      array = np.asarray(value, object if spec.dtype == tf.string else None)
-      if spec.dtype == tf.string:
-        texts = [x if isinstance(x, bytes) else str.encode(x) for x in array.flat]
-        result = np.array(texts, object).reshape(array.shape)
-      else:
-        with np.errstate(all='ignore'):
-          result = array.astype(spec.dtype.as_numpy_dtype)
-        same = np.isfinite(result) if spec.dtype.is_floating else result == array
-        if array.dtype.kind not in 'biuf' or not same.all():
-          raise ValueError
-    except (TypeError, ValueError, OverflowError):
-      raise errors.UserError(f'{wanted}, not {errors.Excerpt(repr(value))}.') from None
-    if not spec.shape.is_compatible_with(result.shape):
-      raise errors.UserError(f'{wanted}, not {result.shape}.')
-    return result
-
-
-def _Cause(error: tf.errors.OpError) -> str:
-  """The cause comes after the stack of the op, and ahead of its name."""
-  return re.sub(r'(?s)\s*\[\[.*', '', error.message).strip().rpartition('\n')[2]
-
-
-def _Load(path: str) -> Any:
-  try:
-    about = json.loads(files.ReadIfPresent(f'{path}/{writer.MANIFEST}') or '{}')
-    if (version := about.get('format_version', 1)) == writer.FORMAT_VERSION:
-      if 'notices' not in about and re.match(r'(mt|lm|summarization)\.', about.get('model', '')):
-        log.info('%s is too old to tell when it cuts a text. A new export of its run does.', path)
-      return tf.saved_model.load(path)
-  except Exception as error:  # A damaged file raises one of many kinds.
-    raise errors.UserError(f'the export {path} cannot be loaded: {str(error)[:200]}') from None
-  raise errors.UserError(f'{path} has format version {version}; upgrade Ciklo to use it.')
+    return examples_lib.Checked(name, value, self.inputs[name])

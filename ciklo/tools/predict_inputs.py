@@ -1,9 +1,10 @@
 """Finds the examples in the files, folders and pipes that `ciklo predict` is given."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 import contextlib
 import functools
 import io
+import itertools
 import json
 import logging
 import mimetypes
@@ -25,6 +26,7 @@ from ciklo.core.data import pictures
 from ciklo.core.text import lines
 from ciklo.core.text import records
 from ciklo.core.text import served
+from ciklo.executors.export import examples
 
 log = logging.getLogger('ciklo')
 
@@ -67,6 +69,23 @@ def Items(specs: Specs, path: str, kind: str | None, column: str = '') -> Iterat
     read = _Lines if kind in ('text', 'jsonl') else _Rows
     for number, one in read(specs, readable, kind, column):
       yield Item(place | {'line': number}, one)
+
+
+def Reader(paths: Sequence[str]) -> Callable[[Specs, int], list[dict[str, Any]]]:
+  """Returns a function that gives up to so many of the first examples of some paths."""
+  for path in paths:
+    CheckExists(path)
+
+  def First(specs: Specs, most: int) -> list[dict[str, Any]]:
+    rows = []
+    for item in itertools.islice((x for path in paths for x in Items(specs, path, None)), most):
+      try:
+        rows.append({k: examples.Row(k, x, specs[k]) for k, x in item.read().items()})
+      except errors.UserError as error:
+        raise errors.UserError(f'{":".join(map(str, item.place.values()))}: {error}') from None
+    return rows
+
+  return First
 
 
 def _Kind(path: str) -> str:

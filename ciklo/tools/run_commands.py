@@ -10,6 +10,13 @@ from ciklo.core.base import errors
 
 log = logging.getLogger('ciklo')
 _CHECKPOINT = 'a log directory, with @STEP or @best for another than its newest; or a prefix'
+_FORMATS_OF = {
+  **{flag: ['saved_model'] for flag in ('freeze', 'guarantee_const')},
+  **{flag: ['safetensors'] for flag in ('adapters', 'layer')},
+  **{flag: ['saved_model', 'litert'] for flag in ('int8', 'examples')},
+  'bfloat16': ['saved_model', 'safetensors'],
+  'subgraph': ['litert'],
+}
 
 
 def Add(add_tool: Any) -> None:
@@ -19,9 +26,9 @@ def Add(add_tool: Any) -> None:
   export.add_argument('--out', required=True, help='a new folder')
   export.add_argument(
     '--format',
-    choices=['saved_model', 'safetensors'],
+    choices=['saved_model', 'litert', 'safetensors'],
     default='saved_model',
-    help='for TensorFlow, by default, or for `transformers`',
+    help='for TensorFlow, by default; for phones and devices; or for `transformers`',
   )
   export.add_argument('--adapters', action='store_true', help='write them alone, for `peft`')
   export.add_argument('--layer', default='', metavar='NAME', help='write one pretrained layer')
@@ -38,6 +45,22 @@ def Add(add_tool: Any) -> None:
     const='all',
     choices=['all', 'weights'],
     help="compute in that type, or with 'weights' only store it",
+  )
+  export.add_argument(
+    '--int8',
+    nargs='?',
+    const='all',
+    choices=['all', 'weights'],
+    help="store the weights in 8 bits; LiteRT's activations too, unless 'weights'",
+  )
+  export.add_argument(
+    '--examples',
+    nargs='+',
+    metavar='INPUT',
+    help='files as for predict, to calibrate and try it on; by default the training data',
+  )
+  export.add_argument(
+    '--subgraph', action='append', metavar='NAME', help='for LiteRT, only these; by default all'
   )
   predict.add_argument('source', metavar='MODEL', help='an export or a log directory')
   predict.add_argument(
@@ -80,20 +103,27 @@ def _Positive(text: str) -> int:
 
 
 def _Export(args: argparse.Namespace) -> None:
-  """Writes a run's model as a SavedModel, or as safetensors for `transformers`."""
+  """Writes a run's model as a SavedModel, for LiteRT, or as safetensors for `transformers`."""
   from ciklo import predictor
+  from ciklo.tools import export_report
+  from ciklo.tools import predict_inputs
 
+  for flag, formats in _FORMATS_OF.items():
+    if vars(args)[flag] and args.format not in formats:
+      raise errors.UserError(f'--{flag} is for --format={" or ".join(formats)}.')
   options: Any
   if args.format == 'safetensors':
     options = predictor.SafetensorsOptions(args.ema, bool(args.bfloat16), args.adapters, args.layer)
-    other, flags = 'saved_model', ['freeze', 'guarantee_const']
+  elif args.format == 'litert':
+    options = predictor.LiteRtOptions(args.ema, args.int8, args.subgraph or ())
   else:
-    options = predictor.ExportOptions(args.ema, args.freeze, args.guarantee_const, args.bfloat16)
-    other, flags = 'safetensors', ['adapters', 'layer']
-  for flag in filter(vars(args).get, flags):
-    raise errors.UserError(f'--{flag} is for --format={other}.')
+    marks = args.freeze, args.guarantee_const
+    options = predictor.ExportOptions(args.ema, *marks, args.bfloat16, bool(args.int8))
+  examples = predict_inputs.Reader(args.examples) if args.examples else None
   overrides = '\n'.join(args.model_params_override)
-  about = predictor.Export(args.logdir, args.out, args.step, options, args.model, overrides)
+  about = predictor.Export(
+    args.logdir, args.out, args.step, options, args.model, overrides, examples=examples
+  )
   averaged = ', with its moving averages' * about['ema']
   print(f'Wrote {args.out}: {about["model"]} at step {about["step"]:,}{averaged}.')
   if args.format == 'safetensors':
@@ -101,6 +131,8 @@ def _Export(args: argparse.Namespace) -> None:
     print(f'  {about["dtype"]}{merged}: {", ".join(about["files"])}')
   for name, sides in about.get('signatures', {}).items():
     print(f'  {name}: {", ".join(sides["inputs"])} -> {", ".join(sides["outputs"])}')
+  for line in export_report.Lines(about):
+    print(f'  {line}')
 
 
 def _Predict(args: argparse.Namespace) -> None:

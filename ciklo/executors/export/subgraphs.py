@@ -9,6 +9,7 @@ import tensorflow as tf
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.layers import stacks
 from ciklo.core.model import base_layer
 from ciklo.core.state import as_eager
 from ciklo.core.state import step_context
@@ -57,12 +58,20 @@ def Check(experiment: experiment_lib.Experiment) -> None:
     )
 
 
-def Build(experiment: experiment_lib.Experiment, logdir: str, fprop_dtype: Any = None) -> Subgraphs:
-  """Returns the subgraphs. `logdir` has the vocabulary."""
+def Build(
+  experiment: experiment_lib.Experiment, logdir: str, fprop_dtype: Any = None, unstack: bool = False
+) -> Subgraphs:
+  """Returns the subgraphs. `logdir` has the vocabulary.
+
+  With `unstack`, each block of a stack has variables and ops of its own.
+  """
   graph = tf.Graph()
   store, cluster = variables.Store(graph, ''), cluster_factory.Cluster(True, logdir=logdir)
   p = experiment.Task(experiment.schedule.train_program.dataset_name).Set(is_inference=True)
   p.fprop_dtype = fprop_dtype or p.fprop_dtype
+  for layer in base_layer.RecursiveFindLayerParams(p) if unstack else ():
+    if all(field in layer for field in stacks.FIELDS):
+      layer.Set(stacked=False, micro_batches=None)
   with graph.as_default(), store.Scope(), cluster, as_eager.Scope():
     variables.GlobalStep()
     task = p.Instantiate()
@@ -87,7 +96,7 @@ def Build(experiment: experiment_lib.Experiment, logdir: str, fprop_dtype: Any =
   initializers = [op.name for op in graph.get_collection(_KEYS.TABLE_INITIALIZERS)]
   ends = [name.partition(':')[0] for name in tensors] + initializers
   graph_def = tf.compat.v1.graph_util.extract_sub_graph(graph.as_graph_def(), ends)
-  _Tidy(graph_def)
+  Tidy(graph_def)
   _CheckOps(graph_def)
   kept = {f'{node.name}:0' for node in graph_def.node}
   weights = {name: x.name for name, x in given.items() if x.name in kept}
@@ -135,7 +144,7 @@ def _Unfed(tensors: list[tf.Tensor], fed: set[tf.Operation]) -> str | None:
   return None
 
 
-def _Tidy(graph_def: Any) -> None:
+def Tidy(graph_def: Any) -> None:
   """Drops the functions that nothing calls, and the names of gradients, which loading warns of."""
   functions = {x.signature.name: x for x in graph_def.library.function}
   used, waiting = set[str](), list(graph_def.node)

@@ -1,9 +1,8 @@
-"""Writes a checkpoint as a SavedModel that plain TensorFlow loads."""
+"""Writes a checkpoint as a SavedModel that plain TensorFlow loads, or as a file for LiteRT."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 import dataclasses
 import json
-import logging
 import os
 import tempfile
 from typing import Any
@@ -16,20 +15,22 @@ from ciklo.core.base import files
 from ciklo.core.state import variables
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.text import tokenizer
-from ciklo.executors.base import failed_writes
+from ciklo.executors.export import comparison
+from ciklo.executors.export import examples as examples_lib
 from ciklo.executors.export import folders
+from ciklo.executors.export import host_part
+from ciklo.executors.export import int8
+from ciklo.executors.export import litert_converter
+from ciklo.executors.export import litert_file
+from ciklo.executors.export import loading
+from ciklo.executors.export import saving
 from ciklo.executors.export import subgraphs
 from ciklo.executors.export import weights
-from ciklo.executors.session import sessions
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import provenance
 
-log = logging.getLogger('ciklo')
-
-FORMAT_VERSION = 1
-MANIFEST, DEFAULT = 'assets.extra/ciklo.json', 'serving_default'
-_MAX_GRAPH_BYTES = 2000 << 20
-_v1 = tf.compat.v1
+FORMAT_VERSION, MANIFEST, DEFAULT = loading.FORMAT_VERSION, loading.MANIFEST, saving.DEFAULT
+_FOR_INT8 = 'Train with a quantisation domain, or leave out --int8.'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,25 +42,53 @@ class Options:
     freeze: whether they are constants in the graph, and not variables.
     guarantee_const: whether the variables are marked as never changing, for TPU serving.
     bfloat16: 'weights' stores them in that type; 'all' also computes in it.
+    int8: whether those of products, convolutions and tables are stored in 8 bits.
   """
 
   ema: bool | None = None
   freeze: bool = False
   guarantee_const: bool = False
   bfloat16: str | None = None
+  int8: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class LiteRtOptions:
+  """What a LiteRT file holds.
+
+  Attributes:
+    ema: whether to take the moving averages. None does as evaluation does.
+    int8: 'weights' stores them in 8 bits; 'all', or True, also the activations that have a range.
+    subgraphs: the names of those to write, if not all.
+  """
+
+  ema: bool | None = None
+  int8: str | bool | None = None
+  subgraphs: Sequence[str] = ()
 
 
 def Export(
-  experiment: experiment_lib.Experiment, logdir: str, prefix: str, out: str, options: Options
+  experiment: experiment_lib.Experiment,
+  logdir: str,
+  prefix: str,
+  out: str,
+  options: Options | LiteRtOptions,
+  examples: examples_lib.Reader | None = None,
 ) -> dict[str, Any]:
-  """Writes the checkpoint `prefix` of a run into the new folder `out`, and returns the manifest."""
-  if options.freeze and options.guarantee_const:
-    raise errors.UserError('guarantee_const marks variables, and a frozen export has none.')
-  if options.bfloat16 not in (None, 'weights', 'all'):
-    raise errors.UserError(f"bfloat16 is None, 'weights' or 'all', not {options.bfloat16!r}.")
+  """Writes the checkpoint `prefix` of a run into the new folder `out`, and returns the manifest.
+
+  An int8 or LiteRT export is tried on `examples`, by default those of training.
+  """
+  _CheckOptions(options, examples)
   folders.CheckNew(out, 'An export')
   subgraphs.Check(experiment)
-  built = subgraphs.Build(experiment, logdir, tf.bfloat16 if options.bfloat16 == 'all' else None)
+  if isinstance(options, LiteRtOptions):
+    built = _Chosen(
+      subgraphs.Build(experiment, logdir, tf.float32, unstack=True), options.subgraphs
+    )
+  else:
+    dtype = tf.bfloat16 if options.bfloat16 == 'all' else None
+    built = subgraphs.Build(experiment, logdir, dtype, unstack=options.int8)
   ema = experiment.averages_weights if options.ema is None else options.ema
   values = _Values(built.model, prefix, ema)
   if built.generator:
@@ -67,23 +96,68 @@ def Export(
   manifest = dataclasses.asdict(options) | {'format_version': FORMAT_VERSION, 'ema': ema}
   manifest |= {'model': experiment.key, 'step': int(values[variables.GLOBAL_STEP])}
   manifest['notices'] = any(x.keys() & subgraphs.NOTICES for x, _ in built.signatures.values())
-  manifest['signatures'] = {
-    _SignatureName(name): {'inputs': sorted(inputs), 'outputs': sorted(outputs)}
-    for name, (outputs, inputs) in built.signatures.items()
-  }
-  with tempfile.TemporaryDirectory() as folder:
-    _Save(built, values, options, f'{folder}/model')
-    files.Publish(f'{folder}/model/{MANIFEST}', json.dumps(manifest, indent=2) + '\n')
+  manifest['signatures'] = _Sides(built)
+
+  def Compare() -> comparison.Comparison:
+    read = examples or examples_lib.OfTraining(experiment, logdir)
+    return comparison.Comparison(built, values, read, given=bool(examples))
+
+  with tempfile.TemporaryDirectory() as temporary:
+    folder = f'{temporary}/model'
+    if isinstance(options, LiteRtOptions):
+      manifest |= _WriteLiteRt(built, values, options, Compare(), folder)
+    elif options.int8:
+      compared, (edited, arrays, report) = Compare(), int8.Store(built, values)
+      saving.Save(edited, arrays, folder, options.freeze, options.guarantee_const)
+      manifest |= {'weights': report, 'check': compared.With(loading.Open(folder), _FOR_INT8)}
+    else:
+      arrays = _Plain(built, values, options)
+      saving.Save(built, arrays, folder, options.freeze, options.guarantee_const)
+    files.Publish(f'{folder}/{MANIFEST}', json.dumps(manifest, indent=2) + '\n')
     for name in files.List(vocabulary := f'{logdir}/{tokenizer.FOLDER}'):
       content = files.ReadBytes(f'{vocabulary}/{name}', 1 << 30)
-      files.Publish(f'{folder}/model/assets.extra/{tokenizer.FOLDER}/{name}', content)
+      files.Publish(f'{folder}/assets.extra/{tokenizer.FOLDER}/{name}', content)
     with folders.Filling(out, 'An export') as target:
-      _Copy(f'{folder}/model', target)
+      _Copy(folder, target)
   return manifest
 
 
-def _SignatureName(subgraph: str) -> str:
-  return DEFAULT if subgraph == 'default' else subgraph
+def _CheckOptions(options: Options | LiteRtOptions, examples: Any) -> None:
+  if isinstance(options, LiteRtOptions):
+    if options.int8 not in (None, False, True, 'weights', 'all'):
+      raise errors.UserError(f"int8 is None, 'weights' or 'all', not {options.int8!r}.")
+    litert_file.Library()
+    return
+  if options.freeze and options.guarantee_const:
+    raise errors.UserError('guarantee_const marks variables, and a frozen export has none.')
+  if options.bfloat16 not in (None, 'weights', 'all'):
+    raise errors.UserError(f"bfloat16 is None, 'weights' or 'all', not {options.bfloat16!r}.")
+  if options.int8 not in (False, True):
+    raise errors.UserError(f'int8 is True or False for a SavedModel, not {options.int8!r}.')
+  if options.int8 and options.bfloat16:
+    raise errors.UserError('the weights are stored in int8 or in bfloat16. Choose one.')
+  if examples and not options.int8:
+    raise errors.UserError(
+      'examples are for an export in int8 or to LiteRT, which is tried on them.'
+    )
+
+
+def _Chosen(built: subgraphs.Subgraphs, names: Sequence[str]) -> subgraphs.Subgraphs:
+  """Returns those subgraphs, or all, each with its notices under its own name."""
+  every = built.signatures
+  known = [name for name in every if not name.endswith(subgraphs.WITH_NOTICES)]
+  wanted = ['default' if name == DEFAULT else name for name in names] or known
+  for name in (name for name in wanted if name not in known):
+    raise errors.UserError(f"the task has no subgraph '{name}'; it has {', '.join(sorted(known))}.")
+  chosen = {name: every.get(name + subgraphs.WITH_NOTICES, every[name]) for name in wanted}
+  return dataclasses.replace(built, signatures=chosen)
+
+
+def _Sides(built: subgraphs.Subgraphs) -> dict[str, Any]:
+  return {
+    saving.SignatureName(name): {'inputs': sorted(inputs), 'outputs': sorted(outputs)}
+    for name, (outputs, inputs) in built.signatures.items()
+  }
 
 
 def _Values(model: Mapping[str, tf.Variable], prefix: str, ema: bool) -> checkpoints.Values:
@@ -94,64 +168,52 @@ def _Values(model: Mapping[str, tf.Variable], prefix: str, ema: bool) -> checkpo
   }
 
 
-def _Save(
-  built: subgraphs.Subgraphs, values: checkpoints.Values, options: Options, out: str
-) -> None:
+def _Plain(
+  built: subgraphs.Subgraphs, values: checkpoints.Values, options: Options
+) -> dict[str, np.ndarray]:
   stored = {name: np.asarray(values[name]) for name in built.weights}
   for name in stored:
     if options.bfloat16 and built.model[name].trainable and stored[name].dtype == np.float32:
       stored[name] = stored[name].astype(tf.bfloat16.as_numpy_dtype)
-  if options.freeze and sum(x.nbytes for x in stored.values()) > _MAX_GRAPH_BYTES:
-    raise errors.UserError('the weights are too large to freeze: a graph holds less than 2 GiB.')
-  with tf.Graph().as_default() as graph:
-    kept, inputs, feed = {}, {}, {}
-    for name, value in stored.items():
-      if options.freeze:
-        tensor = tf.constant(value, name=name)
-      else:
-        first = _v1.placeholder_with_default(tf.zeros(value.shape, value.dtype), value.shape)
-        kept[name], feed[first] = tf.Variable(first, trainable=False, name=name), value
-        tensor = kept[name].read_value()
-      tensor = tf.guarantee_const(tensor) if options.guarantee_const else tensor
-      inputs[built.weights[name]] = tf.cast(tensor, built.model[name].dtype)
-    tf.import_graph_def(built.graph_def, inputs, name='model')
+  return stored
 
-    def Described(names: Mapping[str, str]) -> dict[str, Any]:
-      tensors = {key: graph.get_tensor_by_name(f'model/{name}') for key, name in names.items()}
-      return {
-        key: _v1.TensorInfo(
-          name=x.name, dtype=x.dtype.as_datatype_enum, tensor_shape=x.shape.as_proto()
-        )
-        for key, x in tensors.items()
-      }
 
-    signatures = {
-      _SignatureName(name): _v1.saved_model.build_signature_def(
-        Described(feeds), Described(fetches), tf.saved_model.PREDICT_METHOD_NAME
-      )
-      for name, (fetches, feeds) in built.signatures.items()
-    }
-    with sessions.Open(graph, sessions.CpuConfig()) as session:
-      session.run([variable.initializer for variable in kept.values()], feed)
-      with failed_writes.Explained(f'a first copy of the export in {tempfile.gettempdir()}'):
-        builder = _v1.saved_model.Builder(out)
-        builder.add_meta_graph_and_variables(
-          session,
-          [tf.saved_model.SERVING],
-          signatures,
-          [graph.get_tensor_by_name(f'model/{name}') for name in built.assets] or None,
-          clear_devices=True,
-          main_op=tf.group([graph.get_operation_by_name(f'model/{x}') for x in built.initializers]),
-          strip_default_attrs=True,
-          saver=_v1.train.Saver(kept, sharded=True, allow_empty=True),
-        )
-        builder.save()
+def _WriteLiteRt(
+  built: subgraphs.Subgraphs,
+  values: checkpoints.Values,
+  options: LiteRtOptions,
+  compared: comparison.Comparison,
+  folder: str,
+) -> dict[str, Any]:
+  """Returns what the manifest says of the file."""
+  quantised = 'all' if options.int8 is True else options.int8 or None
+  model, host = host_part.Split(built)
+  saving.Save(host, {}, f'{folder}/{loading.HOST}')
+  calibration = {}
+  has_examples = compared.batches.keys() == built.signatures.keys()
+  if quantised == 'all' and has_examples and litert_converter.CanCalibrate(model):
+    ahead = loading.OfSavedModel(f'{folder}/{loading.HOST}')
+    for name, batches in compared.SetAside().items():
+      before = ahead.get(name + host_part.BEFORE)
+      calibration[name] = list(map(before.run, batches)) if before else []
+  content, ranges = litert_converter.Convert(model, values, quantised, calibration)
+  files.Publish(f'{folder}/{litert_file.NAME}', content)
+  advice = 'Try --int8=weights.' if ranges else _FOR_INT8 if quantised else 'Export a SavedModel.'
+  report = {'float_bytes': int8.FloatBytes(model, values), 'bytes': len(content), 'ranges': ranges}
+  return {
+    'format': 'litert',
+    'int8': quantised,
+    'signatures': _Sides(model),
+    'weights': report | litert_file.Contents(content),
+    'check': compared.With(loading.Open(folder), advice),
+  }
 
 
 def _Copy(source: str, out: str) -> None:
-  """Copies `saved_model.pb` last, so that a server sees no export until it is whole."""
+  """Copies the model's own file last, so that a server sees no export until it is whole."""
   paths = [os.path.join(at, name) for at, _, names in os.walk(source) for name in names]
-  for path in sorted(paths, key=lambda path: path.endswith('saved_model.pb')):
+  last = f'{source}/saved_model.pb', f'{source}/{litert_file.NAME}'
+  for path in sorted(paths, key=last.__contains__):
     with open(path, 'rb') as file, files.Publishing(out + path[len(source) :]) as write:
       while chunk := file.read(1 << 24):
         write(chunk)
