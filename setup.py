@@ -47,6 +47,7 @@ setuptools.setup(
     # Before 0.20, tokenizers cannot read the merges that later versions write as pairs.
     'hub': ['huggingface-hub>=0.24', 'jinja2>=3.1.6', 'safetensors>=0.4', 'tokenizers>=0.20'],
     'audio': ['rapidfuzz>=3.9.7', 'soundfile>=0.13', 'soxr>=0.5'],
+    'litert': ['ai-edge-litert>=2.4'],
     'parquet': ['pyarrow>=15'],
     'mesh': ['trimesh>=4.0'],
     'symbolic': ['sympy>=1.12'],
