@@ -31,6 +31,7 @@ _CONSTANTS = {
 _CLOSERS = {'[': ']', '(': ')', '{': '}'}
 _GAP = re.compile(r'(?:[\s;]|#[^\n]*)*')
 _KEY = re.compile(r'((?:[^:;\n[]|\[[^][\n]*\])+):[^\S\n]*')
+_CALLED = re.compile(r'(?:\w+[^\S\n]*(?=\())?')
 _REST = re.compile(r'[^;\n]*')
 
 
@@ -53,8 +54,11 @@ class Entry(NamedTuple):
   where: str  # Such as 'file:3: ', to start a message with.
 
 
-def Entries(text: str, source: str = '') -> Iterator[Entry]:
-  """Yields the entries of `text`, which new lines or semicolons separate; '#' starts a comment."""
+def Entries(text: str, source: str = '', calls: bool = False) -> Iterator[Entry]:
+  """Yields the entries of `text`, which new lines or semicolons separate; '#' starts a comment.
+
+  With `calls`, a tuple may have a name before it, as in `choice(1, 2)`.
+  """
   if len(text) > MAX_CHARACTERS:
     raise errors.UserError(f'params text is limited to {MAX_CHARACTERS:,} characters.')
   position = counted = 0
@@ -67,7 +71,7 @@ def Entries(text: str, source: str = '') -> Iterator[Entry]:
     if not key:
       found = errors.Excerpt(text[position : _End(_REST, text, position)])
       raise errors.UserError(f"{where}expected 'key : value', found {found}.")
-    position = key.end()
+    position = _End(_CALLED, text, key.end()) if calls else key.end()
     try:
       if text.startswith(('"', "'", *_CLOSERS), position):
         _, position = _Value(text, position, 0)
