@@ -17,6 +17,7 @@ from ciklo.executors import process
 from ciklo.executors.base import failed_writes
 from ciklo.executors.engine import choice
 from ciklo.tools import run_commands
+from ciklo.tools.sweep import command as sweep_command
 
 if TYPE_CHECKING:
   from ciklo.core.task import experiment as experiment_lib
@@ -37,6 +38,9 @@ def Main() -> None:
   def Run() -> None:
     parser = _MakeParser()
     args, rest = parser.parse_known_args()
+    if 'trainer_flags' in args:  # A sweep hands them on, and leaves TensorFlow to its trainers.
+      args.trainer_flags = rest
+      return args.tool(args)
     # argparse takes no list of positional arguments after a flag.
     if rest and (not hasattr(args, 'inputs') or any(x.startswith('--') for x in rest)):
       parser.error(f'unrecognized arguments: {" ".join(rest)}')
@@ -77,6 +81,7 @@ def _MakeParser() -> _Parser:
     AddTool, (_New, _Port, _Models, _Params, _Analyze, _Diff, _Preflight)
   )
   run_commands.Add(AddTool)
+  sweep_command.Add(AddTool)
   new.add_argument('name', metavar='NAME', help='the name of the module, such as my_task')
   port.add_argument('paths', nargs='+', metavar='PATH', help='Python files, or folders of them')
   port.add_argument('--write', action='store_true', help='change the files; by default show a diff')
