@@ -10,16 +10,13 @@ from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.ops.parallel_for import pfor
 
 from ciklo.core.base import errors
+from ciklo.core.base import marks
 from ciklo.core.base import mesh as mesh_lib
 from ciklo.core.base import target
 from ciklo.core.state import layouts
 from ciklo.core.state import passes
 from ciklo.core.state import specs
 from ciklo.core.state import step_context
-
-# The name of a custom call that the engine turns into a constraint. Its text is `a+b;;c;` for the
-# layout (('a', 'b'), (), ('c',)).
-MARK = 'ciklo_layout'
 
 
 def Shard(x: tf.Tensor, axes: Sequence[Any]) -> tf.Tensor:
@@ -122,13 +119,13 @@ def _Unshared(axes: tuple[str, ...], name: str | None, mesh: mesh_lib.Mesh) -> t
 
 
 def _Mark(x: tf.Tensor, text: str) -> tf.Tensor:
-  return xla.custom_call_v2(MARK, [x], [tf.TensorSpec(x.shape, x.dtype)], backend_config=text)[0]
+  return xla.custom_call_v2(marks.LAYOUT, [x], [tf.TensorSpec(x.shape, x.dtype)], text)[0]
 
 
 @pfor.RegisterPFor('XlaCustomCallV2')
 def _AcrossStages(call: Any) -> Any:
   """Only a pipeline maps a block over a new first axis."""
-  if call.get_attr('call_target_name') != MARK.encode():
+  if call.get_attr('call_target_name') != marks.LAYOUT.encode():
     raise pfor.ConversionNotImplementedError('Only a layout is known to be element-wise.')
   mesh = target.Current().mesh
   x = tf.ensure_shape(call.stacked_input(0), [mesh.Size(['stage']), *call.op.inputs[0].shape])

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 import functools
 import logging
-import re
 import timeit
 
 import numpy as np
 
+from ciklo.executors.base import peaks
 from ciklo.executors.engine import protocol
 from ciklo.executors.programs import training
 from ciklo.executors.tracing import flops
@@ -15,27 +15,7 @@ from ciklo.executors.tracing import flops
 log = logging.getLogger('ciklo')
 
 TOKENS, FLOPS, SHARE = 'tokens/sec', 'flops/sec', 'share_of_peak'
-# The makers' TFLOP/s for dense products in 16 bits. The first pattern that is in a name counts.
-_PEAKS = {
-  'TPU v4$': 275,
-  'TPU v5( lite|e)': 197,
-  'TPU v5p?$': 459,
-  'TPU v6( lite|e)': 918,
-  'A100': 312,
-  'H100 PCIe': 756,
-  'H[12]00 NVL': 835,
-  'H[12]00': 989,
-  'B200': 2250,
-  'L4': 121,
-  'L40S': 362,
-}
 _MATRIX_SIZE = 1024
-
-
-def PeakOf(chip: str) -> float | None:
-  """Returns the FLOP/s of a device of this name, if they are known. MIG is a part of a GPU."""
-  found = (1e12 * peak for name, peak in _PEAKS.items() if re.search(rf'\b{name}\b', chip))
-  return None if 'MIG' in chip else next(found, None)
 
 
 @functools.cache
@@ -71,7 +51,7 @@ class Meter:
     elif chip == 'CPU':
       peak, source = _CpuPeak(), 'as timed on a float32 product'
     else:
-      peak, source = PeakOf(chip) or 0, f'that of {count} {chip} in 16 bits'
+      peak, source = peaks.Of(chip) or 0, f'that of {count} {chip} in 16 bits'
     self._peak = peak * count
     log.info(
       f'A step has {self._work:.3g} FLOPs. '

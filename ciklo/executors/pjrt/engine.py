@@ -68,7 +68,7 @@ class Engine:
       else machine.Machine(grid, caches=devices.present)
     )
     self.state = state.State(self.store, self.machine.shards, devices.mesh)
-    self.target = target.Target(devices.kind, mesh=devices.mesh)
+    self.target = target.Target(devices.kind, mesh=devices.mesh, takes_marks=True)
     self.sum_dtype = tf.float32 if devices.kind == 'TPU' else tf.float64
     self._cluster = cluster_factory.Cluster(
       False, self.joined, devices.kind, logdir, add_summary=True, joined=self.joined

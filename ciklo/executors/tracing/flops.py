@@ -11,8 +11,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from ciklo.core.base import marks
+
 _MATMULS = frozenset(['MatMul', 'BatchMatMul', 'BatchMatMulV2', 'BatchMatMulV3'])
 _CONVOLUTION = re.compile(r'(Conv[23]D|DepthwiseConv2dNative)(?:Backprop(Input|Filter)(?:V2)?)?')
+# The products in attention's plain form, and the place of the query among the operands.
+_ATTENTION = {marks.ATTENTION.encode(): (2, 0), marks.ATTENTION_GRADIENT.encode(): (4, 3)}
 _CALLS = frozenset(['PartitionedCall', 'StatefulPartitionedCall'])
 _CHOICES = frozenset(['If', 'StatelessIf', 'Case', 'StatelessCase'])
 _LOOPS = frozenset(['While', 'StatelessWhile'])
@@ -104,6 +108,9 @@ def _Multiplications(op: tf.Operation) -> float:
     axes = {x: i for i, x in [*enumerate(before), *enumerate(after, -len(after))]}
     summed = (_Size(op.inputs[0], i) for x, i in axes.items() if x in right and x not in result)
     return _Size(op.outputs[0]) * math.prod(summed)
+  if op.type == 'XlaCustomCallV2' and op.get_attr('call_target_name') in _ATTENTION:
+    products, query = _ATTENTION[op.get_attr('call_target_name')]
+    return products * _Size(op.inputs[query]) * _Size(op.inputs[query + 1], 1)
   if match := _CONVOLUTION.fullmatch(op.type):
     kernel = op.outputs[0] if match[2] == 'Filter' else op.inputs[1]
     image = op.inputs[2] if match[2] else op.outputs[0]

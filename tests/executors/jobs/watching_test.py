@@ -13,6 +13,7 @@ import pytest
 
 from ciklo.core import errors
 from ciklo.core import files
+from ciklo.executors.base import peaks
 from ciklo.executors.jobs import progress
 from ciklo.executors.jobs import throughput
 from ciklo.executors.jobs import tracking
@@ -83,7 +84,7 @@ def test_a_known_chip_counts_once_a_device_and_another_is_not_guessed(monkeypatc
     rates = throughput.Meter(running.engine, running.trainer, None).Rates(1, 3)
   assert rates.keys() == {'flops/sec', 'tokens/sec'} and 'L40 is unknown' in caplog.text
   names = 'TPU v5 lite', 'TPU v5', 'NVIDIA H100 PCIe', 'NVIDIA H100 80GB HBM3 MIG 1g.10gb'
-  assert list(map(throughput.PeakOf, names)) == [197e12, 459e12, 756e12, None]
+  assert list(map(peaks.Of, names)) == [197e12, 459e12, 756e12, None]
 
 
 def test_the_bar_shows_the_rates(monkeypatch):
