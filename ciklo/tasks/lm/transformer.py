@@ -6,6 +6,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
@@ -64,6 +65,12 @@ class Transformer(StackBody):
     p.Define('max_positions', 0, 'The longest context; 0 is the length of a row.')
     p.Define('learned_positions', True, 'Whether it has those. Rotary attention needs none.')
     p.Define('full_attention_layers', None, 'Numbers of the layers that have no sliding window.')
+    carried.Rare(
+      p,
+      'separate_documents',
+      True,
+      "If False, attention and positions run on through a row's documents, as in GPT-2's training.",
+    )
     stacks.DefineFields(p)
     return p
 
@@ -86,6 +93,12 @@ class Transformer(StackBody):
     return False
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
+    if self.check.Choice('separate_documents', [True, False]):
+      return self._ByDocument(theta, inputs, starts)
+    x = self._Placed(theta, inputs, tf.range(shapes.GetShape(starts)[1]))
+    return self.stack.FProp(theta.stack, self.dropout.FProp(theta.dropout, x))[0]
+
+  def _ByDocument(self, theta: NestedMap, inputs: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     documents = tf.cumsum(starts, 1)
     apart = masks.SegmentMask(documents, documents)
     earlier = (apart[:, 0] >= 0) & (masks.CausalPadding(shapes.GetShape(starts)[1]) < 1)
@@ -106,7 +119,8 @@ class Transformer(StackBody):
     if 'window' in state:
       window = tf.concat([state.window[:, 1:], inputs[:, None]], 1)
       starts = tf.one_hot([tf.maximum(self._context - 1 - time, 0)], self._context)
-      return self.FProp(theta, window, starts)[:, -1], NestedMap(window=window)
+      read = self.FProp if self.params.separate_documents else self._ByDocument
+      return read(theta, window, starts)[:, -1], NestedMap(window=window)
     if 'skipped' not in state:
       x = self._Placed(theta, inputs, time)
       x, state = self.stack.ExtendStep(theta.stack, x[:, None], None, None, state, time)
