@@ -1,8 +1,12 @@
-"""Compiles a StableHLO function for a mesh, through JAX's public interface."""
+"""Compiles a StableHLO function for a mesh, through JAX's public interface.
+
+Importing this does not import TensorFlow, so a lowered function runs on a machine without it.
+"""
 
 from collections.abc import Iterator
 import contextlib
 import importlib.metadata
+import inspect
 import math
 import os
 import pathlib
@@ -10,7 +14,7 @@ import platform
 import re
 import tempfile
 import threading
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
@@ -18,20 +22,20 @@ from jax.extend import core
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
-import numpy as np
 
+from ciklo.core.base import marks
 from ciklo.core.base import mesh as mesh_lib
-from ciklo.core.state import sharding
 from ciklo.executors.pjrt import cache
-from ciklo.executors.pjrt import grid as grid_lib
+from ciklo.executors.pjrt import kernels
+from ciklo.executors.pjrt import scatters
 
-_DTYPES = (
-  'bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 bfloat16 float16 float32 float64 '
-  'complex64 complex128'
-)
+_GPU_OPTIONS = {
+  'xla_gpu_deterministic_ops': True,  # No kernel adds in a varying order, or is chosen by timing.
+  'xla_gpu_enable_triton_gemm': False,  # Without that timing, cuBLAS has the faster products.
+}
 _NAME = 'ciklo_call'
 _MARK = re.compile(
-  rf'stablehlo\.custom_call @{sharding.MARK}\((?P<value>[^)]+)\) \{{.*?backend_config = '
+  rf'stablehlo\.custom_call @{marks.LAYOUT}\((?P<value>[^)]+)\) \{{.*?backend_config = '
   r'"(?P<layout>[^"]*)".*? -> (?P<type>\S+)'
 )
 _settings = threading.Lock()  # JAX has one cache for the process.
@@ -51,8 +55,23 @@ class Source(NamedTuple):
   written: int
 
 
+class Grid(Protocol):
+  """The parts of a `grid.Grid` that compiling uses."""
+
+  mesh: mesh_lib.Mesh
+  jax_mesh: Any
+  Sharding: Any
+
+
 class CompileError(Exception):
   """XLA does not take the function."""
+
+
+def Options(device: Any) -> dict[str, Any]:
+  """Returns the options of XLA for a device, but for those that the user's XLA_FLAGS set."""
+  given = re.findall(r'--(\w+)', os.environ.get('XLA_FLAGS', ''))
+  own = _GPU_OPTIONS if device.platform == 'gpu' else {}
+  return {name: value for name, value in own.items() if name not in given}
 
 
 def Key(source: Source, mesh: Any) -> str:
@@ -60,13 +79,12 @@ def Key(source: Source, mesh: Any) -> str:
   devices = [(x.platform, x.device_kind, x.id, x.process_index) for x in mesh.devices.flat]
   versions = mesh.devices.flat[0].client.platform_version, importlib.metadata.version('jaxlib')
   flags = [os.environ.get(name) for name in ('XLA_FLAGS', 'LIBTPU_INIT_ARGS')]
-  parts = source[1:], dict(mesh.shape), devices, versions, flags, _Cpu()
+  code = Options(mesh.devices.flat[0]), inspect.getsource(kernels), inspect.getsource(scatters)
+  parts = source[1:], dict(mesh.shape), devices, versions, flags, code, _Cpu()
   return cache.Key('compiled', source.text.encode(), *parts)
 
 
-def Compile(
-  source: Source, grid: grid_lib.Grid, entry: bytes | None = None
-) -> tuple[Any, bytes | None]:
+def Compile(source: Source, grid: Grid, entry: bytes | None = None) -> tuple[Any, bytes | None]:
   """Returns the executable, from an earlier `entry` if that fits, and otherwise a new entry."""
   with jax.enable_x64(True):  # The step count and the seeds are int64.
     try:
@@ -76,7 +94,7 @@ def Compile(
         known, _, content = (entry or b'').partition(b'\n')
         if re.fullmatch(rb'[\w-]+', known):
           (folder / known.decode()).write_bytes(content)
-        compiled = lowered.compile()
+        compiled = lowered.compile(Options(grid.jax_mesh.devices.flat[0]))
         new = [x for x in folder.glob(f'jit_{_NAME}-*-cache') if x.name != known.decode()]
         return compiled, new[0].name.encode() + b'\n' + new[0].read_bytes() if new else None
     except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
@@ -101,20 +119,17 @@ def _Constrained(text: str, mesh: mesh_lib.Mesh) -> str:
   return _MARK.sub(Constraint, text)
 
 
-def _Lowered(source: Source, grid: grid_lib.Grid) -> Any:
+def _Lowered(source: Source, grid: Grid) -> Any:
   with mlir.make_ir_context():
     signature = ir.SymbolTable(ir.Module.parse(source.text).operation)['main'].type
-    dtypes = {str(mlir.dtype_to_ir_type(np.dtype(x))): np.dtype(x) for x in _DTYPES.split()}
     if not all(x.has_static_shape for x in signature.results):
       raise CompileError('the shape of an output depends on the data')
-    arguments, results = (
-      [jax.core.ShapedArray(tuple(x.shape), dtypes[str(x.element_type)]) for x in types]
-      for types in (signature.inputs, signature.results)
-    )
+    arguments, results = map(kernels.Abstract, (signature.inputs, signature.results))
 
   def Inline(context: Any, *values: Any) -> Any:
     module, outer = ir.Module.parse(source.text), context.module_context
     types = ir.SymbolTable(module.operation)['main'].type.results
+    kernels.Substitute(context, module, grid.jax_mesh)
     name = mlir.merge_mlir_modules(outer.module, 'loops', module, dst_symtab=outer.symbol_table)
     return func.CallOp(types, ir.FlatSymbolRefAttr.get(name), list(values)).results
 

@@ -37,6 +37,18 @@ def CausalPadding(slen: Any, dtype: tf.DType = tf.float32) -> tf.Tensor:
   return tf.cast(tf.range(slen)[None, :] > tf.range(slen)[:, None], dtype)
 
 
+def Causal(queries: Any, keys: Any) -> tf.Tensor:
+  """Returns a `per_step_padding` that hides later keys. The last query is at the last key."""
+  later = CausalPadding(keys)[None, -queries:]
+  later.ciklo_is_causal = isinstance(queries, int) and isinstance(keys, int) and queries == keys
+  return later
+
+
+def IsCausal(per_step_padding: tf.Tensor | None) -> bool:
+  """Whether it is a square that `Causal` has made."""
+  return getattr(per_step_padding, 'ciklo_is_causal', False)
+
+
 def CausalSegmentMask(segment_ids: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
   """Is `SegmentMask` of [batch, time] with itself, which also hides the later keys."""
   later = CausalPadding(shapes.GetShape(segment_ids)[1], tf.bool)

@@ -14,6 +14,7 @@ from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
 from ciklo.core.layers import quantizable
 from ciklo.core.layers.attention import conventions
+from ciklo.core.layers.attention import kernel
 from ciklo.core.layers.attention import masks
 from ciklo.core.layers.attention.projections import MultiHeadedProjectionLayer
 from ciklo.core.layers.attention.projections import PerDimScaleLayer
@@ -72,6 +73,9 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     p.Define('use_mqa', False, 'Whether one weight gives the num_kv_heads keys and values.')
     p.Define('attn_add_memory', False, "Whether each head adds a memory's answer to its output.")
     p.Define('memory_tpl', None, 'That memory. It is asked with the output less the query.')
+    carried.Rare(
+      p, kernel.FIELD, False, "Whether `FProp` uses the device's fused kernel, under pjrt."
+    )
     carried.Hints(p, 'The weights are normalised at once.', enable_scaling_code_motion=False)
     carried.Refused(p, 'Mix the weights in a subclass, in `_Probs`.', enable_shaped_attention=False)
     carried.Refused(
@@ -99,6 +103,8 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     integer('sliding_window', optional=True)
     integer('left_context', optional=True)
     integer('right_context', minimum=0, optional=True)
+    if self.check.Choice(kernel.FIELD, [False, True]):
+      self._CheckForKernel()
     self._CreateProjections()
     if p.attn_add_memory:
       sizes = dict.fromkeys(['input_dim', 'output_dim'], self.dim_per_head)
@@ -110,6 +116,18 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     self.CreateChild(
       'atten_dropout', dropout.WithChance(self.check, 'atten_dropout_prob', p.dropout_tpl)
     )
+
+  def _CheckForKernel(self) -> None:
+    p = self.params
+    plain = {'atten_dropout_prob': 0, 'atten_logit_cap': 0, 'atten_extra_logit': None}
+    for field, value in {**plain, 'use_scale_invariant_atten': False}.items():
+      if p.Get(field) != value:
+        self.check.Fail(field, f'{value} with {kernel.FIELD}, as the kernel lacks it')
+    if getattr(p.dropout_tpl, 'keep_prob', 1) != 1:
+      self.check.Fail('dropout_tpl.keep_prob', f'1 with {kernel.FIELD}, as the kernel lacks it')
+    for method in ('Attend', '_Logits', '_Probs', '_Context'):
+      if base_layer.Overrides(type(self), MultiHeadedAttention, method):
+        self.check.Fail(kernel.FIELD, f'False, as {type(self).__name__} has its own {method}')
 
   def _CreateProjections(self) -> None:
     p, names = self.params, ['key', 'query', 'value']
@@ -169,7 +187,12 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     values = keys if value_vec is key_vec else _WithoutPadding(paddings, value_vec)
     hidden = masks.Hidden(paddings, segment_mask, per_step_padding)
     query_vec = keys if query_vec is key_vec else query_vec
-    return self.Attend(theta, query_vec, self.ProjectSource(theta, keys, values), hidden)
+    source, p = self.ProjectSource(theta, keys, values), self.params
+    form = base_layer.FPropDtype(p), self.dim_per_head, query_vec, keys
+    if p.use_fused_kernel and kernel.Applies(self.check, *form):
+      sight = self._Sight(query_vec, keys, paddings, segment_mask, per_step_padding)
+      return self._Attend(theta, query_vec, source, hidden, None, sight)
+    return self.Attend(theta, query_vec, source, hidden)
 
   def ProjectSource(
     self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor, first_position: Any = 0
@@ -194,21 +217,37 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     `first_position` is the place of the first query among the keys: one, or [batch, 1]. By default
     the last query is at the last key.
     """
+    return self._Attend(theta, query_vec, source, hidden, first_position, None)
+
+  def _Attend(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source: NestedMap,
+    hidden: tf.Tensor | None,
+    first_position: Any,
+    sight: kernel.Sight | None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """With a `sight` the kernel gives the outputs, and the weights are computed only if used."""
     p = self.params
     query, first = self._Project(theta, 'query', query_vec), first_position
     if p.rope_tpl and first is None:
       first = shapes.GetShape(source.key)[2] - shapes.GetShape(query)[1]
     unscaled = self._Rotated(theta, query, first)
     query = _SwapTimeAndHeads(unscaled)
-    hidden = self._WithinReach(hidden, query, source.key, first)
+    hidden = self._WithinReach(hidden, *map(_Length, (query, source.key)), first)
+    scale = self.dim_per_head**-0.5 if p.enable_query_scale else 1
     if p.enable_query_scale and p.enable_per_dim_scale:
-      query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
-    elif p.enable_query_scale:
-      query *= self.dim_per_head**-0.5
-    probs = self._Probs(self._Logits(theta, query, source.key, first_position), hidden)
+      query, scale = self.per_dim_scale.FProp(theta.per_dim_scale, query), 1
+    scaled = query if scale == 1 else query * scale
+    probs = self._Probs(self._Logits(theta, scaled, source.key, first_position), hidden)
     probs = self.atten_dropout.FProp(theta.atten_dropout, probs)
-    out = self._Interleaved(self._Context(theta, probs, source.value, first_position))
-    out, probs = self._ByHead(_SwapTimeAndHeads(out)), self._Interleaved(probs)
+    if sight:
+      given = map(_SwapTimeAndHeads, (query, source.key, source.value))
+      out = _SwapTimeAndHeads(kernel.Attend(*given, scale=float(scale), sight=sight))
+    else:
+      out = self._Context(theta, probs, source.value, first_position)
+    out, probs = self._ByHead(_SwapTimeAndHeads(self._Interleaved(out))), self._Interleaved(probs)
     if p.attn_add_memory:
       out += self.lsh_mem.FProp(theta.lsh_mem, out - unscaled)
     if p.enable_ctx_post_proj:
@@ -232,7 +271,7 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     """Returns the weights from projections [batch, time, heads, dim_per_head], and no divisor."""
     hidden = masks.Hidden(paddings, segment_mask, per_step_padding)
     query, key = _SwapTimeAndHeads(query), _SwapTimeAndHeads(key)
-    hidden = self._WithinReach(hidden, query, key, None)
+    hidden = self._WithinReach(hidden, _Length(query), _Length(key), None)
     return self._Interleaved(self._Probs(self._Logits(theta, query, key, None), hidden)), None
 
   def InitStates(
@@ -333,12 +372,23 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     out, _ = self.Attend(theta, query, seen, masks.Hidden(seen.paddings, None, later))
     return out, state1
 
-  def _WithinReach(self, hidden: Any, query: tf.Tensor, key: tf.Tensor, first: Any) -> Any:
+  def _Sight(
+    self, query_vec: tf.Tensor, key_vec: tf.Tensor, paddings: Any, segment_mask: Any, per_step: Any
+  ) -> kernel.Sight:
+    """Parts the masks that the kernel has built in from those that it has to read."""
+    p, queries, keys = self.params, query_vec.shape[1], key_vec.shape[1]
+    given = masks.IsCausal(per_step)
+    hidden = masks.Hidden(paddings, segment_mask, None if given else per_step)
+    if given or (p.right_context == 0 and queries == keys):
+      windows = [int(x) for x in (p.sliding_window, p.left_context) if x and x < keys]
+      return kernel.Sight(True, min(windows, default=None), hidden)
+    return kernel.Sight(False, None, self._WithinReach(hidden, queries, keys, None))
+
+  def _WithinReach(self, hidden: Any, queries: Any, keys: Any, first: Any) -> Any:
     """Returns `hidden` with the keys that are too far from their query."""
     p = self.params
     if not (p.sliding_window or p.left_context or p.right_context is not None):
       return hidden
-    queries, keys = shapes.GetShape(query)[2], shapes.GetShape(key)[2]
     back = masks.Distances(keys - queries if first is None else first, queries, keys)
     far = [tf.abs(back) >= p.sliding_window] if p.sliding_window else []
     far += [back >= int(p.left_context)] if p.left_context else []
@@ -463,6 +513,10 @@ class MultiHeadedAttentionXL(MultiHeadedAttention):
     by_key = tf.reshape(shifted, [-1, heads, queries, count - 1])
     by_key = tf.slice(by_key, [0, 0, 0, 0], [-1, -1, -1, keys])
     return tf.matmul(query + theta.u[:, None], key, transpose_b=True) + by_key
+
+
+def _Length(by_head: tf.Tensor) -> Any:
+  return shapes.GetShape(by_head)[2]
 
 
 def _SwapTimeAndHeads(x: tf.Tensor) -> tf.Tensor:

@@ -175,8 +175,7 @@ class TransformerAttentionLayer(_Residual):
       source_vecs = query if context_vecs is None else self._Enter(theta, context_vecs)
     per_step = per_step_padding_override
     if per_step is None and self.params.is_masked:
-      causal = masks.CausalPadding(shapes.GetShape(source_vecs)[1])
-      per_step = causal[None, -shapes.GetShape(query)[1] :]
+      per_step = masks.Causal(shapes.GetShape(query)[1], shapes.GetShape(source_vecs)[1])
     out, probs = self.atten.FProp(
       theta.atten, query, source_vecs, source_vecs, paddings, segment_mask, per_step
     )

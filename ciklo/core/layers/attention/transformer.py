@@ -374,8 +374,10 @@ class StackedTransformerLayers(stacks.Stack):
       x, outputs = self._Run('outputs', theta, query_vec, paddings, *args, **kwargs)
       outputs = tf.unstack(outputs) if self.params.stacked else outputs
       return (x, outputs) if paddings is None else (x, paddings, outputs)
-    # A loop would keep the weights of all its layers.
-    run = functools.partial(self._Run, None) if self.params.stacked else self.FPropWithWeights
+    # A loop would keep the weights of all its layers, and remat would differentiate them.
+    own = base_layer.Overrides(type(self), StackedTransformerLayers, 'FPropWithWeights')
+    bare = self.params.stacked or (self.params.remat != 'none' and not own)
+    run = functools.partial(self._Run, None) if bare else self.FPropWithWeights
     return run(theta, query_vec, paddings, *args, **kwargs)[0], paddings
 
   def FPropWithWeights(
