@@ -1,0 +1,1 @@
+"""Ciklo's lowered programs on an accelerator: `python -m benchmarks.accelerator --help`."""
