@@ -35,3 +35,7 @@ def Rows(folder):
 def Events(folder, what):
   """Returns what the stand-ins that ran in a folder have done."""
   return [x for x in _Lines(folder / 'events.jsonl') if x['what'] == what]
+
+
+if __name__ == '__main__':
+  Main()
