@@ -37,7 +37,7 @@ $(VENV)/.installed: setup.py
 # Not every package index has libtpu. With one that has, the extra `preflight` has to install.
 $(VENV)/.installed-dev: setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --disable-pip-version-check -e '.[audio,dev,hub,litert,mesh,parquet,pjrt]'
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[audio,dev,hub,litert,mesh,parquet,pjrt,sweep]'
 	if $(BIN)/pip index versions libtpu >/dev/null 2>&1; then \
 	  $(BIN)/pip install -q --disable-pip-version-check -e '.[preflight]'; \
 	else \

@@ -50,6 +50,7 @@ setuptools.setup(
     'litert': ['ai-edge-litert>=2.4'],
     'parquet': ['pyarrow>=15'],
     'mesh': ['trimesh>=4.0'],
+    'sweep': ['optuna>=5.0,<6'],
     'symbolic': ['sympy>=1.12'],
     'dev': [
       'hypothesis',
