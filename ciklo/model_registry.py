@@ -6,7 +6,7 @@ import logging
 import os
 import pkgutil
 import sys
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from absl import flags
 
@@ -18,13 +18,15 @@ from ciklo.core.ported.utils import clusters
 from ciklo.core.task import base_model
 from ciklo.core.task import base_model_params
 from ciklo.core.task import experiment
+from ciklo.core.task import multi_experiment
 
 log = logging.getLogger('ciklo')
 
 # A package names the modules that register its experiments in this group of entry points.
 ENTRY_POINTS = 'ciklo.experiments'
 _BUILT_IN = 'ciklo.params'
-_Definition = type[base_model_params.SingleTaskModelParams]
+_SINGLE, _MULTI = base_model_params.SingleTaskModelParams, base_model_params.MultiTaskModelParams
+_Definition = type[base_model_params.SingleTaskModelParams | base_model_params.MultiTaskModelParams]
 _T = TypeVar('_T', bound=_Definition)
 _REGISTRY: dict[str, _Definition] = {}
 
@@ -35,8 +37,17 @@ class _UnknownModel(errors.UserError, LookupError):
 
 def RegisterSingleTaskModel(cls: _T) -> _T:
   """Class decorator: makes an experiment known as `<module>.<class>`, without any `params.`."""
-  if not issubclass(cls, base_model_params.SingleTaskModelParams):
-    raise TypeError(f'{cls.__name__} has to derive from SingleTaskModelParams to be registered.')
+  return _Register(cls, _SINGLE)
+
+
+def RegisterMultiTaskModel(cls: _T) -> _T:
+  """The same for an experiment of several tasks."""
+  return _Register(cls, _MULTI)
+
+
+def _Register(cls: _T, base: type) -> _T:
+  if base not in cls.__mro__:
+    raise TypeError(f'{cls.__name__} has to derive from {base.__name__} to be registered.')
   key = _Key(cls.__module__, cls.__name__)
   if _REGISTRY.setdefault(key, cls).__module__ != cls.__module__:
     raise ValueError(f'{key} is registered by {_REGISTRY[key].__module__} and {cls.__module__}.')
@@ -70,9 +81,10 @@ def GetClass(key: str) -> _Definition:
     ImportModule(module)
   if found := _REGISTRY.get(key) or _REGISTRY.get(_Key(module, name)):
     return found
-  if isinstance(getattr(sys.modules.get(module), name, None), type):
+  if isinstance(cls := getattr(sys.modules.get(module), name, None), type):
+    kind = 'Multi' if issubclass(cls, _MULTI) else 'Single'
     raise _UnknownModel(
-      f'{key} is not registered; decorate it with @model_registry.RegisterSingleTaskModel.'
+      f'{key} is not registered; decorate it with @model_registry.Register{kind}TaskModel.'
     )
   known = GetAllRegisteredClasses()
   if key in known:
@@ -88,9 +100,12 @@ def GetExperiment(
   key: str, overrides: str = '', overrides_file: str = '', data_dir: str = ''
 ) -> experiment.Experiment:
   """Returns an experiment's params, changed by the file, then `overrides`, then `data_dir`."""
-  definition = GetClass(key)
+  cls = GetClass(key)
   flags.FLAGS.mark_as_parsed()  # Its file may read flags of its own, which only a trainer parses.
-  result = experiment.Experiment(key, definition())
+  kind: Any = (
+    multi_experiment.MultiTaskExperiment if issubclass(cls, _MULTI) else experiment.Experiment
+  )
+  result: experiment.Experiment = kind(key, cls())
   if overrides_file:
     result.Override(files.ReadText(overrides_file, literals.MAX_CHARACTERS), overrides_file)
   result.Override(overrides)
@@ -114,11 +129,16 @@ def GetExperimentOfRun(logdir: str, key: str = '', overrides: str = '') -> exper
 
 
 def GetParams(class_key: str, dataset_name: str | None) -> hyperparams.Params:
-  """Returns the params of a `SingleTaskModel`, on a data set if one is named, for a unit test."""
+  """Returns the params of the model, on a data set if one is named, for a unit test."""
   own = GetExperiment(class_key).FollowPretrained(required=False)
-  p = base_model.SingleTaskModel.Params(own.task.Copy())
+  p = own.task.Copy() if own.task_names else base_model.SingleTaskModel.Params(own.task.Copy())
   try:
-    p.input = own.Input(dataset_name) if dataset_name else p.input
+    if dataset_name and own.task_names:
+      p.input = hyperparams.Params()
+      for name in own.DatasetsOf(dataset_name):
+        p.input.Define(own.OwnerOf(name), own.Input(name), "The task's input.")
+    elif dataset_name:
+      p.input = own.Input(dataset_name)
   except errors.UserError as error:
     raise base_model_params.DatasetError(str(error)) from None
   return p.Set(model=f'{class_key}@{_File(GetClass(class_key))}', cluster=clusters.Cluster.Params())

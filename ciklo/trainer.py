@@ -52,6 +52,7 @@ flags.DEFINE_string(
   'sync',
   f'sync runs the roles, and write_inference_graph exports. {", ".join(_INSPECT)} only print.',
 )
+flags.DEFINE_string('model_task_name', '', 'Of several tasks, the one to score, export or train.')
 flags.DEFINE_multi_string('model_params_override', [], "Changes to the params, as 'a.b:1;c:2'.")
 flags.DEFINE_string('model_params_file_override', '', 'A file of such changes, applied first.')
 flags.DEFINE_string('data_dir', '', "The folder with the experiment's data.")
@@ -114,6 +115,7 @@ def _Run(argv: Sequence[str]) -> None:
     from ciklo.tools import inspection
 
     experiment.FollowPretrained()
+    experiment = experiment.OfTask(FLAGS.model_task_name) if FLAGS.model_task_name else experiment
     print(inspection.Describe(experiment, FLAGS.mode.removeprefix('inspect_')))
     return
   if FLAGS.mode == 'write_inference_graph':
@@ -173,9 +175,10 @@ def _WriteInferenceGraph() -> None:
 
   prefix = checkpoints.OfRun(logdir, None)
   experiment.FollowRun(logdir, trained=True)
-  out = f'{logdir}/inference_graphs/{int(prefix.rpartition("-")[2])}'
-  writer.Export(experiment, logdir, prefix, out, writer.Options())
-  print(f'Wrote {out}')
+  for name in [FLAGS.model_task_name] if FLAGS.model_task_name else experiment.task_names or ['']:
+    out = f'{logdir}/inference_graphs/{name}{"/" * bool(name)}{int(prefix.rpartition("-")[2])}'
+    writer.Export(experiment.OfTask(name), logdir, prefix, out, writer.Options())
+    print(f'Wrote {out}')
 
 
 def _Request() -> placement.Request:
@@ -207,6 +210,8 @@ def _RunRoles(watcher: supervisor.Supervisor) -> None:
     raise errors.UserError('--profile traces training steps, and no role of this process trains.')
   if FLAGS.peak_tflops is not None and not (request.trains and 0 < FLAGS.peak_tflops < math.inf):
     raise errors.UserError('--peak_tflops needs a finite number above 0, and a role that trains.')
+  if FLAGS.model_task_name and request.serves:
+    raise errors.UserError('a worker serves all tasks, so leave out --model_task_name.')
   if FLAGS.tracker is not None and request.serves:
     raise errors.UserError('a worker has no scalars; give --tracker to the trainer.')
   request.Check()
@@ -227,7 +232,7 @@ def _RunRoles(watcher: supervisor.Supervisor) -> None:
   context = context_lib.Context(
     experiment,
     directory,
-    request.roles,
+    launch.ForTasks(request.roles, experiment, FLAGS.model_task_name),
     request.Options(),
     place.OpenDevice,
     FLAGS.trainer_timeout_seconds,

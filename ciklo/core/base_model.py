@@ -7,3 +7,4 @@ from ciklo.core.task.base_model import Metrics
 from ciklo.core.task.base_model import NestedMap
 from ciklo.core.task.base_model import SingleTaskModel
 from ciklo.core.task.base_model import Subgraphs
+from ciklo.core.task.multitask import MultiTaskModel

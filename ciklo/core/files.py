@@ -10,6 +10,7 @@ from ciklo.core.base.files import IsHidden
 from ciklo.core.base.files import IsLocal
 from ciklo.core.base.files import IsStream
 from ciklo.core.base.files import List
+from ciklo.core.base.files import ListDeep
 from ciklo.core.base.files import Names
 from ciklo.core.base.files import Open
 from ciklo.core.base.files import Printable

@@ -6,6 +6,7 @@ from ciklo.core.task.program import EvalProgram
 from ciklo.core.task.program import FusedProgramScheduleForTask
 from ciklo.core.task.program import FusedTrainDecodeProgram
 from ciklo.core.task.program import MLPerfProgramScheduleForTask
+from ciklo.core.task.program import MultiTaskProgramSchedule
 from ciklo.core.task.program import SimpleProgramSchedule
 from ciklo.core.task.program import SimpleProgramScheduleForTask
 from ciklo.core.task.program import TrainProgram

@@ -155,8 +155,10 @@ from ciklo.core.ported.utils.weights import OverrideVarsFromCheckpoints
 from ciklo.core.ported.utils.weights import UpdateBatchNormVars
 from ciklo.core.ported.utils.weights import UpdateDtype
 from ciklo.core.ported.utils.weights import UpdateFpropDtype
+from ciklo.core.ported.utils.weights import VariableRenameScope
 from ciklo.core.ported.utils.weights import VariableStore
 from ciklo.core.ported.utils.weights import WeightParams
+from ciklo.core.state.naming import Renamed as GetVariableName
 from ciklo.core.state.noise import DefaultVN
 from ciklo.core.state.noise import DisableVN
 from ciklo.core.state.noise import VariationalNoiseParams

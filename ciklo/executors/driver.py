@@ -18,6 +18,7 @@ from ciklo.executors.base import monitor as monitor_lib
 from ciklo.executors.engine import options as options_lib
 from ciklo.executors.inputs import streams
 from ciklo.executors.programs import base
+from ciklo.executors.programs import multitask
 from ciklo.executors.programs import results
 from ciklo.executors.programs import scoring
 from ciklo.executors.programs import training
@@ -63,7 +64,7 @@ class Driver:
     self.experiment, self._reads_data = experiment, reads_data
     self.monitor, seed = monitor or monitor_lib.Monitor(), experiment.task.random_seed or 0
     self.engine = engines.Open(device, options or options_lib.Options(), self.monitor, seed, logdir)
-    self._trainer: training.TrainProgram | None = None
+    self._trainer: multitask.Trainer | None = None
     with self.engine.Building():
       variables.GlobalStep()
     self._scorers: dict[tuple[type, str], scoring.ScoringProgram] = {}
@@ -80,7 +81,7 @@ class Driver:
     return int(self.engine.Read([variables.GLOBAL_STEP])[variables.GLOBAL_STEP])
 
   @property
-  def trainer(self) -> training.TrainProgram:
+  def trainer(self) -> multitask.Trainer:
     """The schedule's train program."""
     return self._DeclareVariables()
 
@@ -101,7 +102,7 @@ class Driver:
       p = next(scheduled, None) or kind.Params().Set(dataset_name=dataset)  # type: ignore[attr-defined]
       decodes = issubclass(kind, program.DecodeProgram)
       if decodes:
-        self.experiment.CheckDecodes()
+        self.experiment.CheckDecodes(dataset)
       cls = scoring.DecodeProgram if decodes else scoring.EvalProgram
       self._scorers[kind, dataset] = cls(self.engine, self.experiment, p, self._reads_data)
     return self._scorers[kind, dataset]
@@ -115,7 +116,7 @@ class Driver:
     with self.engine.Mode(do_eval=True):
       streams.MakeSource(dataset, self.experiment.Input(dataset)).Size()
 
-  def Programs(self) -> list[base.Program]:
+  def Programs(self) -> list[base.Program | multitask.Trainer]:
     """Returns the train program and the scheduled ones."""
     return [self.trainer, *self.ScheduledScorers()]
 
@@ -159,9 +160,10 @@ class Driver:
     with self.Explained():
       return self._Ready(program.DecodeProgram, dataset).Run(self.step, sink).values
 
-  def Predict(self, examples: Mapping[str, Any]) -> Any:
+  def Predict(self, examples: Mapping[str, Any], task_name: str = '') -> Any:
     """Returns the outputs of `Decode` for arrays [examples, ...]. Fields left out are zeros."""
-    dataset = self.experiment.schedule.train_program.dataset_name
+    train = self.experiment.OfTask(task_name).schedule.train_program.dataset_name
+    [dataset] = self.experiment.DatasetsOf(train, task_name)
     decoder = self._Ready(program.DecodeProgram, dataset)
     assert isinstance(decoder, scoring.DecodeProgram)
     with self.Explained():
@@ -200,20 +202,21 @@ class Driver:
     """Returns a scope within which an error of the devices, such as a lost worker, says so."""
     return self.engine.Explained()
 
-  def _DeclareVariables(self) -> training.TrainProgram:
+  def _DeclareVariables(self) -> multitask.Trainer:
     """Builds the train program, once. It has all the variables, and knows their first values."""
     if self._trainer is None:
       p = self.experiment.schedule.train_program
       fused = issubclass(p.cls, program.FusedTrainDecodeProgram)
-      cls = training.FusedProgram if fused else training.TrainProgram
+      cls: Any = training.FusedProgram if fused else training.TrainProgram
+      cls = multitask.MultiTaskProgram if self.experiment.task_names else cls
       self._trainer = cls(self.engine, self.experiment, p, self._reads_data)
     return self._trainer
 
   def _Ready(self, kind: type, dataset: str) -> scoring.ScoringProgram:
-    self._DeclareVariables()
-    scorer = self.Scorer(kind, dataset)
+    members, scorer = self.trainer.members, self.Scorer(kind, dataset)
+    [trainer] = (x for x in members if x.owner == scorer.owner)
     if provenance.Tokenizers(scorer.source.generator) and any(
-      (stored := self.trainer.Fingerprints()).values()
+      (stored := trainer.Fingerprints()).values()
     ):
       scorer.source.Size()
       provenance.CheckVocabularies(scorer.source.generator, stored, 'the model')

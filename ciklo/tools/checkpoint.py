@@ -122,7 +122,9 @@ def Average(names: Sequence[str], last: int | None, out: str) -> str:
   run = checkpoints.RunOf(prefixes[-1])
   kept = [f'control/{name}' for name in ('format_version.txt', 'model.txt', 'params.txt')]
   kept.append(pretrained.FILE)
-  for name in kept + [f'{tokenizer.FOLDER}/{x}' for x in files.List(f'{run}/{tokenizer.FOLDER}')]:
+  for name in kept + [
+    f'{tokenizer.FOLDER}/{x}' for x in files.ListDeep(f'{run}/{tokenizer.FOLDER}')
+  ]:
     if tf.io.gfile.exists(f'{run}/{name}'):
       files.Publish(f'{out}/{name}', files.ReadBytes(f'{run}/{name}', 1 << 30))
   if alike and shared[-1]:
@@ -140,7 +142,7 @@ def _CheckKin(a: str, b: str) -> None:
     *(f'{run}/{tokenizer.FOLDER}' for run in runs)
   ):
     raise errors.UserError(f'{a} and {b} have different vocabularies, so their mean is no model.')
-  if fingerprint.Differ(ours.get(provenance.EXAMPLES), theirs.get(provenance.EXAMPLES)):
+  if any(fingerprint.Differ(ours[x], theirs.get(x)) for x in ours):
     log.warning('%s and %s were trained on different examples.', a, b)
   first, second = (files.ReadIfPresent(f'{run}/control/params.txt') for run in runs)
   if first and second and (diff := logdir.ShortDiff(first, second, logdir.MODEL_KEYS)):

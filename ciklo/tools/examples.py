@@ -21,17 +21,17 @@ _MARKS = '⟦⟧⟨⟩\\'
 def Run(experiment: experiment_lib.Experiment, dataset: str, count: int) -> Iterator[str]:
   """Yields the lines for `count` rows of a data set, by default the one that is trained on."""
   experiment.Validate()
-  train = experiment.DatasetName(experiment.schedule.train_program.dataset_name)
-  name = experiment.DatasetName(dataset or train)
+  name = experiment.DatasetName(dataset or experiment.schedule.train_program.dataset_name)
+  trains = name in experiment.training_sets
   p = experiment.Input(name)
   if 'tokenizer' not in p or not p.tokenizer:
     raise errors.UserError(f"the data set '{name}' of {experiment.key} has no tokenizer.")
   with (
     tempfile.TemporaryDirectory() as logdir,  # For the vocabulary and the ids.
-    cluster_factory.Cluster(name != train, logdir=logdir),
+    cluster_factory.Cluster(not trains, logdir=logdir),
   ):
     source = streams.MakeSource(name, p)
-    with source.Open(0 if name == train else None) as read:
+    with source.Open(0 if trains else None) as read:
       batches, real = read(-(-count // source.batch_size))
     speller = _Speller(source.generator)
     yield _LEGEND

@@ -16,7 +16,11 @@ def Describe(experiment: experiment_lib.Experiment, topic: str) -> str:
     experiment.Validate()
     graph = tf.Graph()
     with graph.as_default(), variables.Store(graph).Scope(), as_eager.Scope():
-      task = experiment.Task(experiment.schedule.train_program.dataset_name).Instantiate()
-      return model_analysis.Table(task).rstrip('\n')
-  usable = topic == 'evaler' or experiment.decodes
-  return ';'.join(sorted(name.lower() for name in experiment.datasets if usable))
+      task = experiment.Task(experiment.training_sets[0]).Instantiate()
+      return model_analysis.Table(task.parent if experiment.task_names else task).rstrip('\n')
+  usable = (
+    name
+    for name in experiment.datasets
+    if topic == 'evaler' or experiment_lib.Decodes(experiment.TaskOf(name))
+  )
+  return ';'.join(sorted(name.lower() for name in usable))

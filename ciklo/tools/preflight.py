@@ -183,7 +183,7 @@ def _Calls(running: driver.Driver) -> list[Any]:
     except errors.UserError as error:
       trainer.decode_steps = steps = trainer.decoder.capacity
       log.warning(f'{trainer.decoder.name} is compiled for {steps} batches, not its own: {error}')
-  for program in (x for x in running.Programs() if x.has_buckets):
+  for program in (x for x in [*trainer.members, *running.ScheduledScorers()] if x.has_buckets):
     try:
       _ = program.buckets
     except errors.UserError as error:

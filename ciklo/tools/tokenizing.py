@@ -12,13 +12,15 @@ from ciklo.core.task import experiment as experiment_lib
 def Run(experiment: experiment_lib.Experiment, folder: str, names: Sequence[str]) -> Iterator[str]:
   """Tokenises data sets, by default those of the schedule, and yields a line for each source."""
   experiment.Validate()
-  train = experiment.DatasetName(experiment.schedule.train_program.dataset_name)
+  trained = experiment.training_sets
   scored = [experiment.DatasetName(p.dataset_name) for p in experiment.ScoringPrograms()]
   # A training set that is also scored is prepared in both ways.
-  uses = [(train, False), *((name, True) for name in scored)]
+  uses = [*((name, False) for name in trained), *((name, True) for name in scored)]
   if names:
-    asked = list(map(experiment.DatasetName, names))
-    uses = [x for x in uses if x[0] in asked] + [(name, True) for name in asked if name != train]
+    asked = [x for name in names for x in experiment.DatasetsOf(name)]
+    uses = [x for x in uses if x[0] in asked] + [
+      (name, True) for name in asked if name not in trained
+    ]
   with tempfile.TemporaryDirectory() as logdir:  # For the vocabulary.
     for name, do_eval in dict.fromkeys(uses):
       p = experiment.Input(name)

@@ -37,7 +37,9 @@ def AssertSame(found, records, *names):
 def test_every_experiment_defines_inference():
   for key, cls in model_registry.GetAllRegisteredClasses().items():
     if cls.__module__.startswith('ciklo.'):
-      subgraphs.Check(model_registry.GetExperiment(key))
+      experiment = model_registry.GetExperiment(key)
+      for name in experiment.task_names or ['']:
+        subgraphs.Check(experiment.OfTask(name))
 
 
 @pytest.mark.parametrize('key', ['image.digits.Mlp', 'nas.digits.Search'])

@@ -94,7 +94,7 @@ SMALL = {
   'nas.digits.Search': _SEARCH,
   'nas.fashion_mnist.Search': _Images(_SEARCH),
   'mt.text.Transformer': _Parallel,
-  'mt.multi30k.Transformer': _Multi30k,
+  **{f'mt.multi30k.{name}': _Multi30k for name in ('Transformer', 'Backwards', 'BothWays')},
   'lm.ptb.Lstm': _Words,
   'lm.gpt2.DistilGpt2': _Gpt2,
   'lm.llama.SmolLm2': lambda folder: _Verse(llamas.Write(folder))(folder),

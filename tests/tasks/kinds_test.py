@@ -11,7 +11,7 @@ def test_every_task_and_input_is_part_of_an_experiment():
   for key, cls in model_registry.GetAllRegisteredClasses().items():
     if cls.__module__.startswith('ciklo.'):
       experiment = model_registry.GetExperiment(key)
-      used |= {experiment.task.cls, *(p.cls for p in cls().GetAllDatasetParams().values())}
+      used |= {experiment.task.cls, *(p.cls for p in experiment.datasets.values())}
   wanted = classes.Below(base_model.BaseTask, base_input_generator.BaseInputGenerator)
   # `tests/ported` has the inputs that only Lingvo's task files derive from.
   # The tests of speech train on the generated tones.

@@ -30,6 +30,7 @@ SMALL = {
     'task.encoder.edges_per_stage : 1'
   ),
   'mt.text.Transformer': f'{texts.TINY_MT}; input.batch_size : 2',
+  'mt.multi30k.BothWays': f'{texts.TINY_MT}; input.batch_size : 2',
   'lm.ptb.Lstm': f'{_LM}; task.search.top_p : 0.9',
   'lm.shakespeare.Transformer': _LM,
   'lm.shakespeare.Moe': f'{_LM}; task.body.stacked : True',
@@ -53,6 +54,7 @@ ALIKE = {
   'image.fashion_small.ConvNet',
   'nas.fashion_mnist.Search',
   'mt.multi30k.Transformer',
+  'mt.multi30k.Backwards',
   'lm.gpt2.DistilGpt2',
   'lm.llama.Chat',
   'lm.llama.ChatLora',

@@ -27,6 +27,8 @@ class Context:
     as_eager: whether `as_eager` applies.
     stacking: the `naming.Stacking` of the block that is being constructed for a stack.
     block: the `randomness.Block` of a stack that is being traced.
+    renamings: the `naming.Renaming`s in force, the innermost last.
+    owner: the task, one of several, whose training state `variables` is declaring.
   """
 
   clusters: tuple[Any, ...] = ()
@@ -40,6 +42,8 @@ class Context:
   as_eager: bool = False
   stacking: Any = None
   block: Any = None
+  renamings: tuple[Any, ...] = ()
+  owner: str = ''
 
 
 _CURRENT = contextvars.ContextVar('context', default=Context())  # noqa: B039  It is frozen.

@@ -274,6 +274,15 @@ def List(folder: str) -> list[str]:
     return []
 
 
+def ListDeep(folder: str) -> list[str]:
+  """Is `List` for files, with the relative paths of those in the folders below."""
+  found = []
+  for name in List(folder):
+    inner = tf.io.gfile.isdir(f'{folder}/{name}')
+    found += [f'{name}/{x}' for x in ListDeep(f'{folder}/{name}')] if inner else [name]
+  return found
+
+
 def Names(folder: str) -> list[str]:
   """Is `List` for a folder of the user's, which may be closed to them."""
   with _Reading(folder):

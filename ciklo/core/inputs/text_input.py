@@ -17,6 +17,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files as files_lib
 from ciklo.core.base import progress
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.data import fingerprint
 from ciklo.core.inputs import base_input_generator
@@ -80,6 +81,7 @@ class TextInput(base_input_generator.IndexedInputGenerator):
     pieces = subwords.SentencePieceTokenizer.Params().Set(vocab_size=subwords.LEARNED_PIECES)
     p.Define('tokenizer', pieces, 'The tokenizer.')
     p.Define('train_input', None, 'The input to learn a vocabulary from. The executor sets it.')
+    carried.Rare(p, 'vocabulary_inputs', None, "In its place, all tasks' that share a vocabulary.")
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -130,7 +132,11 @@ class TextInput(base_input_generator.IndexedInputGenerator):
   @functools.cached_property
   def prepared_tokenizer(self) -> Any:
     """`tokenizer`, with its vocabulary."""
-    self.tokenizer.Prepare(self._logdir, self._TrainInput().VocabularyTexts)
+    shared = self.params.vocabulary_inputs if 'vocabulary_inputs' in self.params else None
+    inputs = [p.Instantiate() for p in shared or []] or [self._TrainInput()]
+    self.tokenizer.Prepare(
+      self._logdir, lambda: (x for one in inputs for x in one.VocabularyTexts())
+    )
     return self.tokenizer
 
   @functools.cached_property

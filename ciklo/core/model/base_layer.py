@@ -357,7 +357,7 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
     p = self.params
     self._CheckUnused(name)
     scope = self._scope.Here()
-    full_name, plain_name = f'{scope.prefix}{name}/var', f'{scope.plain}{name}/var'
+    full_name, plain_name = f'{naming.Renamed(scope.prefix + name)}/var', f'{scope.plain}{name}/var'
     if not re.fullmatch(r'[A-Za-z0-9.][\w./>-]*', full_name, re.ASCII):
       raise errors.UserError(
         f'{self._path} cannot name a variable {full_name!r}. A name has ASCII letters, digits and '

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 import contextlib
+import re
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from ciklo.core.base import context
+from ciklo.core.base import errors
 
 _v1 = tf.compat.v1
 
@@ -67,6 +69,47 @@ class Stacking(NamedTuple):
     """Returns the names that a variable's layers would have as variables of their own."""
     rest = plain_name.removeprefix(self.plain)
     return [f'{self.plain[:-1]}_{i}/{rest}' for i in range(self.blocks)]
+
+
+class Renaming:
+  """Rules (pattern, name with a `%s` for each group) for the variables that are made in `Scope`."""
+
+  def __init__(self, rules: Iterable[Any], field: str) -> None:
+    self._field, self._used, self._seen = field, set[str](), list[str]()
+    try:
+      self._rules = [(re.compile(pattern), name) for pattern, name in rules]
+      for pattern, name in self._rules:
+        _ = name % (('',) * pattern.groups)
+    except (re.error, TypeError, ValueError) as error:
+      raise errors.UserError(
+        f'{field} has to hold pairs of a pattern and a name with one %s for each of its groups: '
+        f'{error}.'
+      ) from None
+
+  def Scope(self) -> contextlib.AbstractContextManager[None]:
+    """Returns the scope in which they apply."""
+    return context.With(renamings=(*context.Current().renamings, self))
+
+  def Names(self, name: str) -> Iterator[str]:
+    """Yields what each rule that matches makes of a name."""
+    self._seen.append(name)
+    for pattern, new in self._rules:
+      if match := pattern.match(name):
+        self._used.add(pattern.pattern)
+        yield new % match.groups('')
+
+  def RequireUsed(self) -> None:
+    """Raises UserError if a rule has matched nothing."""
+    for pattern in (x.pattern for x, _ in self._rules if x.pattern not in self._used):
+      raise errors.UserError(
+        f'{self._field}: {pattern!r} matches no variable. Their names are like '
+        f'{", ".join(self._seen[:3])}.'
+      )
+
+
+def Renamed(name: str) -> str:
+  """Returns a variable's name, without its `/var`, after the last rule that matches it."""
+  return [name, *(new for one in context.Current().renamings for new in one.Names(name))][-1]
 
 
 def OfRoot() -> Scope:

@@ -93,9 +93,21 @@ class Store:
     )
 
 
+def OwnedBy(task_name: str) -> contextlib.AbstractContextManager[None]:
+  """Returns a scope in which state of the kind TRAINER is one task's: `Owned` names it."""
+  return context.With(owner=task_name)
+
+
+def Owned(name: str, task_name: str) -> str:
+  """Returns the name of a slot or the like in a run of several tasks; for '' it stays."""
+  return f'{name}/{task_name}' if task_name else name
+
+
 def Declare(spec: Spec) -> tf.Variable:
   """Returns the variable `spec.name` of the current store. Outside one, it is a real variable."""
-  store = context.Current().store
+  store, owner = context.Current().store, context.Current().owner
+  if owner and spec.kind is Kind.TRAINER:
+    spec = dataclasses.replace(spec, name=Owned(spec.name, owner))
   if store is None:
     with tf.init_scope(), tf.compat.v1.name_scope(''):
       variable = tf.Variable(spec.initializer, trainable=spec.kind is Kind.WEIGHT, name=spec.name)

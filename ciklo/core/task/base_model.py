@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -128,12 +129,8 @@ class BaseTask(base_layer.BaseLayer):
     p.Define('eval', _EvalParams(), 'How to evaluate and decode.')
     carried.Rare(p, 'online_encoder', None, "Params of the task's streaming encoder, if any.")
     carried.Group(p, 'ml_perf', "Fields that a task declares for MLPerf's logs.")
-    carried.Refused(
-      p,
-      'Each step adds 1 to the one global step.',
-      task_global_step=False,
-      defer_global_step_update=False,
-    )
+    carried.Rare(p, 'task_global_step', False, "Whether its schedules count only the task's steps.")
+    carried.Refused(p, 'Each step adds 1 to the global step.', defer_global_step_update=False)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -143,6 +140,9 @@ class BaseTask(base_layer.BaseLayer):
       params.vn.global_vn |= not params.vn.per_step_vn
     super().__init__(params)
     self._added: tuple[Metrics, dict[str, Any]] = {}, {}
+    self._own_step = None
+    if params.task_global_step:
+      self._own_step = variables.Scalar(self.step_count_name, variables.Kind.COMMON)
 
   @classmethod
   def _Instantiate(cls, params: hyperparams.Params, **kwargs: Any) -> Self:
@@ -170,6 +170,17 @@ class BaseTask(base_layer.BaseLayer):
   def input(self) -> Any:
     """The same as `input_generator`."""
     return self.input_generator
+
+  @property
+  def step_count_name(self) -> str:
+    """Names the variable that counts this task's steps, where there is one."""
+    return f'{self.path.rpartition(".")[2]}_global_step/var'
+
+  def StepScope(self) -> contextlib.AbstractContextManager[None]:
+    """Returns the scope of the task's ops. With `task_global_step`, that is the step in it."""
+    if self._own_step is None:
+      return contextlib.nullcontext()
+    return step_context.GlobalStepContext(self.global_step)
 
   @functools.cached_property
   def learners(self) -> list[learner.Learner]:
@@ -282,8 +293,11 @@ class BaseTask(base_layer.BaseLayer):
 
   @property
   def global_step(self) -> tf.Tensor:
-    """The number of finished training steps."""
-    return step_context.GetGlobalStep()
+    """The number of finished training steps; with `task_global_step`, of this task's."""
+    if self._own_step is None:
+      return step_context.GetGlobalStep()
+    context = step_context.Current()
+    return context.ValueOf(self._own_step) if context else self._own_step
 
   def GetInputBatch(self) -> NestedMap:
     """Returns the next batch of `input_generator`."""
@@ -296,7 +310,8 @@ class BaseTask(base_layer.BaseLayer):
     """
     batch = self.GetInputBatch() if input_batch is None else input_batch
     [batch] = batch if isinstance(batch, list) else [batch]  # As `SplitInputBatch` gives it.
-    metrics, per_example = self.FProp(self.theta, batch)
+    with self.StepScope():
+      metrics, per_example = self.FProp(self.theta, batch)
     if self.params.input and 'num_samples_in_batch' not in metrics:
       own, replicas = (
         self.input_generator.GetPerBatchSize(batch),
@@ -317,7 +332,8 @@ class BaseTask(base_layer.BaseLayer):
     self.check.Choice('train.ema_schedule', [None])
     ops = tf.compat.v1.get_collection(step_context.STATE_UPDATES)
     for one in self.learners:
-      _, op, stats = one.Apply(self.eval_metrics, self.vars, None, self.AdjustGradients)
+      with self.StepScope():
+        _, op, stats = one.Apply(self.eval_metrics, self.vars, None, self.AdjustGradients)
       self.eval_metrics |= {f'{name}/{one.params.name}': pair for name, pair in stats.items()}
       ops.append(op)
     with tf.control_dependencies(ops):
@@ -328,11 +344,12 @@ class BaseTask(base_layer.BaseLayer):
       with tf.control_dependencies(ops):
         ops = [tf.group(*ops, self.PostEmaUpdate())]
     with tf.control_dependencies(ops):
-      self.train_op = variables.GlobalStep().assign_add(1, read_value=False)
+      counts = [x for x in (variables.GlobalStep(), self._own_step) if x is not None]
+      self.train_op = tf.group([x.assign_add(1, read_value=False) for x in counts])
 
 
 class BaseModel(base_layer.BaseLayer):
-  """Holds tasks with their input, as Lingvo's unit tests expect. No job builds one."""
+  """Holds tasks with their input. A job builds one only for several tasks."""
 
   NAMES_ITS_VARIABLES = False
 

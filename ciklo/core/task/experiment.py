@@ -1,6 +1,6 @@
 """Everything that defines a run, as one params tree: the task, its data sets and its schedule."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 import dataclasses
 import inspect
 import logging
@@ -25,6 +25,7 @@ from ciklo.core.task import hooks
 from ciklo.core.task import pretrained
 from ciklo.core.task import program
 from ciklo.core.text import hub_files
+from ciklo.core.text import tokenizer
 
 log = logging.getLogger('ciklo')
 
@@ -46,22 +47,32 @@ class Experiment:
       `program_schedule`. Its text is what `control/params.txt` holds.
     origins: the pretrained models that have been followed, by the path of the layer.
     chose_schedule: whether the definition has a `ProgramSchedule`.
+    task_name: if this is what `OfTask` has given, that name.
+    vocabulary_folder: where in the log directory the task's vocabulary is.
   """
 
+  task_name = ''
+  vocabulary_folder = tokenizer.FOLDER
+
   def __init__(self, key: str, definition: base_model_params.SingleTaskModelParams) -> None:
-    self.key, self._sizes_of = key, definition.SIZES_OF
-    self.origins: dict[str, pretrained.Origin] = {}
-    self._followed: dict[str, str] = {}  # By path, the value of `pretrained` that needs no reading.
-    self._overridden: set[str] = set()
     task = _Task(key, definition)
     if not (isinstance(task, hyperparams.InstantiableParams) and 'train' in task):
       raise errors.UserError(f"{key}.Task() has to return a BaseTask's Params, not {task!r}.")
-    datasets = {name: p.MutableCopy() for name, p in definition.GetAllDatasetParams().items()}
-    own_schedule = definition.ProgramSchedule()
-    schedule = own_schedule or _DefaultSchedule(task, datasets)
+    datasets, own = definition.GetAllDatasetParams(), definition.ProgramSchedule()
+    schedule = own or _DefaultSchedule(task, datasets)
+    self._Hold(key, definition.SIZES_OF, task, datasets, schedule, chose=own is not None)
+
+  def _Hold(
+    self, key: str, sizes_of: str, task: Any, given: Mapping[str, Any], schedule: Any, chose: bool
+  ) -> None:
+    self.key, self._sizes_of, self.chose_schedule = key, sizes_of, chose
+    self.origins: dict[str, pretrained.Origin] = {}
+    self._followed: dict[str, str] = {}  # By path, the value of `pretrained` that needs no reading.
+    self._overridden: set[str] = set()
+    datasets = {name: p.MutableCopy() for name, p in given.items()}
     if schedule.train_program is None:
       raise errors.UserError(f'the ProgramSchedule of {key} needs a train_program.')
-    self._train_name = _Resolve(schedule.train_program.dataset_name, datasets, key)
+    self._train_name = Resolve(schedule.train_program.dataset_name, datasets, key)
     self.params = hyperparams.Params()
     self.params.Define('task', task.MutableCopy(), 'The model and how it is trained.')
     self.params.Define('input', datasets.pop(self._train_name), 'The training set.')
@@ -70,7 +81,6 @@ class Experiment:
     self.task.train.tpu_steps_per_loop = schedule.train_program.steps_per_loop
     if (steps := schedule.train_program.summary_interval_steps) is not None:
       self.params.Set(**{_SUMMARY_STEPS: steps, _PROGRAM_SUMMARY_STEPS: None})
-    self.chose_schedule = own_schedule is not None
 
   @property
   def task(self) -> Any:
@@ -87,28 +97,53 @@ class Experiment:
     """The params of every input, by the name of its data set."""
     return {self._train_name: self.params.input, **self.params.datasets}
 
+  @property
+  def task_names(self) -> list[str]:
+    """Those of a model of several tasks, and else none."""
+    return []
+
+  @property
+  def training_sets(self) -> list[str]:
+    """The data set that each task trains on."""
+    return [self._train_name]
+
+  def DatasetsOf(self, name: str, task_name: str = '') -> list[str]:
+    """Returns the data sets that a side job for `name` scores: the named task's, or each one's."""
+    return [self.OfTask(task_name).DatasetName(name)]
+
+  def OwnerOf(self, dataset: str) -> str:
+    """Returns the name of a data set's task, if there are several, and else ''."""
+    return ''
+
+  def TaskOf(self, dataset: str) -> Any:
+    """Returns the params of a data set's task, to be read only."""
+    return self.task
+
+  def OfTask(self, task_name: str) -> 'Experiment':
+    """Returns one of several tasks as an experiment to export. A single one has the name ''."""
+    if task_name:
+      raise errors.UserError(f'{self.key} has one task, so leave out --model_task_name.')
+    return self
+
+  def TrainOnly(self, task_name: str) -> None:
+    """Has no other task take a step."""
+    self.OfTask(task_name)
+
   def DatasetName(self, name: str) -> str:
     """Returns the data set that `name` spells in any case."""
-    return _Resolve(name, self.datasets, self.key)
+    return Resolve(name, self.datasets, self.key)
 
   def Input(self, dataset: str) -> Any:
     """Returns a copy of a data set's params, with the task's seed unless it has its own."""
     name = self.DatasetName(dataset)
-    p = self.datasets[name].Copy()
-    self.task.cls.ConfigureInput(self.task, p)
+    p = Configured(self.task, self.datasets[name])
     if 'train_input' in p and p.train_input is None and name != self._train_name:
       p.train_input = self.Input(self._train_name)
-    return p.Set(random_seed=self.task.random_seed if p.random_seed is None else p.random_seed)
+    return p
 
   def WarmStartRules(self) -> dict[str, Any]:
     """Returns `train.init_from_checkpoint_rules`, after `init_from_checkpoint_override`."""
-    train = self.task.train
-    if not (path := train.init_from_checkpoint_override):
-      return train.init_from_checkpoint_rules
-    if len(train.init_from_checkpoint_rules) != 1:
-      wanted = 'the rules of one checkpoint, which init_from_checkpoint_override replaces'
-      validation.Validator(train, 'task.train').Fail('init_from_checkpoint_rules', wanted)
-    return dict.fromkeys([path], *train.init_from_checkpoint_rules.values())
+    return WarmStartRules(self.task.train, 'task.train')
 
   def Task(self, dataset: str) -> Any:
     """Returns a copy of the task's params for a program on `dataset`."""
@@ -122,9 +157,7 @@ class Experiment:
     """
     entries = literals.Entries(overrides, source)
     for entry in sorted(entries, key=lambda entry: entry.key.startswith('datasets')):
-      if entry.key.startswith(('train.', 'eval.')):
-        entry = entry._replace(key=f'task.{entry.key}')
-      for key in self._Targets(entry):
+      for key in self._Targets(entry._replace(key=self._Qualified(entry.key))):
         text.Apply(self.params, entry._replace(key=key))
         self._overridden.add(_Unquoted(key))
     return self
@@ -142,7 +175,7 @@ class Experiment:
           if required:
             raise
       if path in self.origins:
-        self._Fill(self.origins[path])
+        self._Fill(path, self.origins[path])
     return self
 
   def FollowRun(self, logdir: str, trained: bool) -> 'Experiment':
@@ -202,8 +235,14 @@ class Experiment:
   def Validate(self) -> None:
     """Checks the fields that no layer owns."""
     self.params.Visit(_RefuseAbsurd)
-    for part in ('train', 'eval'):  # The task answers for its other fields when it is built.
-      carried.Check(self.task.Get(part), f'task.{part}')
+    carried.Check(self.task.train, 'task.train')
+    for key in self._TaskKeys():
+      for part in ('train', 'eval'):  # The task answers for its other fields when it is built.
+        carried.Check(self.params.Get(f'{key}.{part}'), f'{key}.{part}')
+      own = validation.Validator(self.params.Get(key), key)
+      for field in base_model.EVAL_COUNTS:
+        own.Integer(f'eval.{field}', minimum=0, optional=True)
+      own.Choice('input', [None])
     hooks.RefusePrograms([self.schedule, self.schedule.train_program, *self.ScoringPrograms()])
     carried.Check(self.schedule, 'program_schedule')
     for i, p in enumerate(self.schedule.eval_programs):
@@ -217,11 +256,10 @@ class Experiment:
     check.Number('save_interval_seconds')
     check.Integer('save_max_to_keep', minimum=0)
     check.Number('save_keep_checkpoint_every_n_hours')
-    for field in base_model.EVAL_COUNTS:
-      validation.Validator(self.task.eval, 'task.eval').Integer(field, minimum=0, optional=True)
     validation.Validator(self.task, 'task').Choice('input', [None])
     validation.Validator(self.schedule, 'program_schedule').Integer('train_executions_per_eval')
-    if self.DatasetName(self.schedule.train_program.dataset_name) != self._train_name:
+    known = [self._train_name, *self.params.datasets]
+    if Resolve(self.schedule.train_program.dataset_name, known, self.key) != self._train_name:
       raise errors.UserError('to train on another data set, name it in ProgramSchedule().')
     for p in self.ScoringPrograms():
       self.DatasetName(p.dataset_name)
@@ -235,13 +273,14 @@ class Experiment:
 
   @property
   def decodes(self) -> bool:
-    """Whether the task defines `Decode`."""
-    return _Decodes(self.task)
+    """Whether the task, or one of them, defines `Decode`."""
+    return any(Decodes(self.TaskOf(name)) for name in self.training_sets)
 
-  def CheckDecodes(self) -> None:
-    """Raises UserError unless the task defines `Decode`."""
-    if not self.decodes:
-      raise errors.UserError(f'{self.key} cannot be decoded: its task has no Decode.')
+  def CheckDecodes(self, dataset: str = '') -> None:
+    """Raises UserError unless the task, or that of a data set, defines `Decode`."""
+    if not (Decodes(self.TaskOf(dataset)) if dataset else self.decodes):
+      task = f'its task {self.OwnerOf(dataset) if dataset else ""}'.rstrip()
+      raise errors.UserError(f'{self.key} cannot be decoded: {task} has no Decode.')
 
   def ScoringPrograms(self) -> list[Any]:
     """Returns the params of the schedule's eval and decode programs, a fused one's first."""
@@ -256,10 +295,22 @@ class Experiment:
     if origin:
       self.origins[path] = origin
 
-  def _Fill(self, origin: pretrained.Origin) -> None:
+  def _TaskKeys(self) -> list[str]:
+    """Returns the path of each task's params."""
+    return ['task']
+
+  def _Qualified(self, key: str) -> str:
+    """Returns an override's key without its shorthand."""
+    return f'task.{key}' if key.startswith(('train.', 'eval.')) else key
+
+  def _FieldKey(self, path: str, field: str) -> str:
+    """Returns the override's key for a field that the pretrained layer at `path` calls for."""
+    return field
+
+  def _Fill(self, path: str, origin: pretrained.Origin) -> None:
     source, filled, changes = f'{origin.model}/{hub_files.CONFIG}', self.params.Copy(), {}
     for field, value in origin.fields.items():
-      [entry] = literals.Entries(f'{field} : {value}')
+      [entry] = literals.Entries(f'{self._FieldKey(path, field)} : {value}')
       entry = entry._replace(where=f'{source}: ')
       for key in self._Targets(entry):
         if field.startswith('input.') and not self._Has(key):
@@ -321,6 +372,22 @@ def _Task(key: str, definition: base_model_params.SingleTaskModelParams) -> Any:
   return base_model.SingleTaskModel.TaskParams(model)
 
 
+def Configured(task: Any, input_params: Any) -> Any:
+  """Returns a copy of an input's params, with what follows from its task's."""
+  task.cls.ConfigureInput(task, p := input_params.Copy())
+  return p.Set(random_seed=task.random_seed if p.random_seed is None else p.random_seed)
+
+
+def WarmStartRules(train: Any, owner: str) -> dict[str, Any]:
+  """Returns the rules in the params `train`, whose path is `owner`."""
+  if not (path := train.init_from_checkpoint_override):
+    return train.init_from_checkpoint_rules
+  if len(train.init_from_checkpoint_rules) != 1:
+    wanted = 'the rules of one checkpoint, which init_from_checkpoint_override replaces'
+    validation.Validator(train, owner).Fail('init_from_checkpoint_rules', wanted)
+  return dict.fromkeys([path], *train.init_from_checkpoint_rules.values())
+
+
 def _Unquoted(key: str) -> str:
   return re.sub('[\'"]', '', key)
 
@@ -350,7 +417,8 @@ def IsOfLingvo(params_text: str) -> bool:
   return 'type/lingvo.core.base_model/' in params_text
 
 
-def _Resolve(name: str, known: Iterable[str], key: str) -> str:
+def Resolve(name: str, known: Iterable[str], key: str) -> str:
+  """Returns the one of an experiment's data sets that `name` spells in any case."""
   for candidate in known:
     if candidate.lower() == name.lower():
       return candidate
@@ -360,7 +428,8 @@ def _Resolve(name: str, known: Iterable[str], key: str) -> str:
   )
 
 
-def _Decodes(task: Any) -> bool:
+def Decodes(task: Any) -> bool:
+  """Whether the class of a task's params defines `Decode`."""
   return any(
     base_layer.Overrides(task.cls, base_model.BaseTask, x) for x in ('Decode', 'DecodeWithTheta')
   )
@@ -370,5 +439,5 @@ def _DefaultSchedule(task: Any, datasets: Iterable[str]) -> hyperparams.Params:
   others = [name for name in datasets if name != 'Train']
   steps = task.train.tpu_steps_per_loop
   return program.SimpleProgramScheduleForTask(
-    'Train', steps, others, -1, -1 if _Decodes(task) else 0
+    'Train', steps, others, -1, -1 if Decodes(task) else 0
   )

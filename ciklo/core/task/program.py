@@ -124,6 +124,16 @@ class SimpleProgramSchedule:
     return p
 
 
+class MultiTaskProgramSchedule:
+  """A schedule for each of several tasks. They may differ in their eval and decode programs."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = hyperparams.InstantiableParams(cls)
+    p.Define('program_schedule_dict', {}, "By the task's name, a `SimpleProgramSchedule`.")
+    return p
+
+
 def SimpleProgramScheduleForTask(
   train_dataset_name: str,
   train_steps_per_loop: int,

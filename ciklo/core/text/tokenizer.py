@@ -50,6 +50,7 @@ class BaseTokenizer(base_layer.BaseLayer):
       'pad_to_max_length', True, 'Whether its rows are `max_length` long, or as the longest.'
     )
     carried.Rare(p, 'target_wb_id', -1, "For a task's own use, the id that parts words.")
+    carried.Rare(p, 'vocab_folder', '', 'In a run of several tasks, its folder in `vocab/`.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -214,7 +215,7 @@ class BaseTokenizer(base_layer.BaseLayer):
   def _Prepare(self, logdir: str, texts: Callable[[], Iterable[str]]) -> None:
     if not self.FILE:
       return
-    folder, given = f'{logdir}/{FOLDER}', self._GivenPath()
+    folder, given = f'{logdir}/{FOLDER}/{self.params.vocab_folder}'.rstrip('/'), self._GivenPath()
     path, settings = f'{folder}/{self.FILE}', f'{folder}/{SETTINGS}'
     own = json.dumps({'tokenizer': type(self).__name__, **self._Settings()}, sort_keys=True)
     stored = logdir and files.ReadIfPresent(settings)

@@ -44,7 +44,7 @@ class BadSteps:
 
     def WithThisStep() -> tf.Tensor:
       culprit = tf.argmin(tf.cast(finite, tf.int32))
-      entry = tf.stack([tf.cast(step_context.GetGlobalStep(), tf.int64), culprit])
+      entry = tf.stack([step_context.Read(variables.GlobalStep()), culprit])
       rows = tf.range(2 + _RECENT, dtype=tf.int64)[:, None]
       places = tf.equal(rows, 2 + total % _RECENT) | (tf.equal(rows, 1) & tf.equal(in_a_row, 0))
       return tf.where(places, entry, record) + tf.cast(tf.equal(rows, 0), tf.int64)

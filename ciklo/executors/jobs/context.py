@@ -52,7 +52,7 @@ class Context:
     self.logdir.opening.Begin()
     in_use = collections.defaultdict[str, set[str]](set)
     for one in programs:
-      name = one.name if one.name == 'train' else f'eval_{one.dataset.lower()}'
+      name = one.name if one.name.startswith('train') else f'eval_{one.dataset.lower()}'
       in_use[name] |= {corpus.folder for corpus in one.source.generator.Corpora()}
     caches.Tidy(self.logdir.path, in_use)
 

@@ -57,15 +57,16 @@ class Curves:
       examples = trainer.MeanOverSteps(lambda x: x.batch_size) * self._driver.engine.num_replicas
       rates = {'global_step/sec': rate, 'examples/sec': rate * examples}
       rates |= self._meter.Rates(rate, self._tokens.TakeMean()) if self._meter else {}
-      state = self._driver.engine.Read([bad_steps.NAME, *self._counters])
-      skipped = bad_steps.Decode(state.pop(bad_steps.NAME)).total
+      records = [variables.Owned(bad_steps.NAME, x.owner) for x in trainer.members]
+      state = self._driver.engine.Read([*records, *self._counters])
+      skipped = sum(bad_steps.Decode(state.pop(name)).total for name in records)
       counts = {name.removesuffix('/var'): float(count) for name, count in state.items()}
       for loop, means, skipped_since in due:
         scalars = rates | {bad_steps.NAME: skipped - skipped_since}
         current = loop.step == last  # Otherwise a later loop has changed the state.
         summaries = trainer.Summaries(loop.last_batch) if costly and current else []
         scalars |= (counts if current else {}) | means.Values()
-        scalars |= mixture.Scalars(trainer, last - loop.step)
+        scalars |= mixture.Scalars(trainer, loop.step, last - loop.step)
         self._writer.Write(loop.step, scalars, summaries)
         if self._track:
           self._track('train', loop.step, metrics.Scalars(scalars, summaries))

@@ -27,7 +27,7 @@ def Jobs(context: context_lib.Context) -> dict[str, supervisor.Job]:
 def _Run(context: context_lib.Context, role: roles.Role, monitor: monitor_lib.Monitor) -> None:
   """Opens the input only when told to, by when the first host has prepared what it needs."""
   experiment = context.experiment
-  dataset = experiment.DatasetName(experiment.schedule.train_program.dataset_name)
+  dataset = experiment.training_sets[0]  # For several tasks, the first host reads all rows.
 
   def OpenRows(
     start: protocol.InputStart, share: protocol.Share, stage: protocol.Stage

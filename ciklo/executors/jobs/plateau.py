@@ -10,6 +10,7 @@ from ciklo.core.training import early_stop
 from ciklo.core.training import schedule
 from ciklo.executors import driver as driver_lib
 from ciklo.executors.jobs import context as context_lib
+from ciklo.executors.programs import multitask
 from ciklo.executors.storage import scores
 
 log = logging.getLogger('ciklo')
@@ -22,10 +23,12 @@ class Plateau:
     train = context.experiment.task.train
     self._engine = driver.engine
     self._stop = train.early_stop.Instantiate()
-    task = driver.trainer.task
+    trainer = driver.trainer
+    self._mix = trainer.mix if isinstance(trainer, multitask.MultiTaskProgram) else None
     self._schedules = {
-      'task' + layer.path.removeprefix(task.path): layer
-      for root in [task, *task.learners]
+      member.key + layer.path.removeprefix(member.task.path): layer
+      for member in trainer.members
+      for root in [member.task, *member.task.learners]
       for layer in root.Walk()
       if isinstance(layer, schedule.DevBasedSchedule)
     }
@@ -33,7 +36,8 @@ class Plateau:
     if train.early_stop.window or train.keep_best_checkpoint:
       watched['task.train.early_stop.metric_history'] = train.early_stop.metric_history
     jobs = [f'{k}_{ds.lower()}' for ds in context.experiment.datasets for k in ('eval', 'decoder')]
-    for owner, history in watched.items():
+    self._mixing = self._mix.watched if self._mix else {}
+    for owner, history in (watched | self._mixing).items():
       early_stop.MetricHistory.Validate(history, owner, jobs)
     if watched and driver.trainer.epochs_per_call > 1:
       raise errors.UserError(
@@ -43,7 +47,7 @@ class Plateau:
     self._watched, self._train = watched, train
     self._folders = {
       history.jobname: scores.ScoreFolder(context.logdir.Folder(history.jobname))
-      for history in watched.values()
+      for history in (watched | self._mixing).values()
     }
 
   @property
@@ -56,6 +60,12 @@ class Plateau:
     for owner, history in self._watched.items():
       if (lower := early_stop.LowerIsBetter(history.metric)) not in (None, history.minimize):
         log.warning('%s', _Backwards(owner, history, f'{"lower" if lower else "higher"} is better'))
+    for owner, history in self._mixing.items():
+      if early_stop.LowerIsBetter(history.metric):
+        log.warning(
+          f'{owner}.metric is {history.metric}, but the scheduler takes a higher score for a '
+          'better one. Have it follow an accuracy or the like.'
+        )
     stop, max_steps = self._stop.params, self._train.max_steps
     if stop.window and eval_interval and stop.window < eval_interval <= max_steps // 2:
       log.warning(
@@ -99,7 +109,9 @@ class Plateau:
     return best is not None
 
   def MoveSchedules(self, step: int) -> None:
-    """Brings each `DevBasedSchedule` up to date."""
+    """Brings each `DevBasedSchedule` up to date, and an adaptive scheduler of tasks."""
+    if self._mix:
+      self._mix.Follow(lambda p: (self._History(p, step) or [(0, 0.0)])[-1][1])
     for layer in self._schedules.values():
       names = [variables.SpecOf(v).name for v in (layer.vars.cur_factor, layer.vars.ref_step)]
       factor, ref_step = map(self._engine.Read(names).__getitem__, names)

@@ -71,10 +71,15 @@ class Progress:
   """A bar on a terminal. Elsewhere a plain line now and again."""
 
   def __init__(
-    self, step: int, max_steps: int, loss_name: str, meter: throughput.Meter | None = None
+    self,
+    step: int,
+    max_steps: int,
+    loss_name: str | Sequence[str],
+    meter: throughput.Meter | None = None,
   ) -> None:
     self._meter, self._tokens, self._rates = meter, throughput.Tokens(), ''
-    self._max_steps, self._loss_name = max_steps, loss_name
+    self._max_steps = max_steps
+    self._labels = {loss_name: 'loss'} if isinstance(loss_name, str) else {x: x for x in loss_name}
     self._bar = None
     if sys.stderr.isatty() and step < max_steps:
       self._bar = tqdm.tqdm(total=max_steps, initial=step, unit='step', dynamic_ncols=True)
@@ -90,21 +95,25 @@ class Progress:
     """Takes the metrics of the call that ended at `step`, and its loops."""
     self._tokens.Add(loops)
     self._means = means if self._bar else self._means + means
-    loss = self._means.Values().get(self._loss_name, float('nan'))
+    values = self._means.Values()
+    known = [
+      f'{label} {values[name]:.4g}' for name, label in self._labels.items() if name in values
+    ]
+    loss = ', '.join(known) or 'loss nan'
     if self._bar:
       seconds = time.monotonic() - self._since[1]
       if seconds >= _BAR_SECONDS or step == self._max_steps:
         self._rates = self._Rates((step - self._since[0]) / seconds)
         self._since = step, time.monotonic()
-      self._bar.set_postfix_str(f'loss {loss:.4g}{self._rates}', refresh=False)
+      self._bar.set_postfix_str(loss + self._rates, refresh=False)
       self._bar.update(step - self._bar.n)
     elif not self._begun and step < self._max_steps:
-      log.info(f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}')
+      log.info(f'step {step:,}/{self._max_steps:,}: {loss}')
     elif self._Due('train') or step == self._max_steps:
       rate = (step - self._since[0]) / (time.monotonic() - self._since[1])
       left = tqdm.tqdm.format_interval((self._max_steps - step) / rate)
       log.info(
-        f'step {step:,}/{self._max_steps:,}: loss {loss:.4g}, {rate:,.1f} steps/s, {left} left'
+        f'step {step:,}/{self._max_steps:,}: {loss}, {rate:,.1f} steps/s, {left} left'
         + self._Rates(rate)
       )
       self._since, self._means = (step, time.monotonic()), results.Means()

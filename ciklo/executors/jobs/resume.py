@@ -1,9 +1,13 @@
 """Gives a trainer its first state: from its own checkpoints, another run's, or none."""
 
+from collections.abc import Mapping
 import logging
+from typing import Any
 
 from ciklo.core.base import errors
+from ciklo.core.state import variables
 from ciklo.executors import driver as driver_lib
+from ciklo.executors.programs import training
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import frozen
 from ciklo.executors.storage import logdir as logdir_lib
@@ -42,10 +46,19 @@ def Start(driver: driver_lib.Driver, folder: checkpoints.Folder) -> int | None:
     )
   if rules := driver.experiment.WarmStartRules():
     values = warm_start.Open(rules, by_name)
-    own = provenance.OfVocabularies(driver.trainer.source.generator)
-    warm_start.CompareVocabularies(rules, folder.path.rpartition('/')[0], own)
+    for member in driver.trainer.members:
+      own = provenance.OfVocabularies(member.source.generator)
+      if not member.owner or _Warm(member, values):
+        warm_start.CompareVocabularies(rules, folder.path.rpartition('/')[0], own)
     driver.Load(values)
   return None
+
+
+def _Warm(member: training.TrainProgram, values: Mapping[str, Any]) -> bool:
+  """Whether one of several tasks starts from weights over ids."""
+  return any(
+    'vocab' in x.axes and x.name in values for x in map(variables.SpecOf, member.task.variables)
+  )
 
 
 def DropLaterResults(logdir: logdir_lib.LogDir, step: int | None) -> None:

@@ -60,11 +60,16 @@ def Parse(text: str) -> list[Role]:
     raise errors.UserError(f'--job has both {trainers[0]} and {trainers[1]}; one role trains.')
   if len(roles) > 1 and any(role.kind is Kind.WORKER for role in roles):
     raise errors.UserError('a worker needs a process of its own; run --job=worker apart.')
+  RequireDistinct(roles)
+  return roles
+
+
+def RequireDistinct(roles: list[Role]) -> None:
+  """Raises UserError if two roles would write the same scores."""
   keys = [(role.folder, role.step) for role in roles]
   for i, role in enumerate(roles):
     if keys[i] in keys[:i]:
       raise errors.UserError(f'--job names the work of {role.text} twice.')
-  return roles
 
 
 def _ParseOne(text: str) -> Role:

@@ -29,5 +29,6 @@ def Scorers(driver: driver_lib.Driver) -> list[scoring.ScoringProgram]:
 def _IsOptional(experiment: experiment_lib.Experiment, program: Any) -> bool:
   """Lingvo reads a data set only if asked to, so its experiments inherit some that nobody has."""
   name, sets = program.dataset_name, experiment.datasets
-  unasked = not experiment.chose_schedule and name != 'Dev' and 'Dev' in sets
+  dev = f'Dev_{experiment.OwnerOf(name)}'.removesuffix('_')
+  unasked = not experiment.chose_schedule and name != dev and dev in sets
   return unasked and name in sets and sets[name].cls.IS_LINGVOS

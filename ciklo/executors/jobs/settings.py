@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 import logging
+import math
 import re
 from typing import Any
 
@@ -12,6 +13,8 @@ from ciklo.core.state import variables
 from ciklo.core.training import optimizer
 from ciklo.executors import driver as driver_lib
 from ciklo.executors.jobs import rates
+from ciklo.executors.programs import multitask
+from ciklo.executors.programs import training
 
 log = logging.getLogger('ciklo')
 
@@ -20,14 +23,30 @@ _FREEZE = 'freeze_bn_stats'
 
 def Review(driver: driver_lib.Driver, step: int) -> None:
   """Warns of whatever defeats the training from `step` on."""
-  task, p = driver.trainer.task, driver.experiment.task.train
-  max_steps, update = int(p.max_steps), driver.trainer.update
+  trainer, max_steps = driver.trainer, int(driver.experiment.task.train.max_steps)
   if step > max_steps:
     log.warning(f'the run is at step {step:,}, past train.max_steps. Raise that to train on.')
   if step >= max_steps:
     return
+  shares = trainer.shares if isinstance(trainer, multitask.MultiTaskProgram) else [1]
+  for member, share in zip(trainer.members, shares, strict=True):
+    if not share and not trainer.task.params.only_task:
+      log.warning('the task %s gets next to none of the steps that are left.', member.owner)
+    elif share and member.task.params.task_global_step:
+      taken = member.StepsTaken()
+      _ReviewTask(driver, member, taken, taken + math.ceil(share * (max_steps - step)))
+    elif share:
+      _ReviewTask(driver, member, step, max_steps)
+
+
+def _ReviewTask(
+  driver: driver_lib.Driver, member: training.TrainProgram, step: int, max_steps: int
+) -> None:
+  """The two steps are as the task counts them."""
+  task, given, update = member.task, driver.experiment.TaskOf(member.dataset), member.update
+  p = given.train
   for learner, weights in zip(task.learners, update.weights, strict=True):
-    owner, rule = 'task' + learner.path.removeprefix(task.path), learner.optimizer
+    owner, rule = member.key + learner.path.removeprefix(task.path), learner.optimizer
     if isinstance(rule, optimizer.Accumulator):
       if 'accum_steps' in rule.params and rule.params.accum_steps > max_steps:
         log.warning('%s.optimizer.accum_steps is above train.max_steps: no update is made.', owner)
@@ -41,7 +60,7 @@ def Review(driver: driver_lib.Driver, step: int) -> None:
       f'train.vn_std adds no noise before train.vn_start_step, {p.vn_start_step:,}, which is past '
       'the end. Set train.vn_start_step : 0'
     )
-  vn = driver.experiment.task.vn
+  vn = given.vn
   if p.vn_std and p.vn_start_step < max_steps and not (vn.global_vn or vn.per_step_vn):
     log.info(
       'train.vn_std adds noise to all weights. Lingvo adds none unless vn.global_vn is set; to do '
@@ -52,7 +71,7 @@ def Review(driver: driver_lib.Driver, step: int) -> None:
       f'no loss depends on {_Some(idle)}, so training leaves them as they are. If that is meant, '
       'name them in bprop_variable_exclusion.'
     )
-  _ReviewFrozen(driver)
+  _ReviewFrozen(member, given, driver.trainer.trained)
 
 
 def _ReviewComposite(rule: Any, weights: Sequence[tf.Variable], owner: str, rate: float) -> bool:
@@ -70,9 +89,10 @@ def _ReviewComposite(rule: Any, weights: Sequence[tf.Variable], owner: str, rate
   return follows
 
 
-def _ReviewFrozen(driver: driver_lib.Driver) -> None:
-  trainer = driver.trainer
-  trained = {v.ref() for weights in trainer.update.weights for v in weights}
+def _ReviewFrozen(
+  trainer: training.TrainProgram, given: Any, all_trained: Sequence[tf.Variable]
+) -> None:
+  trained = {v.ref() for v in all_trained}
   averaged = (v for v in trainer.step.writes if variables.SpecOf(v).kind is variables.Kind.AVERAGED)
   moving = {v.ref() for v in averaged}
   drifting = []
@@ -81,8 +101,8 @@ def _ReviewFrozen(driver: driver_lib.Driver) -> None:
     if own and not any(v.ref() in trained for v in _WeightsAround(layer)):
       drifting.append((layer, own))
   if drifting:
-    keys = _FreezeKeys(driver.experiment.task, drifting[0][0].path.removeprefix(trainer.task.path))
-    way = f'Set {keys[0]} : True' if keys else f'Give their batch norm {_FREEZE}=True'
+    keys = _FreezeKeys(given, drifting[0][0].path.removeprefix(trainer.task.path))
+    way = f'Set {trainer.key}.{keys[0]} : True' if keys else f'Give their batch norm {_FREEZE}=True'
     log.warning(
       'frozen layers go on changing through their statistics, as batch norm keeps them: '
       f'{_Some([v for _, own in drifting for v in own])}. {way} to stop that.'
@@ -101,7 +121,7 @@ def _FreezeKeys(task: Any, path: str) -> list[str]:
   keys = []
 
   def Visit(key: str, value: Any) -> None:
-    keys.extend([f'task.{key}'] * (key.endswith(_FREEZE) and not value))
+    keys.extend([key] * (key.endswith(_FREEZE) and not value))
 
   def Words(text: str) -> Iterator[str]:
     return iter(re.findall('[a-z]+', text.lower()))

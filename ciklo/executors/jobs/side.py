@@ -188,7 +188,8 @@ class _Scoring:
     }
     with engine.monitor.In(monitor_lib.Phase.EVALUATE):
       values = checkpoints.Fit(checkpoints.OpenFor(prefix, wanted), wanted, prefix, whole=False)
-      provenance.CheckVocabularies(self._program.source.generator, provenance.Read(prefix), prefix)
+      stored = provenance.Read(prefix, self._program.owner)
+      provenance.CheckVocabularies(self._program.source.generator, stored, prefix)
       lasting = {name: x for name, x in values.items() if frozen.Holds(x)}
       loaded = {name for name, x in lasting.items() if self._frozen.get(name) == x}
       self._frozen = {name: lasting[name] for name in loaded}  # The write may break off.

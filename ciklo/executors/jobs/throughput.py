@@ -9,6 +9,7 @@ import numpy as np
 
 from ciklo.executors.base import peaks
 from ciklo.executors.engine import protocol
+from ciklo.executors.programs import multitask
 from ciklo.executors.programs import training
 from ciklo.executors.tracing import flops
 
@@ -30,7 +31,7 @@ class Meter:
   """Knows the work in a training step, and the most that all devices together can do."""
 
   def __init__(
-    self, engine: protocol.Engine, trainer: training.TrainProgram, peak_tflops: float | None
+    self, engine: protocol.Engine, trainer: multitask.Trainer, peak_tflops: float | None
   ) -> None:
     self._work = self._peak = 0.0
     try:

@@ -25,6 +25,7 @@ from ciklo.executors.jobs import settings
 from ciklo.executors.jobs import throughput
 from ciklo.executors.jobs import verdict
 from ciklo.executors.programs import base
+from ciklo.executors.programs import multitask
 from ciklo.executors.programs import occupancy
 from ciklo.executors.programs import training
 from ciklo.executors.storage import checkpoints
@@ -78,7 +79,7 @@ class _Training:
     if fused := self._trainer.decoder:
       scorers[fused.name] = fused
     self._recorders = {name: recorder.Recorder(context, scorer) for name, scorer in scorers.items()}
-    for program in [self._trainer, *scorers.values()]:
+    for program in [*self._trainer.members, *scorers.values()]:
       program.source.Size()  # Missing data is reported now, not at the first evaluation.
     self._plateau = plateau.Plateau(context, driver)
     self._next_poll = 0.0
@@ -116,7 +117,7 @@ class _Training:
   ) -> None:
     """Makes the directory this start's. One that is refused before has changed none of its run."""
     resumed = self._saver.last_step
-    context.Begin([self._trainer, *(one.program for one in self._recorders.values())])
+    context.Begin([*self._trainer.members, *(one.program for one in self._recorders.values())])
     self._logdir.opening.ReportVocabulary()
     if resumed is not None:
       folder.Adopt(resumed)
@@ -142,7 +143,8 @@ class _Training:
       progress.LogLoops(call for program in self._Programs() for call in program.Loops())
 
   def Run(self) -> None:
-    loss_name = self._trainer.task.learners[0].loss_name
+    losses = [x.prefix + x.task.learners[0].loss_name for x in self._trainer.members]
+    loss_name = losses if losses[1:] else losses[0]
     with contextlib.ExitStack() as stack:
       self._curves = curves.Curves(
         self._driver, self._logdir.train, self._step, self._meter, self._track
@@ -279,7 +281,7 @@ class _Training:
     except Exception:  # The first error is the one to report.
       log.debug('The last save failed.', exc_info=True)
 
-  def _Programs(self) -> list[base.Program]:
+  def _Programs(self) -> list[base.Program | multitask.Trainer]:
     scorers = [one.program for one in self._recorders.values()]
     return [self._trainer, *(x for x in scorers if x is not self._trainer.decoder)]
 
@@ -306,8 +308,15 @@ class _Training:
       f'{context.experiment.key}: {model_analysis.NumParameters(task):,} parameters{shares}, '
       f'global batch {batch}, on {self._driver.engine.Describe()}.'
     )
-    if isinstance(self._trainer.source, source.Bucketed):
-      log.info('%s', self._trainer.source.Describe())
+    for member in self._trainer.members:
+      if isinstance(member.source, source.Bucketed):
+        log.info('%s', member.source.Describe())
+    if isinstance(self._trainer, multitask.MultiTaskProgram):
+      why = self._trainer.obstacle
+      log.info(
+        '%s',
+        f'Each device call trains one task, as {why}.' if why else 'One loop trains all tasks.',
+      )
     occupancy.Report(self._driver.engine, self._trainer)
     own = {role.folder for role in context.roles} | self._recorders.keys()
     for job in sorted(self._plateau.jobs - own):

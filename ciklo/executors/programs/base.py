@@ -40,7 +40,7 @@ _STACK_BYTES = 32 << 20
 _CALL_SECONDS = 2.0
 
 
-class _Pacer:
+class Pacer:
   """Sizes device calls so that a stop is seen within seconds. Results do not depend on it."""
 
   def __init__(self) -> None:
@@ -61,6 +61,7 @@ class Program:
 
   Attributes:
     name: the program's folder in the log directory.
+    owner: the name of its task, if the model has several, and else ''.
     task: the task.
     step: its traced step; with buckets, that of one shape.
   """
@@ -79,7 +80,10 @@ class Program:
     self._engine, self.params = runtime, params
     self.dataset = experiment.DatasetName(params.dataset_name)
     training = kind == 'train'
-    self.name = kind if training else f'{kind}_{self.dataset.lower()}'
+    self.owner = experiment.OwnerOf(self.dataset)
+    self.name = f'{kind}_{(self.owner if training else self.dataset).lower()}'.removesuffix(
+      '_' * training
+    )
     self._do_eval = not training
     with runtime.Mode(self._do_eval):
       static = not runtime.runs_any_shape
@@ -103,7 +107,9 @@ class Program:
       self._Require('the weights', runtime.store.by_name.items())
       steps.NameOpsByLayer(self.task)
       wants_update = training or experiment.averages_weights
-      self.update = update.Update(self.task, self.task.learners) if wants_update else None
+      learners = self.task.learners if wants_update else []
+      with variables.OwnedBy(self.owner):
+        self.update = update.Update(self.task, learners) if learners else None
     self._Require('the weights and their state in training', runtime.store.by_name.items())
     averages = self.update.averages if self.update and not training else {}
     self._tracer = steps.Tracer(
@@ -117,7 +123,7 @@ class Program:
       self.task,
     )
     self.examples_per_step = self.source.batch_size * runtime.num_replicas
-    self._pacer = _Pacer()
+    self._pacer = Pacer()
     self._steps: dict[batches.Bucket, steps.Step] = {}
     self._calls: dict[batches.Bucket, protocol.Call] = {}
     self._summary_calls: dict[batches.Bucket, protocol.Call] = {}
@@ -132,8 +138,13 @@ class Program:
 
   def Calls(self) -> list[protocol.Call]:
     """Returns every call that running the program makes."""
-    drawn = map(self._SummaryCallOf, self.buckets if self.step.renderers else [])
-    return [*self.Loops(), *dict.fromkeys(drawn)]
+    return [*self.Loops(), *self.SummaryCalls()]
+
+  def SummaryCalls(self) -> list[protocol.Call]:
+    """Returns those for the summaries that are not scalars."""
+    return list(
+      dict.fromkeys(map(self._SummaryCallOf, self.buckets if self.step.renderers else []))
+    )
 
   def Loops(self) -> list[protocol.Call]:
     """Returns the calls that run the program's loop on its buckets."""
@@ -222,8 +233,13 @@ class Program:
     if bucket.suffix:
       self._Require(f'a batch of {name}', bucket.spec.FlattenItems())
     tracer = dataclasses.replace(self._tracer, spec=bucket.spec, batch_size=bucket.batch_size)
+
+    def Scoped(batch: NestedMap) -> Any:
+      with self.task.StepScope():
+        return body(batch)
+
     with self._engine.Building(self._do_eval):
-      step = tracer.Trace(name, body, **options)
+      step = tracer.Trace(name, Scoped, **options)
       self._CheckBatchSize()
     if self.has_buckets and not bucket.suffix:  # It may never run.
       return step

@@ -8,7 +8,7 @@ from ciklo.core.state import pipeline
 from ciklo.core.state import variables
 from ciklo.executors.base import memory
 from ciklo.executors.engine import protocol
-from ciklo.executors.programs import training
+from ciklo.executors.programs import multitask
 
 log = logging.getLogger('ciklo')
 
@@ -21,17 +21,19 @@ def StateBytes(engine: protocol.Engine) -> int:
   return sum(layouts.ShardBytes(spec, engine.target.mesh) for spec in specs)
 
 
-def Pipelines(
-  engine: protocol.Engine, trainer: training.TrainProgram
-) -> dict[str, pipeline.Schedule]:
+def Pipelines(engine: protocol.Engine, trainer: multitask.Trainer) -> dict[str, pipeline.Schedule]:
   """Returns the schedule of each stack that has stages, by its path."""
   with engine.Mode(do_eval=False):
-    found = (x for x in trainer.task.Walk() if isinstance(x, stacks.Stack))
-    schedules = {x.path: x.Schedule(trainer.source.batch_size) for x in found}
+    schedules = {
+      x.path: x.Schedule(member.source.batch_size)
+      for member in trainer.members
+      for x in member.task.Walk()
+      if isinstance(x, stacks.Stack)
+    }
   return {path: x for path, x in schedules.items() if x.stages > 1}
 
 
-def Report(engine: protocol.Engine, trainer: training.TrainProgram) -> None:
+def Report(engine: protocol.Engine, trainer: multitask.Trainer) -> None:
   """Logs the bytes on a device and the pipelines' idle shares, and warns of what is not cut."""
   if (mesh := engine.target.mesh).size == 1:
     return
@@ -46,7 +48,8 @@ def Report(engine: protocol.Engine, trainer: training.TrainProgram) -> None:
       f'Pipeline of {path}: {schedule.micro_batches} micro-batches through {schedule.stages} '
       f'stages, each of which is idle for {schedule.idle_share:.0%} of the time.'
     )
-  if (rows := trainer.source.batch_size // mesh.replicas) % mesh.Size(['expert']):
+  sizes = {member.source.batch_size // mesh.replicas for member in trainer.members}
+  for rows in sorted(x for x in sizes if x % mesh.Size(['expert'])):
     log.warning(
       f'expert={mesh.sizes["expert"]} does not divide the batch size, {rows:,}, so outside the '
       'experts its devices all do the same work.'

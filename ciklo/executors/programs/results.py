@@ -41,6 +41,10 @@ class Means:
   def __add__(self, other: Means) -> Means:
     return Means({**self._sums, **{k: v + self._sums.get(k, 0) for k, v in other._sums.items()}})
 
+  def Under(self, prefix: str) -> Means:
+    """Returns the same with a start for each name."""
+    return Means({prefix + name: sums for name, sums in self._sums.items()})
+
   def Pairs(self) -> dict[str, tuple[float, float]]:
     """Returns (mean, weight) by name, for the names that have any weight."""
     return {k: (float(total / w), float(w)) for k, (total, w) in sorted(self._sums.items()) if w}

@@ -140,7 +140,7 @@ class EvalProgram(ScoringProgram):
     reads_data: bool = False,
   ) -> None:
     super().__init__(runtime, experiment, params, 'eval', reads_data)
-    self.first_step = experiment.task.eval.start_eval_after or 0
+    self.first_step = self.task.params.eval.start_eval_after or 0
     self.step = self.StepOf(self._first)
 
   def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:
@@ -165,7 +165,7 @@ class DecodeProgram(ScoringProgram):
     reads_data: bool = False,
   ) -> None:
     super().__init__(runtime, experiment, params, 'decoder', reads_data)
-    self.first_step = experiment.task.eval.start_decoder_after or 0
+    self.first_step = self.task.params.eval.start_decoder_after or 0
     self.step = self.StepOf(self._first)
 
   def Score(self, loops: Iterable[Loop], global_step: int, sink: Sink) -> results.Scores:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 import contextlib
 import dataclasses
 import functools
@@ -82,6 +82,8 @@ class TrainProgram(base.Program):
     epoch_steps: the steps of one train loop. A run is `epochs_per_call` of them.
     decoder: the decode half of a fused program, or None.
     settled: false from the start of a device call until its results are found good.
+    prefix: starts the names of its curves, if it is one of several tasks.
+    key: the path of its task's params, for messages.
   """
 
   update: update.Update
@@ -99,16 +101,28 @@ class TrainProgram(base.Program):
     super().__init__(runtime, experiment, params, 'train', reads_data)
     self.steps_per_run = self.epoch_steps = int(params.steps_per_loop)
     self._summary_interval = int(experiment.task.train.summary_interval_steps)
+    self.prefix = f'{self.owner}/' * bool(self.owner)
+    self.key = f'task.task_params.{self.owner}' if self.owner else 'task'
     with runtime.Building():
-      self._position = variables.Scalar(INPUT_POSITION, variables.Kind.TRAINER)
+      self._counts = [variables.GlobalStep()]
+      if self.owner or self.task.params.task_global_step:
+        self._counts.append(variables.Scalar(self.task.step_count_name, variables.Kind.TRAINER))
+      with variables.OwnedBy(self.owner):
+        self._position = variables.Scalar(INPUT_POSITION, variables.Kind.TRAINER)
     self.step = self.StepOf(self._first)
-    with runtime.Building():  # After the trace, so that the step does not take them.
+    # After the trace, so that the step does not take them.
+    with runtime.Building(), variables.OwnedBy(self.owner):
       self._fingerprints = [provenance.EXAMPLES, *provenance.Tokenizers(self.source.generator)]
       for name in self._fingerprints:
         variables.Scalar(name, variables.Kind.TRAINER)
-    runtime.StartFrom(self._PretrainedValues)
+    runtime.StartFrom(self.PretrainedValues)
     self._prefetcher: prefetch.Prefetcher | None = None
     self._warned = False
+
+  @property
+  def members(self) -> list[TrainProgram]:
+    """The program of each task."""
+    return [self]
 
   @property
   def capacity(self) -> int:
@@ -138,17 +152,11 @@ class TrainProgram(base.Program):
 
   @functools.cached_property
   def frozen(self) -> list[str]:
-    """The names of the weights that a run stores once.
+    """The names of the weights that a run stores once."""
+    return Frozen(self.task, [self])
 
-    Those that the learners merely leave out count if nothing else can change them.
-    """
-    changing = {v.ref() for v in (*self.trained, *self.step.writes)}
-    still = [v for v in self.task.trainable_variables if v.ref() not in changing]
-    if self._Watched() or sum(map(memory.Bytes, still)) < _LEAST_UNTRAINED_BYTES:
-      still = list(filter(variables.IsFrozen, still))
-    return [variables.SpecOf(v).name for v in still]
-
-  def _Watched(self) -> bool:
+  @property
+  def watched(self) -> bool:
     """Whether the task gets each call's results, and with them a session."""
     return base_layer.Overrides(type(self.task), base_model.BaseTask, 'ProcessFPropResults')
 
@@ -160,13 +168,13 @@ class TrainProgram(base.Program):
     interval = self._summary_interval
     number = min(self._Fitting(int(self.params.steps_per_loop)) // interval, _MOST_PARTS)
     counts = any(variables.SpecOf(v).kind is variables.Kind.SUMMED for v in self.step.writes)
-    if number < 2 or self._Watched() or counts or self.decoder or not costs.IsTiny(self.step):
+    if number < 2 or self.watched or counts or self.decoder or not costs.IsTiny(self.step):
       return None
     return loop_lib.Parts(number, interval)
 
   def Advance(self, step: int, limit: int) -> list[Trained]:
     """Makes one device call that trains from `step` towards `limit`."""
-    stack = self._Take(step, self._CallLength(step, limit))
+    stack = self.Take(step, self._CallLength(step, limit), own_loops=True)
     self.settled = False
     with self._engine.monitor.In(Phase.TRAIN):
       with self._pacer.Timing(len(stack)):
@@ -184,7 +192,16 @@ class TrainProgram(base.Program):
 
   def Fingerprints(self) -> dict[str, int]:
     """Returns those that the state has."""
-    return {k: int(x) for k, x in self._engine.Read(self._fingerprints).items()}
+    names = {variables.Owned(name, self.owner): name for name in self._fingerprints}
+    return {names[k]: int(x) for k, x in self._engine.Read(list(names)).items()}
+
+  def StepsTaken(self) -> int:
+    """Returns how many steps have trained this task."""
+    return int(self._Value(self._counts[-1]))
+
+  def BadSteps(self) -> bad_steps.Report:
+    """Returns the record of those of them that were rejected."""
+    return bad_steps.Decode(self._Value(self.update.bad_steps.variable))
 
   def Bind(self, of: str = 'the model') -> bool:
     """Notes the input in the state. Returns whether it is other data than `of` was trained on."""
@@ -193,7 +210,7 @@ class TrainProgram(base.Program):
     own = {provenance.EXAMPLES: generator.Fingerprint(), **provenance.OfVocabularies(generator)}
     if all(stored[name] == value for name, value in own.items()):
       return False
-    step = int(self._engine.Read([variables.GLOBAL_STEP])[variables.GLOBAL_STEP])
+    step = int(self._Value(self._counts[0]))
     if step or any(stored.values()):
       provenance.CheckVocabularies(generator, stored, of)
     if changed := fingerprint.Differ(stored[provenance.EXAMPLES], own[provenance.EXAMPLES]):
@@ -201,7 +218,7 @@ class TrainProgram(base.Program):
         f"the examples of '{self.dataset}' are not those that {of} was trained on. Training goes "
         f'on with the new ones from step {step:,}, and does not repeat a run that had only either.'
       )
-    self._engine.Write({name: np.int64(value) for name, value in own.items()})
+    self._engine.Write({variables.Owned(k, self.owner): np.int64(x) for k, x in own.items()})
     return changed
 
   def Shares(self, steps_ago: int = 0) -> list[source_lib.Share]:
@@ -219,11 +236,15 @@ class TrainProgram(base.Program):
   def _Train(self, examples: int, batch: NestedMap) -> tuple[Any, Any]:
     metrics, outputs = self._Forward(batch)
     self.update.Apply(metrics)
-    for variable, increment in ((variables.GlobalStep(), 1), (self._position, examples)):
+    for variable, increment in [
+      *((count, 1) for count in self._counts),
+      (self._position, examples),
+    ]:
       step_context.Write(variable, step_context.Read(variable) + increment)
     return metrics, outputs
 
-  def _PretrainedValues(self) -> dict[str, Any]:
+  def PretrainedValues(self) -> dict[str, Any]:
+    """Returns the task's, and the same for their averages, by name."""
     with self._engine.Mode(do_eval=False):
       values = self.task.PretrainedValues()
     averages = self.update.averages
@@ -237,11 +258,12 @@ class TrainProgram(base.Program):
       return most - most % to_summary
     return min(most, to_summary)
 
-  def _Take(self, step: int, count: int) -> batches.Batches:
+  def Take(self, step: int, count: int, own_loops: bool = False) -> batches.Batches:
+    """Returns the batches of up to `count` steps. With `own_loops`, the first call compiles."""
     if self._prefetcher is None:
       self._WarnIfInexact()
       self.Bind()
-      calls, stream = self.Loops(), self._Stream(step)
+      calls, stream = self.Loops() if own_loops else [], self._Stream(step)
       self._prefetcher = prefetch.Prefetcher(stream, self._engine.monitor, self._Stage)
       for call in calls:
         call.Compile()
@@ -250,7 +272,11 @@ class TrainProgram(base.Program):
     return stack
 
   def _Position(self) -> int:
-    return int(self._engine.Read([INPUT_POSITION])[INPUT_POSITION])
+    return int(self._Value(self._position))
+
+  def _Value(self, variable: tf.Variable) -> np.ndarray:
+    name = variables.SpecOf(variable).name
+    return self._engine.Read([name])[name]
 
   def _Stream(self, step: int) -> streams.Stream:
     engine, position = self._engine, self._Position()
@@ -285,7 +311,7 @@ class TrainProgram(base.Program):
     results.RaiseFailures(self.StepOf(stack.bucket), result.totals, start)
     rows = np.atleast_2d(result.totals.sums)
     if skipped := int(rows[:, -1].sum()):
-      self._ReportBadSteps(start, start + len(stack), skipped)
+      self.ReportBadSteps(start, start + len(stack), skipped)
     trained, size = [], self._parts.steps if self._parts else len(stack)
     for first, sums in zip(range(0, len(stack), size), rows, strict=False):
       last, totals = min(first + size, len(stack)), result.totals._replace(sums=sums)
@@ -300,11 +326,12 @@ class TrainProgram(base.Program):
       trained.append(Trained(*own, skipped=int(sums[-1]), tokens=tokens))
     return trained
 
-  def _ReportBadSteps(self, start: int, end: int, count: int) -> None:
-    report = bad_steps.Decode(self._engine.Read([bad_steps.NAME])[bad_steps.NAME])
+  def ReportBadSteps(self, start: int, end: int, count: int) -> None:
+    """Warns of `count` rejected steps between two others, and raises if too many were in a row."""
+    report, whose = self.BadSteps(), f' of the task {self.owner}' * bool(self.owner)
 
     def Describe(entry: tuple[int, int]) -> str:
-      return f'step {entry[0] + 1:,}, in {self.update.checked[entry[1]]}'
+      return f'step {entry[0] + 1:,}, in {self.update.checked[entry[1]]}{whose}'
 
     labelled = 'SparseSoftmaxCrossEntropyWithLogits' in self.step.op_types
     hint = ' A label out of range gives one too.' * labelled
@@ -317,6 +344,18 @@ class TrainProgram(base.Program):
     listed = '; '.join(map(Describe, entries[-3:]))
     more = f'; and {count - len(entries[-3:])} earlier' if count > len(entries[-3:]) else ''
     log.warning('skipped for a NaN or an infinity: %s%s.%s', listed, more, hint)
+
+
+def Frozen(model: base_layer.BaseLayer, programs: Sequence[TrainProgram]) -> list[str]:
+  """Returns the names of the weights that a run of these programs stores once.
+
+  Those that the learners merely leave out count if nothing else can change them.
+  """
+  changing = {v.ref() for one in programs for v in (*one.trained, *one.step.writes)}
+  still = [v for v in model.trainable_variables if v.ref() not in changing]
+  if any(x.watched for x in programs) or sum(map(memory.Bytes, still)) < _LEAST_UNTRAINED_BYTES:
+    still = list(filter(variables.IsFrozen, still))
+  return [variables.SpecOf(v).name for v in still]
 
 
 class FusedProgram(TrainProgram):
@@ -381,7 +420,7 @@ class FusedProgram(TrainProgram):
     while position < limit and len(stacks) < 2 * self.epochs_per_call:
       end = min(limit, position - position % self.epoch_steps + self.epoch_steps)
       wanted = self._CallLength(position, end) if self.epochs_per_call == 1 else end - position
-      stack = self._Take(position, wanted)
+      stack = self.Take(position, wanted, own_loops=True)
       position += len(stack)
       due = position % self.epoch_steps == 0 or position == self._max_steps
       stacks += [stack, self._staged_set if due and position >= self.decoder.first_step else None]

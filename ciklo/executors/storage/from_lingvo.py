@@ -12,21 +12,22 @@ log = logging.getLogger('ciklo')
 
 # Ciklo's own state. Every checkpoint of Ciklo's has the first.
 _MARK = 'input_position'
-_OWN = (_MARK, 'skipped_steps', 'accumulated_', 'grad_accumulator/', 'loss_scale/')
+_OWN = (_MARK, 'skipped_steps', 'accumulated_', 'grad_accumulator/', 'loss_scale/', '_global_step')
 
 
 def Completed(
   values: Mapping[str, np.ndarray], wanted: Mapping[str, tf.Variable], prefix: str
 ) -> tuple[dict[str, np.ndarray], dict[str, tf.Variable]]:
   """Returns the values, and those of `wanted` that are not to keep their initial ones."""
-  if _MARK not in wanted or _MARK in values or variables.GLOBAL_STEP not in values:
+  asked, own = (any(x.partition('/')[0] == _MARK for x in names) for names in (wanted, values))
+  if own or not asked or variables.GLOBAL_STEP not in values:
     return dict(values), dict(wanted)
   lacking = [
     name
     for name, variable in wanted.items()
     if name not in values and variables.SpecOf(variable).kind is variables.Kind.TRAINER
   ]
-  counts = {name: values[variables.GLOBAL_STEP] for name in lacking if name.endswith('ema_updates')}
+  counts = {name: values[variables.GLOBAL_STEP] for name in lacking if 'ema_updates' in name}
   fresh = [name for name in lacking if name not in counts]
   log.info('%s is taken as one of Lingvo: the input, and any accumulation, start anew.', prefix)
   if lost := [name for name in fresh if not any(part in name for part in _OWN)]:

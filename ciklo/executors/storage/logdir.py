@@ -24,7 +24,10 @@ FORMAT_VERSION = 1
 # That of a run whose checkpoints leave out frozen weights. Others stay open to earlier releases.
 FROZEN_FORMAT_VERSION = 2
 # For `ShortDiff`: the params that say what a checkpoint's weights mean.
-MODEL_KEYS = r'task\.(?!train\.(?!ema_|lora\.)|eval\.)'
+MODEL_KEYS = (
+  r'task\.(?!(task_params\.\w+\.)?(train\.(?!ema_|lora\.)|eval\.)'
+  r'|task_(probs|schedule)\.|only_task)'
+)
 _DIFF_LINES = 20
 _OFF = re.compile(r'< (.*\w): (False|None|0|0\.0|\'?none\'?)')
 

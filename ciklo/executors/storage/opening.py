@@ -23,7 +23,7 @@ class Opening:
 
   def __init__(self, path: str) -> None:
     self._path, self._vocab = path, f'{path}/{tokenizer.FOLDER}'
-    self._before = {name: set(files.List(f'{path}/{name}')) for name in _FOLDERS}
+    self._before = {name: set(self._List(name)) for name in _FOLDERS}
     self._made = [x for x in (*(f'{path}/{x}' for x in _FOLDERS), path) if not os.path.exists(x)]
     self._unbound: dict[str, bytes] = {}
     self._lock = threading.Lock()
@@ -34,10 +34,12 @@ class Opening:
 
     One that was put into a new directory, and so is not that of an earlier start, stays.
     """
-    if tokenizer.SETTINGS in self._before[tokenizer.FOLDER] and not self._HasCheckpoints():
+    marks = list(filter(_IsMark, self._before[tokenizer.FOLDER]))
+    if marks and not self._HasCheckpoints():
       if self._before['control']:
         self._unbound = self._Vocabulary()
-        files.Remove(f'{self._vocab}/{tokenizer.SETTINGS}')
+        for name in marks:
+          files.Remove(f'{self._vocab}/{name}')
       else:
         log.info('The vocabulary is the one that was put into %s.', self._vocab)
 
@@ -73,18 +75,24 @@ class Opening:
             files.Remove(f'{self._path}/{folder}/{name}')
         for name, content in self._unbound.items():
           files.Publish(f'{self._vocab}/{name}', content)
-      for folder in self._made:
+      for folder in [*(f'{self._vocab}/{x}' for x in files.List(self._vocab)), *self._made]:
         with contextlib.suppress(OSError):  # It is not empty, or was never made.
           os.rmdir(folder)
 
   def _New(self, folder: str) -> set[str]:
-    return set(files.List(f'{self._path}/{folder}')) - self._before[folder]
+    return set(self._List(folder)) - self._before[folder]
+
+  def _List(self, folder: str) -> list[str]:
+    return (files.ListDeep if folder == tokenizer.FOLDER else files.List)(f'{self._path}/{folder}')
 
   def _HasCheckpoints(self) -> bool:
     return bool(checkpoints.Folder(f'{self._path}/train').Steps())
 
   def _Vocabulary(self) -> dict[str, bytes]:
-    names = sorted(
-      files.List(self._vocab), key=tokenizer.SETTINGS.__eq__
-    )  # That one marks it whole.
+    names = sorted(files.ListDeep(self._vocab), key=_IsMark)
     return {name: files.ReadBytes(f'{self._vocab}/{name}', 1 << 30) for name in names}
+
+
+def _IsMark(name: str) -> bool:
+  """Whether it is the file that is written last, and marks a vocabulary as whole."""
+  return name.rpartition('/')[2] == tokenizer.SETTINGS

@@ -8,6 +8,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.data import fingerprint
 from ciklo.core.model import base_layer
+from ciklo.core.state import variables
 from ciklo.core.text import hub_settings
 from ciklo.core.text import tokenizer
 from ciklo.executors.inputs import source as source_lib
@@ -44,21 +45,25 @@ def OfInput(source: source_lib.Source) -> dict[str, int]:
   return {'size': int(size), EXAMPLES: generator.Fingerprint(), **OfVocabularies(generator)}
 
 
-def Read(prefix: str) -> dict[str, int]:
-  """Returns a checkpoint's fingerprints. Those of Ciklo 0.1 and of Lingvo have none."""
-  names = [x for x in checkpoints.Shapes(prefix) if x.startswith(checkpoints.FINGERPRINTS)]
-  return {name: int(value) for name, value in checkpoints.Read(prefix, names).items()}
+def Read(prefix: str, task_name: str = '') -> dict[str, int]:
+  """Returns a checkpoint's fingerprints, or one task's. Ciklo 0.1 and Lingvo wrote none."""
+  start, end = checkpoints.FINGERPRINTS, variables.Owned('', task_name)
+  names = [x for x in checkpoints.Shapes(prefix) if x.startswith(start) and x.endswith(end)]
+  return {k.removesuffix(end): int(x) for k, x in checkpoints.Read(prefix, names).items()}
 
 
 def OtherVocabulary(a: Mapping[str, Any], b: Mapping[str, Any]) -> str | None:
   """Returns the name of a vocabulary on which two sets of fingerprints disagree."""
-  return next((x for x in a if x != EXAMPLES and fingerprint.Differ(a[x], b.get(x))), None)
+  names = (x for x in a if x.startswith(_VOCABULARY))
+  return next((x for x in names if fingerprint.Differ(a[x], b.get(x))), None)
 
 
 def VocabularyFiles(folder: str) -> list[str]:
   """Returns the paths in a run's `vocab/`, without those of settings."""
   settings = (tokenizer.SETTINGS, *hub_settings.FILES)
-  return [f'{folder}/{name}' for name in files.List(folder) if name not in settings]
+  return [
+    f'{folder}/{name}' for name in files.ListDeep(folder) if name.rpartition('/')[2] not in settings
+  ]
 
 
 def FoldersDiffer(a: str, b: str) -> bool:

@@ -8,10 +8,7 @@ TASKS = 'With --lingvo=CHECKOUT, its folder is copied into your project.'
 # Each key holds names between spaces.
 NAMES = {
   'predictor inference_graph_exporter': 'Use `ciklo export` and `ciklo.predictor.Predictor`.',
-  'base_model.MultiTaskModel base_model_params.MultiTaskModelParams '
-  'multitask_model task_scheduler': (
-    'Several tasks are not supported. One task may have several learners, which all step together.'
-  ),
+  'base_model.MultiTaskSubModel': "Take a task from the whole model's `GetTask`.",
   'quant_utils.QDomain quant_utils.FakeQDomain quant_utils.PassiveAsymQDomain '
   'quant_utils.SymmetricScheduledClipQDomain quant_utils.FakeQuantizationSchedule pruning_utils': (
     'Quantisation and pruning are not supported. Without them a model gives other results.'
@@ -36,9 +33,6 @@ NAMES = {
     'Use the plain class on [batch, time, channels].'
   ),
   'flat_beam_search_helper': '`beam_search_helper` has another interface, and may find others.',
-  'py_utils.VariableRenameScope': (
-    'Name layers with `_child_variable_scope_override`, or load by `init_from_checkpoint_rules`.'
-  ),
   'py_utils.VariableShapePrefixContext repeat_layer': 'Use `builder_layers.RepeatLayer`.',
   'py_utils.VariableListDtypeRegexScope': "Set the layers' `dtype`.",
   'py_utils.FindRelevantBatchNormUpdates': 'A job applies all updates of state by itself.',

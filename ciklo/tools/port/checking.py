@@ -32,15 +32,19 @@ def _Keys(source: project_lib.Source, root: str) -> list[str]:
     f'{module}.{node.name}'
     for node in (source.tree.body if source.tree else [])
     if isinstance(node, ast.ClassDef)
-    if any(ast.unparse(x).endswith('RegisterSingleTaskModel') for x in node.decorator_list)
+    if any(
+      ast.unparse(x).endswith(('RegisterSingleTaskModel', 'RegisterMultiTaskModel'))
+      for x in node.decorator_list
+    )
   ]
 
 
 def _Steps(key: str) -> bool:
   try:
     with driver.Driver(model_registry.GetExperiment(key)) as run:
-      name = run.trainer.task.learners[0].loss_name
-      if (loss := run.Train(1).get(name)) is None:
+      found, members = run.Train(1), run.trainer.members
+      [name] = (x.prefix + x.task.learners[0].loss_name for x in members if x.StepsTaken())
+      if (loss := found.get(name)) is None:
         raise errors.UserError(f"its first step has no finite '{name}' with a weight.")
   except errors.CikloError as error:
     log.info('%s fails: %s', key, error)

@@ -34,8 +34,9 @@ def Follow(experiment, **where):
   """Returns the losses of ten steps, the values around them, and each scoring program's results."""
   with driver.Driver(experiment, **where) as running:
     first = running.Values()
-    losses = [running.Train(1)['loss'] for _ in range(10)]
-    dataset, records = next(x for x in ('Dev', 'Test') if x in experiment.datasets), []
+    names = [f'{member.prefix}loss' for member in running.trainer.members]
+    losses = [next(x[k] for k in names if k in x) for x in map(running.Train, [1] * 10)]
+    dataset, records = min(x for x in experiment.datasets if x.startswith(('Dev', 'Test'))), []
     scores = [running.Evaluate(dataset)]
     if experiment.decodes:
       scores.append(running.Decode(dataset, records.append))

@@ -13,6 +13,7 @@ from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.ported.utils import arithmetic
 from ciklo.core.ported.utils import shaping
+from ciklo.core.state import naming
 from ciklo.core.state import sharding
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
@@ -42,7 +43,7 @@ def CreateVariable(
   two arguments have no effect.
   """
   scope, shape = _v1.get_variable_scope(), shaping.ToStaticShape(params.shape)
-  full_name = f'{scope.name}/{name}/var'.lstrip('/')
+  full_name = naming.Renamed(f'{scope.name}/{name}'.lstrip('/')) + '/var'
   if (shared := variables.OfAnotherModel(full_name)) is not None:
     if not scope.reuse:
       raise errors.UserError(
@@ -67,6 +68,11 @@ def OpportunisticVariableReuseScope(enable_opportunistic_reuse: bool = True) -> 
   own = _v1.VariableScope(reuse, _v1.get_variable_scope().name)
   with _v1.variable_scope(own, auxiliary_name_scope=False):
     yield
+
+
+def VariableRenameScope(renames: Rules) -> contextlib.AbstractContextManager[None]:
+  """Within it, a variable whose name matches a pattern gets the name that goes with that."""
+  return naming.Renaming(renames or [], 'VariableRenameScope').Scope()
 
 
 def GetOpportunisticVariableReuse() -> bool:

@@ -1,0 +1,1 @@
+"""Models whose tasks share layers or variables."""

@@ -1,0 +1,1 @@
+"""Schedulers, which say which of several tasks a step trains."""
