@@ -28,9 +28,11 @@ def Review(driver: driver_lib.Driver, step: int) -> None:
     log.warning(f'the run is at step {step:,}, past train.max_steps. Raise that to train on.')
   if step >= max_steps:
     return
-  shares = trainer.shares if isinstance(trainer, multitask.MultiTaskProgram) else [1]
+  shares, foreseen = [1.0], True
+  if isinstance(trainer, multitask.MultiTaskProgram):
+    shares, foreseen = trainer.shares, not (trainer.mix.watched or trainer.task.params.only_task)
   for member, share in zip(trainer.members, shares, strict=True):
-    if not share and not trainer.task.params.only_task:
+    if not share and foreseen:
       log.warning('the task %s gets next to none of the steps that are left.', member.owner)
     elif share and member.task.params.task_global_step:
       taken = member.StepsTaken()
