@@ -106,6 +106,7 @@ def GetExperiment(
     multi_experiment.MultiTaskExperiment if issubclass(cls, _MULTI) else experiment.Experiment
   )
   result: experiment.Experiment = kind(key, cls())
+  result.teacher.find = GetExperiment
   if overrides_file:
     result.Override(files.ReadText(overrides_file, literals.MAX_CHARACTERS), overrides_file)
   result.Override(overrides)

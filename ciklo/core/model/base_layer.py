@@ -98,6 +98,8 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
 
   # If False, variables under this layer are named as if its parent had made its children.
   NAMES_ITS_VARIABLES = True
+  # Set on a layer that acts as in evaluation in training too, as those of a frozen teacher do.
+  evaluates_only = False
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -206,7 +208,7 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
   @property
   def do_eval(self) -> bool:
     """Whether to act as in evaluation."""
-    return self.cluster.do_eval
+    return self.evaluates_only or self.cluster.do_eval
 
   @property
   def vars(self) -> NestedMap:

@@ -331,9 +331,10 @@ class BaseTask(base_layer.BaseLayer):
       self.check.Fail('train.ema_decay', '0 for BProp, unless a SingleTaskModel holds the task')
     self.check.Choice('train.ema_schedule', [None])
     ops = tf.compat.v1.get_collection(step_context.STATE_UPDATES)
+    free = self.vars.Filter(lambda v: not variables.IsFrozen(v))
     for one in self.learners:
       with self.StepScope():
-        _, op, stats = one.Apply(self.eval_metrics, self.vars, None, self.AdjustGradients)
+        _, op, stats = one.Apply(self.eval_metrics, free, None, self.AdjustGradients)
       self.eval_metrics |= {f'{name}/{one.params.name}': pair for name, pair in stats.items()}
       ops.append(op)
     with tf.control_dependencies(ops):

@@ -21,9 +21,11 @@ from ciklo.core.config import validation
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
 from ciklo.core.task import base_model_params
+from ciklo.core.task import distillation
 from ciklo.core.task import hooks
 from ciklo.core.task import pretrained
 from ciklo.core.task import program
+from ciklo.core.task import teachers
 from ciklo.core.text import hub_files
 from ciklo.core.text import tokenizer
 
@@ -47,6 +49,7 @@ class Experiment:
       `program_schedule`. Its text is what `control/params.txt` holds.
     origins: the pretrained models that have been followed, by the path of the layer.
     chose_schedule: whether the definition has a `ProgramSchedule`.
+    teacher: follows the run of a teacher, if the task names one.
     task_name: if this is what `OfTask` has given, that name.
     vocabulary_folder: where in the log directory the task's vocabulary is.
   """
@@ -81,6 +84,7 @@ class Experiment:
     self.task.train.tpu_steps_per_loop = schedule.train_program.steps_per_loop
     if (steps := schedule.train_program.summary_interval_steps) is not None:
       self.params.Set(**{_SUMMARY_STEPS: steps, _PROGRAM_SUMMARY_STEPS: None})
+    self.teacher = teachers.Follower(self.params, self.origins)
 
   @property
   def task(self) -> Any:
@@ -155,7 +159,7 @@ class Experiment:
     `train.x` is `task.train.x`. `input.x` reaches every data set that has the field, and
     `datasets['Dev'].x` only that one, whatever the order of the two.
     """
-    entries = literals.Entries(overrides, source)
+    entries = self.teacher.Hold(literals.Entries(overrides, source))
     for entry in sorted(entries, key=lambda entry: entry.key.startswith('datasets')):
       for key in self._Targets(entry._replace(key=self._Qualified(entry.key))):
         text.Apply(self.params, entry._replace(key=key))
@@ -167,6 +171,7 @@ class Experiment:
 
     The definition's `SIZES_OF` is not read. Nor is a model that is missing, unless `required`.
     """
+    self.teacher.Follow(required)
     for path, layer in pretrained.Layers(self.task).items():
       if layer.pretrained != self._followed.get(path, self._sizes_of):
         try:
@@ -175,11 +180,12 @@ class Experiment:
           if required:
             raise
       if path in self.origins:
-        self._Fill(path, self.origins[path])
+        self._Fill(path, pretrained.InForce(self.task, path, self.origins[path]))
     return self
 
   def FollowRun(self, logdir: str, trained: bool) -> 'Experiment':
     """Is `FollowPretrained` for a run. One that has `trained` goes by what it has kept."""
+    self.teacher.FollowRun(logdir, trained)
     layers = pretrained.Layers(self.task)
     kept = pretrained.Kept(logdir) if layers else {}
     if layers and trained and not (kept or files.ReadIfPresent(f'{logdir}/control/params.txt')):
@@ -190,7 +196,7 @@ class Experiment:
 
   def Restore(self, stored: str, source: str) -> None:
     """Sets all params to those of a run's `params.txt`."""
-    entries = list(literals.Entries(stored, source))
+    entries = self.teacher.Hold(literals.Entries(stored, source))
     paths = {x.key[: end.start()] for x in entries for end in re.finditer(r'[.[]|$', x.key)}
 
     def Enter(path: str, node: Any) -> bool:
@@ -430,6 +436,7 @@ def Resolve(name: str, known: Iterable[str], key: str) -> str:
 
 def Decodes(task: Any) -> bool:
   """Whether the class of a task's params defines `Decode`."""
+  task = distillation.Decoding(task)
   return any(
     base_layer.Overrides(task.cls, base_model.BaseTask, x) for x in ('Decode', 'DecodeWithTheta')
   )

@@ -6,6 +6,7 @@ config)`. That returns values by their paths below the layer, or below `input.` 
 
 from collections.abc import Mapping
 import json
+import logging
 from typing import Any, NamedTuple
 
 from ciklo.core.base import errors
@@ -14,15 +15,18 @@ from ciklo.core.config import hyperparams
 from ciklo.core.config import text
 from ciklo.core.text import hub_files
 
+log = logging.getLogger('ciklo')
+
 FILE = 'control/pretrained.json'
+TEACHER, STUDENT = 'task.teacher', 'task.student'
 
 
 class Origin(NamedTuple):
   """The model that a layer starts from.
 
   Attributes:
-    model: its folder or its name on the hub.
-    config: its `config.json`.
+    model: its folder or its name on the hub; or the run of a teacher.
+    config: its `config.json`; or the key and the params of that run.
     fields: the overrides that it calls for: the text of each value, by its key.
   """
 
@@ -53,6 +57,13 @@ def Read(path: str, layer: Any) -> Origin:
   return Origin(layer.pretrained, config, rendered)
 
 
+def InForce(task: hyperparams.Params, path: str, origin: Origin) -> Origin:
+  """Returns an origin without the fields that another settles: a student's input is its own."""
+  if path != TEACHER or STUDENT not in Layers(task):
+    return origin
+  return origin._replace(fields={k: x for k, x in origin.fields.items() if k.startswith('task.')})
+
+
 def Choose(path: str, layer: Any, kept: Origin | None, trained: bool) -> Origin | None:
   """Returns the origin of a run's layer: what the run has `kept`, if it has `trained` with that."""
   if trained and (kept is None or kept.model == layer.pretrained):
@@ -71,6 +82,11 @@ def Choose(path: str, layer: Any, kept: Origin | None, trained: bool) -> Origin 
         f'the run began from {kept.model}, with {key} {kept.fields[key]}, but {path}.pretrained is '
         f'now {named.model}, with {named.fields[key]}. Undo the change, or use a new --logdir.'
       )
+  if path == TEACHER:
+    log.warning(
+      f'the run goes on with its copy of the teacher {kept.model}. If {named.model} has other '
+      'weights, use a new --logdir.'
+    )
   return kept._replace(model=named.model)
 
 

@@ -137,6 +137,8 @@ def CheckFields(layer: Any, config: Mapping[str, Any]) -> None:
   p, path = layer.params, f'task.{layer.path.partition(".")[2]}'.rstrip('.')
   fields = {}
   for field, wanted in layer.PretrainedFields(p, config).items():
+    if path.endswith('.teacher') and field.startswith('input.tokenizer.target_'):
+      continue  # It takes its student's rows, with their start and end.
     with contextlib.suppress(AttributeError):  # An input need not have each field.
       fields[Key(path, field)] = p.Get(field), wanted
   CheckSizes(p.pretrained, fields)

@@ -19,6 +19,7 @@ def State(among: Sequence[tf.Variable], whole: bool | None) -> list[tf.Variable]
     for v, spec in zip(among, map(variables.SpecOf, among), strict=True)
     if spec.kind is variables.Kind.AVERAGED
     and v.dtype.is_floating
+    and not spec.frozen
     and (whole or spec.always_averaged)
   ]
 

@@ -12,6 +12,7 @@ from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.state import variables
+from ciklo.core.task import distillation
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.task import pretrained
 from ciklo.core.text import hub_files
@@ -87,6 +88,9 @@ def _Chosen(experiment: experiment_lib.Experiment, name: str) -> tuple[str, Any]
   found = {
     k: p for k, p in pretrained.Layers(experiment.task).items() if hasattr(p.cls, 'DealWeights')
   }
+  if distillation.Distils(experiment.task):
+    found = {k: p for k, p in found.items() if not k.startswith(pretrained.TEACHER)}
+    name = name or 'student'
   if (path := f'task.{name.removeprefix("task.")}'.rstrip('.')) in found:
     return path, found[path]
   ways = [f'--layer={x.removeprefix("task.")}' if x != 'task' else 'no --layer' for x in found]

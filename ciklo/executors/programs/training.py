@@ -37,6 +37,7 @@ from ciklo.executors.programs import base
 from ciklo.executors.programs import results
 from ciklo.executors.programs import scoring
 from ciklo.executors.storage import provenance
+from ciklo.executors.storage import teacher
 from ciklo.executors.tracing import batches
 from ciklo.executors.tracing import costs
 from ciklo.executors.tracing import loop as loop_lib
@@ -115,6 +116,7 @@ class TrainProgram(base.Program):
       self._fingerprints = [provenance.EXAMPLES, *provenance.Tokenizers(self.source.generator)]
       for name in self._fingerprints:
         variables.Scalar(name, variables.Kind.TRAINER)
+      self._teacher = teacher.Teacher(experiment, self.task, self.source)
     runtime.StartFrom(self.PretrainedValues)
     self._prefetcher: prefetch.Prefetcher | None = None
     self._warned = False
@@ -206,6 +208,7 @@ class TrainProgram(base.Program):
   def Bind(self, of: str = 'the model') -> bool:
     """Notes the input in the state. Returns whether it is other data than `of` was trained on."""
     self.source.Size()
+    self._teacher.Review(self._engine, of)
     generator, stored = self.source.generator, self.Fingerprints()
     own = {provenance.EXAMPLES: generator.Fingerprint(), **provenance.OfVocabularies(generator)}
     if all(stored[name] == value for name, value in own.items()):
@@ -247,6 +250,7 @@ class TrainProgram(base.Program):
     """Returns the task's, and the same for their averages, by name."""
     with self._engine.Mode(do_eval=False):
       values = self.task.PretrainedValues()
+      values |= self._teacher.FirstValues(values)
     averages = self.update.averages
     values |= {averages[ref].ref(): x for ref, x in values.items() if ref in averages}
     return {variables.SpecOf(ref.deref()).name: x for ref, x in values.items()}
@@ -352,7 +356,8 @@ def Frozen(model: base_layer.BaseLayer, programs: Sequence[TrainProgram]) -> lis
   Those that the learners merely leave out count if nothing else can change them.
   """
   changing = {v.ref() for one in programs for v in (*one.trained, *one.step.writes)}
-  still = [v for v in model.trainable_variables if v.ref() not in changing]
+  own = (v for v in model.variables if v.trainable or variables.IsFrozen(v))
+  still = [v for v in own if v.ref() not in changing]
   if any(x.watched for x in programs) or sum(map(memory.Bytes, still)) < _LEAST_UNTRAINED_BYTES:
     still = list(filter(variables.IsFrozen, still))
   return [variables.SpecOf(v).name for v in still]

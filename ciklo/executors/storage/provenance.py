@@ -17,6 +17,7 @@ from ciklo.executors.storage import checkpoints
 log = logging.getLogger('ciklo')
 
 EXAMPLES = f'{checkpoints.FINGERPRINTS}examples'
+TEACHER = f'{checkpoints.FINGERPRINTS}teacher'
 _VOCABULARY = f'{checkpoints.FINGERPRINTS}vocabulary'
 
 

@@ -108,16 +108,32 @@ def CompareVocabularies(rules: Any, logdir: str, own: Mapping[str, int] | None =
   `own` has the fingerprints of this run's vocabularies.
   """
   for prefix in map(checkpoints.Locate, rules):
-    theirs, stored = f'{checkpoints.RunOf(prefix)}/{_VOCAB}', provenance.Read(prefix)
-    if provenance.OtherVocabulary(own or {}, stored) or (
-      not stored and provenance.FoldersDiffer(f'{logdir}/{_VOCAB}', theirs)
-    ):
-      names = provenance.VocabularyFiles(theirs)
+    if theirs := OtherVocabulary(prefix, logdir, own or {}):
       log.warning(
         'the warm start was trained with another vocabulary, so its embeddings do not fit. Give '
         "this run's tokenizer %s, and use a new --logdir.",
-        f'the file {names[0]}' if names else f'that of {prefix}',
+        theirs,
       )
+
+
+def OtherVocabulary(prefix: str, logdir: str, own: Mapping[str, int]) -> str | None:
+  """Says where the vocabulary of another run's checkpoint is, if that is not this run's."""
+  theirs, stored = f'{checkpoints.RunOf(prefix)}/{_VOCAB}', provenance.Read(prefix)
+  if provenance.OtherVocabulary(own, stored) or (
+    not stored and provenance.FoldersDiffer(f'{logdir}/{_VOCAB}', theirs)
+  ):
+    names = provenance.VocabularyFiles(theirs)
+    return f'the file {names[0]}' if names else f'that of {prefix}'
+  return None
+
+
+def Targets(rules: Any, names: list[str]) -> list[str]:
+  """Returns those of some variables that the rules load."""
+  found = set[str]()
+  for renames, ignored in _Checked(rules).values():
+    left_out = {name for pattern in ignored for name in _Found(pattern, names)}
+    found |= {name for pattern, _ in renames for name in _Found(pattern, names)} - left_out
+  return sorted(found)
 
 
 def _Checked(rules: Any) -> Mapping[str, Any]:
@@ -141,17 +157,21 @@ def _Checked(rules: Any) -> Mapping[str, Any]:
   return rules
 
 
-def _Matches(pattern: str, names: list[str]) -> dict[str, re.Match[str]]:
+def _Found(pattern: str, names: list[str]) -> dict[str, re.Match[str]]:
   try:
     # Rules written for Lingvo may end in ':0'.
     found = {name: re.match(pattern, name) or re.match(pattern, name + ':0') for name in names}
   except re.error as error:
     raise errors.UserError(f'{_FIELD}: {pattern!r} is not a regular expression: {error}.') from None
-  if not any(found.values()):
+  return {name: match for name, match in found.items() if match}
+
+
+def _Matches(pattern: str, names: list[str]) -> dict[str, re.Match[str]]:
+  if not (found := _Found(pattern, names)):
     raise errors.UserError(
       f'{_FIELD}: {pattern!r} matches no variable; the model has {_Few(names)}.'
     )
-  return {name: match for name, match in found.items() if match}
+  return found
 
 
 def _Source(template: str, match: re.Match[str]) -> str:

@@ -44,15 +44,26 @@ class Classifier(base_model.BaseTask):
     self.CreateChild('softmax', p.softmax.Copy().Set(**sizes))
     self._examples = summary_utils.StatsCounter('examples')
 
-  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
-    """Returns `logits` and the `targets` to score them against, both [batch, classes]."""
-    p = self.params
+  def Augmented(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """Returns the batch after the transforms of training, with `mixed_label` [batch, classes].
+
+    One that has been through them already stays as it is.
+    """
+    if 'mixed_label' in input_batch:
+      return input_batch
+    count = len(self.params.class_names)
     images = tf.image.convert_image_dtype(input_batch.image, tf.float32)
-    labels = examples.Labels(input_batch, len(p.class_names), 'task.class_names')
-    targets = tf.one_hot(labels, len(p.class_names))
+    targets = tf.one_hot(examples.Labels(input_batch, count, 'task.class_names'), count)
     if not self.do_eval:
       for transform, own in zip(self.batch_transforms, theta.batch_transforms, strict=True):
         images, targets = transform.FProp(own, images, targets)
+    return NestedMap(input_batch, image=images, mixed_label=targets)
+
+  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """Returns `logits` and the `targets` to score them against, both [batch, classes]."""
+    p, batch = self.params, self.Augmented(theta, input_batch)
+    images, targets = batch.image, batch.mixed_label
+    if not self.do_eval:
       targets += p.label_smoothing * (1 / len(p.class_names) - targets)
     logits = self.softmax.Logits(theta.softmax, self.encoder.FProp(theta.encoder, images))
     return NestedMap(logits=logits, targets=targets)

@@ -102,6 +102,10 @@ class LanguageModel(TokenTask):
   ) -> tuple[base_model.Metrics, dict[str, Any]]:
     return self._Metrics(theta, predictions.logits, input_batch.weights, input_batch.labels), {}
 
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    """Returns how much each position counts in distillation, [batch, length]."""
+    return input_batch.weights
+
   def DeriveScores(self, means: dict[str, float]) -> dict[str, float]:
     return {'perplexity': math.exp(min(means['log_pplx'], 700))} if 'log_pplx' in means else {}
 

@@ -48,12 +48,18 @@ class Translation(base_model.BaseTask):
   def ComputeLoss(
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, Any]]:
-    tgt = input_batch.tgt
     xent = self.model.softmax.XentLossFromLogits(
-      theta.model.softmax, predictions.logits, tgt.weights * input_batch.weight[:, None], tgt.labels
+      theta.model.softmax,
+      predictions.logits,
+      self.LogitWeights(input_batch),
+      input_batch.tgt.labels,
     )
     tokens = xent.total_weight
     return {'loss': (xent.avg_xent, tokens), 'log_pplx': (xent.avg_nll, tokens)}, {}
+
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    """Returns how much each position of the target counts, [batch, target length]."""
+    return input_batch.tgt.weights * input_batch.weight[:, None]
 
   def Decode(self, input_batch: NestedMap) -> NestedMap:
     theta, src, tokenizer = self.theta, input_batch.src, self.input.tokenizer

@@ -1,0 +1,3 @@
+"""Distillation: a student that learns from a teacher's outputs."""
+
+from ciklo.core.task.distillation import DistillationTask
