@@ -69,6 +69,12 @@ def _Llama(write):
   return lambda folder: write(folder) or llamas.Write(folder)
 
 
+def _Taught(folder):
+  own = llamas.Write(folder).replace('task.pretrained', 'task.teacher.pretrained')
+  both = f'{_LM}; {own}'.replace('task.body', 'task.student.body')
+  return _Verse(both.replace('task.search', 'task.student.search'))(folder)
+
+
 def _Speech(folder):
   speech.WriteCorpus(folder, rate=8000)
   # Far from a pure tone, a spectrum without noise holds nothing but rounding.
@@ -91,11 +97,14 @@ SMALL = {
   'image.mnist.LeNet5': _Images(''),
   'image.fashion_mnist.ResNet': _Images('task.encoder.channels : [8]'),
   'image.fashion_small.ConvNet': _Images('task.encoder.channels : [4, 8]'),
+  'image.fashion_distilled.Alone': _Images(''),
+  'image.fashion_distilled.Student': _Images('task.train_teacher : True'),
   'nas.digits.Search': _SEARCH,
   'nas.fashion_mnist.Search': _Images(_SEARCH),
   'mt.text.Transformer': _Parallel,
   **{f'mt.multi30k.{name}': _Multi30k for name in ('Transformer', 'Backwards', 'BothWays')},
   'lm.ptb.Lstm': _Words,
+  'lm.distilled.FromSmolLm2': _Taught,
   'lm.gpt2.DistilGpt2': _Gpt2,
   'lm.llama.SmolLm2': lambda folder: _Verse(llamas.Write(folder))(folder),
   **{f'lm.llama.{name}': _Llama(chats.WriteSplits) for name in ('Chat', 'ChatLora')},

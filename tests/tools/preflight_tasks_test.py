@@ -25,6 +25,7 @@ _HAS_LIBTPU = bool(importlib.util.find_spec('libtpu'))
 _LM = f'{texts.TINY_LM}; input.tokenizer.vocab_size : 16'
 SMALL = {
   'image.fashion_mnist.ResNet': 'input.batch_size : 8; task.encoder.channels : [8]',
+  'image.fashion_distilled.Student': 'input.batch_size : 8',
   'nas.digits.Search': (
     'input.batch_size : 8; task.encoder.channels : [8]; task.encoder.strides : [1]; '
     'task.encoder.edges_per_stage : 1'
@@ -50,11 +51,13 @@ SMALL = {
 ALIKE = {
   'image.digits.ConvNet',
   'image.digits.Mlp',
+  'image.fashion_distilled.Alone',
   'image.mnist.LeNet5',
   'image.fashion_small.ConvNet',
   'nas.fashion_mnist.Search',
   'mt.multi30k.Transformer',
   'mt.multi30k.Backwards',
+  'lm.distilled.FromSmolLm2',
   'lm.gpt2.DistilGpt2',
   'lm.llama.Chat',
   'lm.llama.ChatLora',
