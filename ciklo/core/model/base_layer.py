@@ -158,6 +158,7 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
     self._children = NestedMap()
     self._own_vars, self._extra_theta = NestedMap(), NestedMap()
     self._adapters: dict[str, bool] = {}  # By a weight's name, whether `theta` has it merged.
+    self.weight_masks: dict[str, str] = {}  # By a weight's name, what `theta` multiplies it by.
     self._accumulators, self.fns = NestedMap(), NestedMap()
     self._variables_made, self._stacking = False, context_lib.Current().stacking
     # The whole model's variables by name, each with the path of the layer that made it.
@@ -495,6 +496,8 @@ class BaseLayer(accumulator.Owner, by_hand.ByHand):
     result = self._children.Transform(lambda child: child._Gather(fn, with_extras, adapted))
     result.update(self._extra_theta if with_extras else {})
     result.update({name: fn(self, variable) for name, variable in self._own_vars.items()})
+    for name, mask in self.weight_masks.items() if with_extras else ():
+      result[name] = result[name] * tf.cast(result[mask], result[name].dtype)
     for name, adapter in self.Adapters().items() if with_extras else ():
       if not adapted:
         del result[f'{name}_lora']

@@ -43,6 +43,8 @@ class Spec:
     follows: the variable that it is laid out like, and the positions of the axes that it has.
     frozen: whether it is a weight that no learner trains, and that a run stores only once.
     always_averaged: whether state has a moving average also without `ema_decay_moving_vars`.
+    optional: whether a warm start takes it only if the checkpoint has it, as a mask or a range.
+    pooling: which of the replicas' values averaged state keeps: their 'mean', 'min' or 'max'.
   """
 
   name: str
@@ -58,6 +60,8 @@ class Spec:
   follows: tuple['Spec', tuple[int, ...]] | None = dataclasses.field(default=None, compare=False)
   frozen: bool = False
   always_averaged: bool = False
+  optional: bool = False
+  pooling: str = 'mean'
 
   def Derived(
     self, suffix: str, kind: Kind, start: float | None = None, kept: Sequence[int] | None = None

@@ -23,6 +23,7 @@ from ciklo.core.state import variables
 # Outside a step, a graph's state updates are gathered in this collection.
 STATE_UPDATES = 'batch_norm_updates'
 _BY_LAYERS = (variables.Kind.AVERAGED, variables.Kind.PER_REPLICA)
+_POOLS = {'min': tf.reduce_min, 'max': tf.reduce_max}
 
 
 class Replicas:
@@ -34,6 +35,11 @@ class Replicas:
   def Sum(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     """Sums each tensor over the replicas. Gradients flow through it."""
     return list(tensors)
+
+  def InOwnRow(self, x: tf.Tensor) -> tf.Tensor:
+    """Returns [replicas, ...], of which `Sum` makes every replica's `x`."""
+    mine = tf.reshape(tf.equal(tf.range(self.count), self.index), [-1] + [1] * x.shape.rank)
+    return tf.where(mine, x[None], tf.zeros([], x.dtype))
 
 
 class Effect(enum.Enum):
@@ -97,6 +103,11 @@ class StepContext:
     """False inside a `tf.cond`, `tf.while_loop` or `tf.function`, which tensors cannot leave."""
     return tf.compat.v1.get_default_graph() is self._graph
 
+  @property
+  def outermost(self) -> bool:
+    """Whether the step's own graph is being traced, and no inner loop or function."""
+    return self.reachable and not self._is_inner
+
   def ValueOf(self, variable: tf.Variable) -> tf.Tensor:
     """Returns the value that `variable` had at the start of the step."""
     try:
@@ -133,8 +144,12 @@ class StepContext:
       for ref, value in self.Recorded(Effect.WRITE).items()
       if variables.SpecOf(ref.deref()).kind is variables.Kind.AVERAGED
     }
-    for ref, value in zip(writes, self.replicas.Sum(list(writes.values())), strict=True):
-      if self.replicas.count > 1:
+    pools = {ref: _POOLS.get(variables.SpecOf(ref.deref()).pooling) for ref in writes}
+    parts = [self.replicas.InOwnRow(x) if pools[ref] else x for ref, x in writes.items()]
+    for (ref, pool), value in zip(pools.items(), self.replicas.Sum(parts), strict=True):
+      if pool:
+        value = pool(value, 0)
+      elif self.replicas.count > 1:
         value = tf.cast(value / self.replicas.count, value.dtype)
       if self.accepted is not None:
         value = tf.where(self.accepted, value, self.ValueOf(ref.deref()))
