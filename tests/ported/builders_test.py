@@ -130,7 +130,7 @@ def Repeated(cls=parts.RepeatLayer, **fields):
     (B._Graph('g', ['x'], ['out'], ('x->put', DENSE)), "'out' is not found.*Did you mean 'put'"),
     (B._Graph('g', ['x'], ['x'], ('x->x', DENSE)), "'x' already exists"),
     (B._Graph('g', ['x'], ['y'], ('x->y,z', DENSE)), 'names 2 outputs in .*there are 1'),
-    (B._Linear('linear', 3, 3, qdomain=DENSE), 'Quantisation is not supported'),
+    (B._Linear('linear', 3, 3, qdomain=DENSE), 'a QDomain'),
     (Repeated(start_layer_id=1), 'start_layer_id'),
     (Repeated(body=NORM, unroll='always'), 'is state'),
     (Repeated(parts.ParallelRepeatLayer, body=NORM), 'without state'),

@@ -258,7 +258,7 @@ _FC = {'input_dim': 4, 'output_dim': 4}
   [
     (WithDomain, {'qdomain.own': 8}, 'qdomain.own'),
     (layers.FCLayer, {**_FC, 'qdomain.weight': 8}, 'qdomain.weight'),
-    (layers.FCLayer, {**_FC, 'apply_pruning': True}, 'apply_pruning'),
+    (layers.FCLayer, {**_FC, 'pruning_hparams_dict': {'rank': 2}}, 'pruning_hparams_dict'),
     (layers.FCLayer, {**_FC, 'batch_norm': True, 'bn_fold_weights': True}, 'has_bias'),
     (layers.FCLayer, {**_FC, 'affine_last': True, 'activation': 'GLU'}, 'activation'),
     (layers.FCLayer, {**_FC, 'use_block_diagonal_matmul': True, 'bd_num_blocks': 3}, 'bd_num'),

@@ -320,8 +320,8 @@ STACK = rnn_layers.StackedFRNNLayerByLayer.Params().Set(num_layers=2, cell_tpl=C
 @pytest.mark.parametrize(
   'params, fields, message',
   [
-    (Cell(), {'apply_pruning': True}, 'Pruning is not supported'),
-    (Cell(), {'qdomain.c_state': Cell()}, 'Quantisation is not supported'),
+    (Cell(), {'gradient_pruning': True}, 'only pruned by their magnitude'),
+    (Cell(), {'qdomain.c_state': Cell()}, 'a QDomain'),
     (Cell('NormalizedLSTMCellSimple'), {}, 'enable_lstm_bias is True'),
     (Cell('QRNNPoolingCell'), {}, "pooling_formula is 'INVALID'"),
     (Cell('LSTMCellGrouped'), {'num_groups': 2}, 'num_output_nodes is 3; .* multiple of 2'),

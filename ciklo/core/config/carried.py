@@ -11,8 +11,11 @@ from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.config import tree
 
-NO_QUANTISATION = 'Quantisation is not supported.'
-NO_PRUNING = 'Pruning is not supported.'
+NO_QUANTISATION = (
+  'Quantisation is not supported by this layer. `train.quantize` reaches those within it that can.'
+)
+NO_PRUNING = 'Pruning is not supported by these fields. Name the weights in `train.pruned_weights`.'
+NO_COMPRESSION = 'Weights are only pruned by their magnitude, as `train.pruning_hparams_dict` says.'
 
 
 def Hints(params: tree.Tree, why: str, /, **defaults: Any) -> None:
@@ -39,7 +42,7 @@ def Group(params: tree.Tree, name: str, description: str) -> Any:
 
 
 def Quantisation(params: tree.Tree, /, *domains: str) -> None:
-  """Declares `qdomain`, with `default` and any further domains, all of them refused."""
+  """Refuses `qdomain.default` and any further domains, for a layer that marks no values."""
   if 'qdomain' not in params:
     Group(params, 'qdomain', f'Refused when set. {NO_QUANTISATION}')
   Refused(params.Get('qdomain'), NO_QUANTISATION, **dict.fromkeys(['default', *domains]))

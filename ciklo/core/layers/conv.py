@@ -1,6 +1,7 @@
 """Two-dimensional convolution."""
 
 from collections.abc import Sequence
+import functools
 import math
 from typing import Any
 
@@ -14,6 +15,7 @@ from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
 from ciklo.core.layers import linear
 from ciklo.core.layers import normalization
+from ciklo.core.layers import pruned
 from ciklo.core.layers import quantizable
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import padding
@@ -33,6 +35,10 @@ def StridedShape(
 def AsShape(sizes: list[Any]) -> Any:
   """Returns a `tf.TensorShape`, unless a size is a tensor."""
   return sizes if any(map(tf.is_tensor, sizes)) else tf.TensorShape(sizes)
+
+
+def _ByRow(paddings: tf.Tensor | None) -> tf.Tensor | None:
+  return None if paddings is None else paddings[:, :, None, None]
 
 
 class BaseConv2DLayer(quantizable.QuantizableLayer):
@@ -60,8 +66,9 @@ class BaseConv2DLayer(quantizable.QuantizableLayer):
     )
     p.Define('partial_strides', False, 'Whether a stride that ends in padding gives an output.')
     p.Define('padding_algorithm', 'SAME', "'SAME', or 'VALID' for whole windows and no paddings.")
-    carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
-    carried.Hints(p, 'Nothing is quantised.', disable_activation_quantization=False)
+    carried.Rare(p, 'bn_fold_weights', None, normalization.FOLDING)
+    carried.Rare(p, 'disable_activation_quantization', False, 'Whether the output is not marked.')
+    carried.Rare(p, 'apply_pruning', False, 'Whether the filter has a mask for pruning.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -81,13 +88,19 @@ class BaseConv2DLayer(quantizable.QuantizableLayer):
       bn = normalization.BatchNormLayer.Params().Set(freeze_bn_stats=p.freeze_bn_stats)
       bn.Set(dim=channels_in if p.conv_last else self.output_channels, decay=p.bn_decay)
       self.CreateChild('bn', bn, share_scope=True)
+    self._filter_axes = tuple(range(4 - len(self.filter_output_shape), 4))
+    self.TrackQWeight('w', p.filter_shape, self._filter_axes)
     if not p.disable_activation_quantization:
       self.TrackQActs('activation')
+      if p.activation not in quantizable.FUSED_ACTIVATIONS:
+        self.TrackQActs('pre_activation')
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
     axes, zero = [None, None, None, 'channels'], weight_init.WeightInit.Constant(0)
     self.CreateVariable('w', self._WeightParams(p.filter_shape, p.params_init, axes, range(4), 4))
+    if p.apply_pruning:
+      pruned.AddMask(self, 'w')
     if p.bias:
       self.CreateVariable('b', self._WeightParams([self.output_channels], zero, axes[3:], [3], 4))
     if p.weight_norm:
@@ -142,21 +155,37 @@ class BaseConv2DLayer(quantizable.QuantizableLayer):
     x = padding.ZeroPaddedRows(paddings, x)
     if p.conv_last:
       x = padding.ZeroPaddedRows(paddings, self._Activate(theta, x, paddings))
-      x = self._Convolve(theta, x, paddings)
+      x = self._Convolve(theta, x, paddings, out_paddings)
     else:
-      x = self._Activate(theta, self._Convolve(theta, x, paddings), out_paddings)
+      x = self._Activate(theta, self._Convolve(theta, x, paddings, out_paddings), out_paddings)
     return padding.ZeroPaddedRows(out_paddings, x), out_paddings
 
-  def _Convolve(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
-    p = self.params
+  @property
+  def _is_bn_folded(self) -> bool:
+    return not self.params.conv_last and linear.FoldsNorm(self)
+
+  def _Convolve(
+    self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None, out_paddings: tf.Tensor | None
+  ) -> tf.Tensor:
+    p, channel_axes = self.params, len(self._filter_axes)
     w = linear.NormalizeWeights(theta.w, theta.g) if p.weight_norm else theta.w
     edges = p.padding_algorithm
     if p.causal_convolution:
       x, edges = self._ApplyCausalPadding(x), 'VALID'
     elif paddings is not None:
       x, _ = padding.AlignStrides(x, paddings, p.filter_shape[0], p.filter_stride[0])
-    x = self._EvaluateConvKernel(x, w, list(p.filter_stride), p.dilation_rate, edges, 'NHWC')
-    x = tf.nn.bias_add(x, theta.b) if p.bias else x
+
+    def Filtered(x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
+      return self._EvaluateConvKernel(x, w, list(p.filter_stride), p.dilation_rate, edges, 'NHWC')
+
+    b = theta.b if p.bias else None
+    if self._is_bn_folded:
+      unfolded, rows = functools.partial(Filtered, x, w), _ByRow(out_paddings)
+      w, b = linear.Folded(self.bn, theta.bn, w, b, unfolded, rows, channel_axes)
+    w = self._QTracked('w', w, rescaled=self._is_bn_folded)
+    x = Filtered(*self.ToAqtConv('w', x, w, self._filter_axes))
+    x = self.FromAqtConv('w', x, is_depthwise=channel_axes > 1)
+    x = x if b is None else tf.nn.bias_add(x, b)
     return self._Shard(x, ['batch', ..., 'channels'], p.activation_split_dims_mapping)
 
   def _ApplyCausalPadding(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -178,9 +207,13 @@ class BaseConv2DLayer(quantizable.QuantizableLayer):
 
   def _Activate(self, theta: NestedMap, x: tf.Tensor, paddings: tf.Tensor | None) -> tf.Tensor:
     p = self.params
-    if p.batch_norm:
-      x = self.bn.FProp(theta.bn, x, None if paddings is None else paddings[:, :, None, None])
-    return activations.BY_NAME[p.activation](x)
+    if p.batch_norm and not self._is_bn_folded:
+      x = self.bn.FProp(theta.bn, x, _ByRow(paddings))
+    if p.conv_last or p.disable_activation_quantization:
+      return activations.BY_NAME[p.activation](x)
+    if p.activation not in quantizable.FUSED_ACTIVATIONS:
+      x = self.QAct('pre_activation', x)
+    return self.QAct('activation', activations.BY_NAME[p.activation](x))
 
 
 class Conv2DLayer(BaseConv2DLayer):

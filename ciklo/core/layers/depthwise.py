@@ -35,9 +35,11 @@ class DepthwiseConv2DLayer(padded_conv.Learned, quantizable.QuantizableLayer):
   def _EvaluateConvKernel(
     self, theta: NestedMap, conv_input: tf.Tensor, padding_algorithm: Any
   ) -> tf.Tensor:
-    w, x = self._GetWeight(theta), self._WithMargins(conv_input, padding_algorithm)
+    x, w = self.ToAqtConv('w', conv_input, self._QTracked('w', self._GetWeight(theta)), (2, 3))
+    x = self._WithMargins(x, padding_algorithm)
     both = math.gcd(*self._strides)  # The op has one stride for both axes.
     x = tf.nn.depthwise_conv2d(x, w, [1, both, both, 1], 'VALID', dilations=self._dilations)
+    x = self.FromAqtConv('w', x, is_depthwise=True)
     time, width = (stride // both for stride in self._strides)
     return x if time == width else x[:, ::time, ::width]
 

@@ -10,6 +10,7 @@ from typing_extensions import Self
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import pruned
 from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
@@ -102,12 +103,14 @@ class SimpleEmbeddingLayer(Table, quantizable.QuantizableLayer):
     p.Define('use_matmul', False, 'Whether to look rows up by a product with one-hot vectors.')
     p.Define('fprop_mode', None, "'matmul' or 'gather', in place of use_matmul. 'loop' gathers.")
     carried.Hints(p, 'The table is a matrix on every device.', use_3d_weight_tensor=False)
-    carried.Refused(p, carried.NO_PRUNING, apply_pruning=False, pruning_hparams_dict=None)
+    pruned.DefineFields(p, 'the table')
     return p
 
   def _CreateLayerVariables(self) -> None:
     self.check.Choice('fprop_mode', [None, 'gather', 'loop', 'matmul'])
     self.CreateVariable('wm', self._Weights())
+    if self.params.apply_pruning:
+      pruned.AddMask(self, 'wm')
     self.TrackQWeight('wm', [self.params.vocab_size, self.params.embedding_dim], -1)
 
   def EmbLookupDefaultThetaOnCpu(self, ids: tf.Tensor) -> tf.Tensor:
@@ -115,10 +118,12 @@ class SimpleEmbeddingLayer(Table, quantizable.QuantizableLayer):
     return self.EmbLookupDefaultTheta(ids)
 
   def _Rows(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
-    p = self.params
+    p, table = self.params, self.ToAqtWeight('wm', self._QTracked('wm', theta.wm), -1)
     if p.fprop_mode == 'matmul' or (p.use_matmul and not p.fprop_mode):
-      return tf.tensordot(tf.one_hot(ids, p.vocab_size, dtype=theta.wm.dtype), theta.wm, 1)
-    return tf.gather(theta.wm, ids)
+      rows = tf.tensordot(tf.one_hot(ids, p.vocab_size, dtype=table.dtype), table, 1)
+    else:
+      rows = tf.gather(table, ids)
+    return self.FromAqtWeight('wm', rows)
 
 
 class _Shards(NestedMap):

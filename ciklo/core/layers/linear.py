@@ -1,5 +1,6 @@
 """Dense layers."""
 
+from collections.abc import Callable
 import math
 from typing import Any
 
@@ -14,6 +15,7 @@ from ciklo.core.layers import activations
 from ciklo.core.layers import adapters
 from ciklo.core.layers import dropout
 from ciklo.core.layers import normalization
+from ciklo.core.layers import pruned
 from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
@@ -31,6 +33,65 @@ def Affine(
   if b is not None:
     out = tf.nn.bias_add(out, b)
   return out if len(leading) == 1 else tf.reshape(out, leading + [n])
+
+
+def MarkedAffine(
+  layer: quantizable.QuantizableLayer,
+  name: str,
+  x: tf.Tensor,
+  w: tf.Tensor,
+  b: tf.Tensor | None = None,
+  transposed: bool = False,
+) -> tf.Tensor:
+  """Is `Affine` through the domain of the weight that `layer` tracks as `name`."""
+  x, w = layer.ToAqtInputs(name, x, w, 0 if transposed else -1)
+  if not layer._DomainMultiplies(name):
+    return Affine(x, w, b, transposed)
+  *leading, channels = shapes.GetShape(x)
+  marks = {'rhs_name': name, 'qdomain': layer._tracked_weights[name].domain}
+  out = layer.QMatmul(tf.reshape(x, [-1, channels]), w, transpose_b=transposed, **marks)
+  out = layer.FromAqtMatmul(name, out)
+  return tf.reshape(out if b is None else out + b, [*leading, out.shape[-1]])
+
+
+def FoldsNorm(layer: quantizable.QuantizableLayer) -> bool:
+  """Whether the domain of a layer's weight `w` is to get it with the batch norm `bn` folded in."""
+  p = layer.params
+  if not (p.batch_norm and layer.HasQDomain()) or p.bn_fold_weights is False:
+    return False
+  hooks, stock = ('FProp', '_ComputeBN', '_GetBetaGamma'), normalization.BatchNormLayer
+  if any(base_layer.Overrides(type(layer.bn), stock, hook) for hook in hooks):
+    return False
+  # With a scale for each channel, folding changes no level, and training saves a second product.
+  if layer._DomainOfWeight('w').ROUNDS_THETA:
+    return layer.do_eval
+  return bool(p.bn_fold_weights or p.qdomain.default)
+
+
+def Folded(
+  bn: normalization.BatchNormLayer,
+  theta: NestedMap,
+  w: tf.Tensor,
+  b: tf.Tensor | None,
+  outputs: Callable[[], tf.Tensor],
+  paddings: tf.Tensor | None,
+  channel_axes: int = 1,
+) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns a weight and a bias that do the work of `w` and `b` and of the batch norm after them.
+
+  Training takes the moments of `outputs()`. The last `channel_axes` of `w` are the norm's channels.
+  """
+  if bn.do_eval or bn.params.freeze_bn_stats:
+    mean, variance, beta, gamma = bn.GetCurrentMoments(theta)
+  else:
+    x = outputs()
+    if paddings is not None and tf.convert_to_tensor(paddings).shape.rank < x.shape.rank:
+      paddings = tf.expand_dims(paddings, -1)
+    mean, variance, beta, gamma = bn.ComputeAndUpdateMoments(theta, x, paddings)
+  scale = gamma * tf.math.rsqrt(variance + bn.epsilon)
+  shift = beta - scale * (mean if b is None else mean - tf.cast(b, mean.dtype))
+  scaled = tf.cast(w, scale.dtype) * tf.reshape(scale, w.shape[-channel_axes:])
+  return tf.cast(scaled, w.dtype), tf.cast(shift, w.dtype)
 
 
 def BlockDiagonalProduct(x: tf.Tensor, w: tf.Tensor, mix: tf.Tensor | None = None) -> tf.Tensor:
@@ -72,13 +133,13 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
     )
     carried.Rare(p, 'bd_num_blocks', 1, 'Number of those groups.')
     carried.Rare(p, 'use_bd_mix', False, "Whether a learned matrix then mixes the groups' outputs.")
-    carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
+    carried.Rare(p, 'bn_fold_weights', None, normalization.FOLDING)
     carried.Hints(p, 'The product is the same either way.', use_einsum=True)
     carried.Hints(p, 'Lingvo does not read it either.', w_dtype=None)
     carried.Hints(p, 'Global noise reaches every weight.', enable_vn=False)
     carried.Refused(p, 'Lingvo refuses it too.', xla_num_partitions=None)
-    carried.Refused(p, carried.NO_PRUNING, apply_pruning=False, pruning_hparams_dict=None)
-    carried.Quantisation(p, 'weight')
+    pruned.DefineFields(p)
+    quantizable.DefineDomains(p, weight='That of the weight.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -97,8 +158,11 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
       if p.freeze_bn_stats:
         bn.freeze_bn_stats = True
       self.CreateChild('bn', bn, share_scope=True)
-    self.TrackQWeight('w', [p.input_dim, self._internal_output_dim], -1)
+    channels = (0, 2) if self._in_blocks else -1
+    self.TrackQWeight('w', [p.input_dim, self._internal_output_dim], channels, 'weight')
     self.TrackQActs(self.output_qact_name)
+    if p.activation not in quantizable.FUSED_ACTIVATIONS:
+      self.TrackQActs('affine_matmul')
 
   def _CreateLayerVariables(self) -> None:
     p = self.params
@@ -108,6 +172,8 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
       self._CreateBlocks()
     else:
       self.CreateVariable('w', self._WeightParams(shape, p.params_init, axes, [0, 1]))
+    if p.apply_pruning:
+      pruned.AddMask(self, 'w')
     if p.has_bias:
       self.CreateVariable('b', self._WeightParams(shape[1:], constant(p.bias_init), axes[1:], [1]))
     if p.weight_norm:
@@ -167,6 +233,7 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
     if paddings is not None:
       x = padding.ApplyPadding(paddings, x)
     w, b = self._GetWeights(theta, x, paddings)
+    w = self._QTracked('w', w, rescaled=self._is_bn_folded)
     mix = {'mix_kernel': theta.mix_kernel} if 'mix_kernel' in theta else {}
     axes = ['batch', ..., p.axes[1]] if p.axes and x.shape.rank > 1 else None
 
@@ -176,19 +243,23 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
 
     if not p.affine_last:
       x = Project(x)
-    if p.batch_norm:
+    if p.batch_norm and not self._is_bn_folded:
       x = self.bn.FProp(theta.bn, x, paddings)
     x = self._ApplyActivationFunction(x)
-    if p.affine_last:
-      x = Project(x)
+    x = Project(x) if p.affine_last else self.QAct(self.output_qact_name, x)
     return x if paddings is None else padding.ApplyPadding(paddings, x)
 
   def FPropFullSequence(self, theta: NestedMap, inputs: tf.Tensor, paddings: Any) -> tf.Tensor:
     """Is `FProp`, for stacks that mix projections with recurrent layers."""
     return self.FProp(theta, inputs, paddings)
 
+  @property
+  def _is_bn_folded(self) -> bool:
+    plain = not (self.params.affine_last or self._in_blocks or self.Adapters())
+    return plain and FoldsNorm(self)
+
   def _GetWeights(self, theta: NestedMap, inputs: tf.Tensor, paddings: Any) -> tuple[Any, Any]:
-    p, w = self.params, theta.w
+    p, w, b = self.params, theta.w, theta.get('b')
     if p.use_blocked_matmul:
       side, rows = p.block_dim, -(-p.input_dim // p.block_dim)
       tiles = tf.transpose(tf.reshape(w, [rows, -1, side, side]), [0, 2, 1, 3])
@@ -196,17 +267,22 @@ class ProjectionLayer(adapters.Projection, quantizable.QuantizableLayer):
     if p.weight_norm:
       # Lingvo's tiles have the variable `g`, and do not use it.
       w = NormalizeWeights(w, tf.zeros_like(theta.g) if p.use_blocked_matmul else theta.g)
-    return w, theta.get('b')
+    if self._is_bn_folded:
+      return Folded(self.bn, theta.bn, w, b, lambda: Affine(inputs, w, b), paddings)
+    return w, b
 
   def _ApplyProjectionKernel(
     self, w: tf.Tensor, b: tf.Tensor | None, inputs: tf.Tensor, mix_kernel: Any = None
   ) -> tf.Tensor:
     if not self.params.use_block_diagonal_matmul:
-      return Affine(inputs, w, b)
-    out = BlockDiagonalProduct(inputs, w, mix_kernel)
+      return MarkedAffine(self, 'w', inputs, w, b)
+    inputs, w = self.ToAqtInputs('w', inputs, w, (0, 2))
+    out = self.FromAqtMatmul('w', BlockDiagonalProduct(inputs, w, mix_kernel))
     return out if b is None else out + b
 
   def _ApplyActivationFunction(self, out: tf.Tensor) -> tf.Tensor:
+    if self.params.activation not in quantizable.FUSED_ACTIVATIONS:
+      out = self.QAct('affine_matmul', out)
     return activations.GetFn(self.params.activation)(out)
 
 
@@ -263,8 +339,8 @@ class FeedForwardNet(quantizable.QuantizableLayer):
       p, 'memory_augmentation', False, 'Whether `memory` of the input is added to the output.'
     )
     carried.Rare(p, 'memory', None, 'Template of that layer.')
-    carried.Hints(p, normalization.FOLDING, bn_fold_weights=None)
-    carried.Quantisation(p, 'weight')
+    carried.Rare(p, 'bn_fold_weights', None, normalization.FOLDING)
+    quantizable.DefineDomains(p, weight='That of the weights. Each projection has a copy of both.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -310,8 +386,11 @@ class FeedForwardNet(quantizable.QuantizableLayer):
         dense.Set(**{field: ForLayer(self, f'{field}_list', i)})
     if dense.has_bias is None:
       dense.has_bias = not dense.batch_norm
-    if p.bn_fold_weights:
-      dense.bn_fold_weights = True
+    if p.bn_fold_weights is not None:
+      dense.bn_fold_weights = p.bn_fold_weights
+    for name in ('default', 'weight') if self.HasQDomain() else ():
+      if p.qdomain.Get(name) is not None:
+        dense.qdomain.Set(**{name: p.qdomain.Get(name)})
     if p.use_block_diagonal_matmul_pl and ForLayer(self, 'use_block_diagonal_matmul_pl', i):
       dense.Set(use_block_diagonal_matmul=True, bd_num_blocks=ForLayer(self, 'num_blocks_pl', i))
     return projection

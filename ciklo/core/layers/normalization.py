@@ -18,7 +18,10 @@ from ciklo.core.tensors import fused
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 
-FOLDING = 'A batch norm gives the same whether or not it is folded into the weights.'
+FOLDING = (
+  'Whether a quantisation domain gets the weights with the batch norm folded in. None: if the '
+  'default domain is set. Without a domain the result is the same either way.'
+)
 
 
 def _Widen(x: tf.Tensor) -> tf.Tensor:

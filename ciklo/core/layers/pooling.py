@@ -53,8 +53,12 @@ class PoolingLayer(quantizable.QuantizableLayer):
     p = self.params
     x = shapes.HasRank(inputs, 4)
     if paddings is None:
-      return self._MaxPoolEarly(x) if p.pooling_type == 'MAX' else self._Pool(x)
+      # An integer kernel needs its bias and activation right after the convolution.
+      early = p.pooling_type == 'MAX' and not (p.is_inference and self.HasQDomain())
+      return self._Marked((self._MaxPoolEarly if early else self._Pool)(self._Marked(x)))
     paddings = shapes.HasShape(paddings, shapes.GetShape(x, 2))
+    if self.HasQDomain():
+      x = self._Marked(padding.ZeroPaddedRows(paddings, x))
     mask = paddings
     if p.padding_algorithm == 'SAME':
       x, mask = padding.AlignStrides(x, paddings, p.window_shape[0], p.window_stride[0])
@@ -70,7 +74,12 @@ class PoolingLayer(quantizable.QuantizableLayer):
       rows = tf.cast(paddings[:, :, None], tf.float32)
       rows = tf.nn.max_pool1d(rows, p.window_shape[0], p.window_stride[0], 'VALID')
       out_paddings = tf.cast(rows[:, :, 0], paddings.dtype)
-    return padding.ZeroPaddedRows(out_paddings, out), out_paddings
+    return self._Marked(padding.ZeroPaddedRows(out_paddings, out)), out_paddings
+
+  def _Marked(self, x: tf.Tensor) -> tf.Tensor:
+    """The input and the output share a range. An integer kernel's maxima are on a grid already."""
+    on_grid = self.params.pooling_type == 'MAX' and self._Domain('default').ROUNDS_THETA
+    return x if on_grid else self.QAct('output', x)
 
   def _Pool(self, x: tf.Tensor) -> tf.Tensor:
     p = self.params

@@ -1,67 +1,63 @@
-"""The calls by which a layer marks what could be quantised. Each leaves its values as they are."""
+"""The calls by which a layer marks what its quantisation domains may round."""
 
 from collections.abc import Callable, Collection
-import enum
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from typing_extensions import Self
 
+from ciklo.core.base import context as context_lib
 from ciklo.core.base import errors
+from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import qdomain as qdomain_lib
+from ciklo.core.layers.qdomain import QDistribution
 from ciklo.core.model import base_layer
-from ciklo.core.tensors import shapes
+from ciklo.core.state import variables
 
+# An integer kernel has these built in, so it never holds the values ahead of them.
+FUSED_ACTIVATIONS = ('NONE', 'RELU', 'RELU6')
 
-class QDistribution(str, enum.Enum):
-  """What is known of the range of some values."""
-
-  SYMMETRIC = 'symmetric'
-  POSITIVE = 'positive'
-  LOG_SOFTMAX = 'log_softmax'
-  PADDING = 'padding'
-  RANDOM_UNIFORM = 'random_uniform'
-  RELU = 'relu'
-  RELU6 = 'relu6'
-  SIGMOID = 'sigmoid'
-  SOFTMAX = 'softmax'
-  TANH = 'tanh'
-
-  @classmethod
-  def IsPositive(cls, dist: 'QDistribution') -> bool:
-    """Whether Lingvo would quantise such values without a sign."""
-    return dist not in (cls.SYMMETRIC, cls.LOG_SOFTMAX)
-
-
-def _MatrixProduct(x: Any, y: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
-  return tf.matmul(shapes.HasRank(x, 2), shapes.HasRank(y, 2), *args, **kwargs)
-
-
-# The first kind has no range of its own, so its output has to be a tracked activation.
-_UNBOUNDED: dict[str, Callable[..., tf.Tensor]] = {
-  'qadd': tf.add,
-  'qsubtract': tf.subtract,
-  'qmultiply': tf.multiply,
-  'qlog': tf.math.log,
-  'qmatmul': _MatrixProduct,
-  'qbatchmatmul': tf.matmul,
-  'qconv1d': tf.nn.conv1d,
+_UNROUNDED = qdomain_lib.Unrounded()
+_SYMMETRIC = QDistribution.SYMMETRIC
+# Each op with the range of its output. One without has to name a tracked activation for it.
+_FUNCTIONS: dict[str, tuple[Callable[..., tf.Tensor], QDistribution | None]] = {
+  'qadd': (tf.add, None),
+  'qsubtract': (tf.subtract, None),
+  'qmultiply': (tf.multiply, None),
+  'qlog': (tf.math.log, None),
+  'qmatmul': (qdomain_lib.MatrixProduct, None),
+  'qbatchmatmul': (tf.matmul, None),
+  'qconv1d': (tf.nn.conv1d, None),
+  'qtanh': (tf.tanh, QDistribution.TANH),
+  'qsigmoid': (tf.sigmoid, QDistribution.SIGMOID),
+  'qsoftmax': (tf.nn.softmax, QDistribution.SOFTMAX),
+  'qlogsigmoid': (tf.math.log_sigmoid, QDistribution.LOG_SOFTMAX),
+  'qlogsoftmax': (tf.nn.log_softmax, QDistribution.LOG_SOFTMAX),
+  'qrelu': (tf.nn.relu, QDistribution.RELU),
+  'qrelu6': (tf.nn.relu6, QDistribution.RELU6),
 }
-_BOUNDED: dict[str, Callable[..., tf.Tensor]] = {
-  'qtanh': tf.tanh,
-  'qsigmoid': tf.sigmoid,
-  'qsoftmax': tf.nn.softmax,
-  'qlogsigmoid': tf.math.log_sigmoid,
-  'qlogsoftmax': tf.nn.log_softmax,
-  'qrelu': tf.nn.relu,
-  'qrelu6': tf.nn.relu6,
-}
+
+
+class _Tracked(NamedTuple):
+  domain: str
+  declare: Callable[[Any], None]  # Tells a `QDomain` of it.
+  feature_axis: Any = None
+
+
+def DefineDomains(p: hyperparams.Params, **descriptions: str) -> None:
+  """Declares `qdomain.default` and further domains, for a layer that marks its values."""
+  if 'qdomain' not in p:
+    carried.Group(p, 'qdomain', 'Params of the QDomains that quantise the layer.')
+  carried.Rare(p.qdomain, 'default', None, 'The domain of all values that have no other.')
+  for name, description in descriptions.items():
+    carried.Rare(p.qdomain, name, None, description)
 
 
 class QuantizableLayer(base_layer.BaseLayer):
-  """A layer without a quantisation domain: names are checked, and ops are the plain ones.
+  """A layer that hands some of its values to domains. Without one, each op is the plain one.
 
   `self.fns` has `qadd`, `qtanh` and their kin, which also take `qout_name` and `qdomain`.
   """
@@ -69,24 +65,64 @@ class QuantizableLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    carried.Quantisation(p)
+    DefineDomains(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    if isinstance(domains := self.params.qdomain, hyperparams.Params):
-      for name in filter(domains.ParamIsSet, domains.GetKeys()):  # Those that a subclass defines.
-        self.check.Fail(f'qdomain.{name}', 'None, as quantisation is not supported')
-    self._tracked_acts, self._tracked_weights = set[str](), set[str]()
-    for name, op in {**_UNBOUNDED, **_BOUNDED, 'qrandom_uniform': self._RandomUniform}.items():
-      self.AddFunction(name, functools.partial(self._CallPlain, name, op))
+    self._tracked_acts: dict[str, _Tracked] = {}
+    self._tracked_weights: dict[str, _Tracked] = {}
+    self._qdomains: dict[str, Any] = {}
+    domains = self.params.qdomain
+    for name in domains.GetKeys() if isinstance(domains, hyperparams.Params) else ():
+      self._qdomains[name] = None
+      if (own := domains.Get(name)) is not None:
+        if not (base_layer.IsLayerParams(own) and issubclass(own.cls, qdomain_lib.QDomain)):
+          self.check.Fail(f'qdomain.{name}', "None or a QDomain's Params")
+        self._CreateQDomain(name, own)
+    uniform = self._RandomUniform, QDistribution.RANDOM_UNIFORM
+    for name, (op, dist) in {**_FUNCTIONS, 'qrandom_uniform': uniform}.items():
+      self.AddFunction(name, functools.partial(self._CallMarked, name, op, dist))
+
+  def HasQDomain(self) -> bool:
+    """Whether any domain is set."""
+    return any(x is not None for x in self._qdomains.values())
+
+  def TakesDefaultQDomain(self) -> bool:
+    """Whether it has no default domain, and has tracked something that one would get."""
+    if self._qdomains.get('default', True) is not None:
+      return False
+    note = self.params.qdomain.CarriedAs('default')
+    return bool(self._tracked_acts or self._tracked_weights) and not (note and note.refused)
+
+  def SetDefaultQDomain(self, params: hyperparams.Params) -> None:
+    """Gives a finished layer that `TakesDefaultQDomain` one."""
+    self.params.qdomain.default = params
+    with context_lib.With(stacking=self._stacking):
+      domain = self._CreateQDomain('default', params)
+    for one in (*self._tracked_acts.values(), *self._tracked_weights.values()):
+      if self._GetQDomain(one.domain) is domain:
+        one.declare(domain)
+
+  def QuantizedWeights(self) -> list[tf.Variable]:
+    """Returns those of its own variables that are tracked, and have a domain."""
+    own = self.OwnVariables()
+    return [
+      own[name]
+      for name, one in self._tracked_weights.items()
+      if name in own and self._GetQDomain(one.domain) is not None
+    ]
 
   def TrackQActs(
     self, *act_names: str, shape: Any = None, feature_axes: Any = None, domain: str = 'default'
   ) -> None:
     """Declares names for `QAct`."""
     for name in act_names:
-      self._Track(name, self._tracked_acts)
+
+      def Declare(to: Any, name: str = name) -> None:
+        to.TrackQActs(name, shape=shape, feature_axes=feature_axes)
+
+      self._Track(name, self._tracked_acts, _Tracked(domain, Declare))
 
   def TrackQWeight(
     self,
@@ -99,39 +135,47 @@ class QuantizableLayer(base_layer.BaseLayer):
     device_mesh: Any = None,
     legacy_aqt_weight_name: str | None = None,
   ) -> None:
-    """Declares a name for the methods with `Aqt` in theirs."""
-    self._Track(weight_name, self._tracked_weights)
+    """Declares a name, as a rule a variable's, for the methods with `Aqt` in theirs."""
+    more = tensor_split_dims_mapping, device_mesh, legacy_aqt_weight_name
+
+    def Declare(to: Any) -> None:
+      to.TrackQWeight(weight_name, shape, feature_axis, *more)
+
+    self._Track(weight_name, self._tracked_weights, _Tracked(domain, Declare, feature_axis))
 
   def GetQDomainParams(self, domain: str) -> Any:
-    """Returns None for any domain that the layer defines."""
-    return self.params.qdomain.Get(domain)
+    """Returns the params of a domain, or else of the default one, or None."""
+    own = self.params.qdomain.Get(domain)
+    return self.params.qdomain.default if own is None else own
 
   def QAct(self, act_name: str, act: Any, eval_only: bool = False) -> Any:
-    """Returns `act`."""
+    """Marks a tracked activation, whose range a domain may learn."""
     self._CheckTracked([act_name], self._tracked_acts)
-    return act
+    domain = self._Domain(self._tracked_acts[act_name].domain)
+    return domain.QuantizeAct(act_name, act, eval_only=eval_only)
 
   def QRAct(self, act: Any, dist: QDistribution, domain: str = 'default') -> Any:
-    """Returns `act`."""
-    return act
+    """Marks an activation of a known range."""
+    return self._Domain(domain).QRAct(act, dist)
 
   def QWeight(self, w: Any, domain: str = 'default') -> Any:
-    """Returns `w`."""
-    return w
+    """Marks a weight."""
+    return self._Domain(domain).QuantizeWeight(w)
 
   def QMatmul(self, lhs: Any, rhs: Any, *, ensure2d: bool = False, **kwargs: Any) -> tf.Tensor:
-    """Is `tf.matmul`."""
-    own = self._ForOp(kwargs, 'lhs', 'rhs')
-    return (_MatrixProduct if ensure2d else tf.matmul)(lhs, rhs, **own)
+    """Is `tf.matmul`, as the domain `qdomain` computes it."""
+    domain, own = self._ForOp(kwargs, 'lhs', 'rhs')
+    return domain.QMatmul(lhs, rhs, ensure2d=ensure2d, **own)
 
   def QEinsum(self, equation: str, lhs: Any, rhs: Any, **kwargs: Any) -> tf.Tensor:
-    """Is `tf.einsum`."""
-    return tf.einsum(equation, lhs, rhs, **self._ForOp(kwargs, 'lhs', 'rhs'))
+    """The same for `tf.einsum`."""
+    domain, own = self._ForOp(kwargs, 'lhs', 'rhs')
+    return domain.QEinsum(equation, lhs, rhs, **own)
 
   def QConv1D(self, inputs: Any, filters: Any, strides: Any, padding: Any, **kwargs: Any) -> Any:
-    """Is `tf.nn.conv1d`."""
-    own = self._ForOp(kwargs, 'inputs', 'filters')
-    return tf.nn.conv1d(inputs, filters, strides, padding, **own)
+    """The same for `tf.nn.conv1d`."""
+    domain, own = self._ForOp(kwargs, 'inputs', 'filters')
+    return domain.QConv1D(inputs, filters, strides, padding, **own)
 
   def QConv2D(
     self,
@@ -143,19 +187,22 @@ class QuantizableLayer(base_layer.BaseLayer):
     is_depthwise: bool = False,
     **kwargs: Any,
   ) -> tf.Tensor:
-    """Is `tf.nn.conv2d`, or `tf.nn.depthwise_conv2d`."""
-    op = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
-    return op(inputs, filters, strides, padding, **self._ForOp(kwargs, 'inputs', 'filters'))
+    """The same for `tf.nn.conv2d`, or `tf.nn.depthwise_conv2d`."""
+    domain, own = self._ForOp(kwargs, 'inputs', 'filters')
+    return domain.QConv2D(inputs, filters, strides, padding, is_depthwise=is_depthwise, **own)
 
   def ToAqtWeight(
     self, w_name: str, w: Any, feature_axis: Any, expected_scale_shape: Any = None
   ) -> Any:
-    """Returns `w`."""
-    return self.FromAqtMatmul(w_name, w)
+    """Marks a table that is looked up."""
+    return self._DomainOfWeight(w_name).ToAqtWeight(
+      w_name, w, feature_axis=feature_axis, expected_scale_shape=expected_scale_shape
+    )
 
   def FromAqtWeight(self, w_name: str, out: Any, merge_feature_axes: bool = False) -> Any:
-    """Returns `out`."""
-    return self.FromAqtMatmul(w_name, out)
+    """Marks the rows that were looked up."""
+    more = {'merge_feature_axes': True} if merge_feature_axes else {}
+    return self._DomainOfWeight(w_name).FromAqtWeight(w_name, out, **more)
 
   def ToAqtInputs(
     self,
@@ -166,19 +213,30 @@ class QuantizableLayer(base_layer.BaseLayer):
     act_distribution: QDistribution = QDistribution.SYMMETRIC,
     w_expected_scale_shape: Any = None,
   ) -> tuple[Any, Any]:
-    """Returns `act` and `weight`."""
-    return act, self.FromAqtMatmul(w_name, weight)
+    """Marks both factors of a product."""
+    given = w_name, act, weight, w_feature_axis, act_distribution, w_expected_scale_shape
+    return self._DomainOfWeight(w_name).ToAqtInputs(*given)
 
-  ToAqtConv = ToAqtInputs
+  def ToAqtConv(
+    self,
+    w_name: str,
+    act: Any,
+    weight: Any,
+    w_feature_axis: Any,
+    act_distribution: QDistribution = QDistribution.SYMMETRIC,
+    w_expected_scale_shape: Any = None,
+  ) -> tuple[Any, Any]:
+    """Marks the input and the filter of a convolution."""
+    given = w_name, act, weight, w_feature_axis, act_distribution, w_expected_scale_shape
+    return self._DomainOfWeight(w_name).ToAqtConv(*given)
 
   def FromAqtMatmul(self, w_name: str, output: Any) -> Any:
-    """Returns `output`."""
-    self._CheckTracked([w_name], self._tracked_weights)
-    return output
+    """Marks the product of what `ToAqtInputs` gave."""
+    return self._DomainOfWeight(w_name).FromAqtMatmul(w_name, output)
 
   def FromAqtConv(self, w_name: str, output: Any, *, is_depthwise: bool = False) -> Any:
-    """Returns `output`."""
-    return self.FromAqtMatmul(w_name, output)
+    """Marks the convolution of what `ToAqtConv` gave."""
+    return self._DomainOfWeight(w_name).FromAqtConv(w_name, output, is_depthwise=is_depthwise)
 
   def ToAqtActActInputs(
     self,
@@ -189,20 +247,70 @@ class QuantizableLayer(base_layer.BaseLayer):
     act_rhs_distribution: QDistribution = QDistribution.SYMMETRIC,
     domain: str = 'default',
   ) -> tuple[Any, Any]:
-    """Returns both."""
-    return act_lhs, act_rhs
+    """Marks both factors of a product of activations."""
+    given = act_lhs, act_rhs, act_lhs_distribution, act_rhs_distribution
+    return self._Domain(domain).ToAqtActActInputs(*given)
 
   def FromAqtActActMatmul(self, output: Any, domain: str = 'default') -> Any:
-    """Returns `output`."""
-    return output
+    """Marks their product."""
+    return self._Domain(domain).FromAqtActActMatmul(output)
 
   def _GetQDomain(self, domain: str) -> Any:
-    return self.GetQDomainParams(domain)
+    """Returns a domain, or else the default one, or None."""
+    if self._qdomains and domain not in self._qdomains:
+      hint = errors.Suggest(domain, self._qdomains)
+      raise errors.UserError(f"{self.path}.qdomain has no domain '{domain}'.{hint}")
+    own = self._qdomains.get(domain)
+    return self._qdomains.get('default') if own is None else own
 
-  def _Track(self, name: str, names: set[str]) -> None:
+  def _Domain(self, domain: str) -> Any:
+    return self._GetQDomain(domain) or _UNROUNDED
+
+  def _DomainOfWeight(self, name: str) -> Any:
+    self._CheckTracked([name], self._tracked_weights)
+    return self._Domain(self._tracked_weights[name].domain)
+
+  def _QTracked(self, name: str, w: tf.Tensor, rescaled: bool = False) -> tf.Tensor:
+    """Is `QWeight` for what a tracked weight has become, unless `theta` had it rounded.
+
+    One whose channels were `rescaled` since is still on a grid. It is rounded again all the same,
+    which tells an export that grid.
+    """
+    domain = self._DomainOfWeight(name)
+    if not domain.ROUNDS_THETA:
+      return self.QWeight(w, self._tracked_weights[name].domain)
+    return domain.RoundWeight(w, self._tracked_weights[name].feature_axis) if rescaled else w
+
+  def _DomainMultiplies(self, name: str) -> bool:
+    """Whether a weight's domain has to see its product, which otherwise takes the fastest way."""
+    cls, hooks = type(self._DomainOfWeight(name)), ('QMatmul', 'QEinsum', 'FromAqtMatmul')
+    return any(base_layer.Overrides(cls, qdomain_lib.Unrounded, hook) for hook in hooks)
+
+  def _Gather(
+    self, fn: Callable[..., Any], with_extras: bool = False, adapted: bool = True
+  ) -> NestedMap:
+    result = super()._Gather(fn, with_extras, adapted)
+    for name, one in self._tracked_weights.items() if with_extras else ():
+      if (domain := self._Domain(one.domain)).ROUNDS_THETA and name in self._own_vars:
+        axes = tf.nest.flatten(one.feature_axis)
+        if variables.SpecOf(self._own_vars[name]).stacked:
+          axes = [0, *(axis + (axis >= 0) for axis in axes)]
+        result[name] = domain.RoundWeight(result[name], axes)
+    return result
+
+  def _CreateQDomain(self, name: str, params: hyperparams.Params) -> Any:
+    attribute = f'qdomain_{name}'
+    domain = self._NewChild(params, attribute, attribute, False, self._scope.Child('q'))
+    self.AddChild(attribute, domain)
+    self._qdomains[name] = domain
+    return domain
+
+  def _Track(self, name: str, kind: dict[str, _Tracked], tracked: _Tracked) -> None:
     if name in self._tracked_acts | self._tracked_weights:
       raise errors.UserError(f"'{name}' is already tracked by {self.path}.")
-    names.add(name)
+    kind[name] = tracked
+    if (domain := self._GetQDomain(tracked.domain)) is not None:
+      tracked.declare(domain)
 
   def _CheckTracked(self, names: Collection[str | None], known: Collection[str]) -> None:
     for name in names:
@@ -212,27 +320,30 @@ class QuantizableLayer(base_layer.BaseLayer):
           f'{errors.Suggest(name, known)}'
         )
 
-  def _ForOp(self, kwargs: dict[str, Any], *operands: str) -> dict[str, Any]:
-    """Drops `qdomain`, and the `_name` and `_dist` of each operand."""
-    names = [kwargs.get(f'{x}_name') for x in operands]
+  def _ForOp(self, kwargs: dict[str, Any], *operands: str) -> tuple[Any, dict[str, Any]]:
+    """Returns the domain `qdomain`, and the other arguments with a `_name` and `_dist` for each."""
+    own: dict[str, Any] = {f'{x}_name': None for x in operands}
+    own |= {f'{x}_dist': _SYMMETRIC for x in operands} | kwargs
+    names = [own[f'{x}_name'] for x in operands]
     self._CheckTracked(names, self._tracked_acts | self._tracked_weights)
-    marks = ['qdomain', *(f'{x}_{part}' for x in operands for part in ('name', 'dist'))]
-    return {key: value for key, value in kwargs.items() if key not in marks}
+    return self._Domain(own.pop('qdomain', 'default')), own
 
-  def _CallPlain(
+  def _CallMarked(
     self,
     function: str,
     op: Callable[..., tf.Tensor],
+    dist: QDistribution | None,
     /,
     *args: Any,
     qout_name: str | None = None,
     qdomain: str = 'default',
     **kwargs: Any,
   ) -> tf.Tensor:
-    if qout_name is None and function in _UNBOUNDED:
+    if qout_name is not None:
+      return self.QAct(qout_name, op(*args, **kwargs))
+    if dist is None:
       raise errors.UserError(f'{self.path}.fns.{function} requires qout_name to be set.')
-    self._CheckTracked([qout_name], self._tracked_acts)
-    return op(*args, **kwargs)
+    return self.QRAct(op(*args, **kwargs), dist, qdomain)
 
   def _RandomUniform(
     self,

@@ -12,6 +12,7 @@ from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import embedding
 from ciklo.core.layers import linear
+from ciklo.core.layers import pruned
 from ciklo.core.layers import quantizable
 from ciklo.core.layers import sampled_loss
 from ciklo.core.model import base_layer
@@ -79,7 +80,7 @@ class SoftmaxLayer(quantizable.QuantizableLayer):
   def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
     """Maps [..., input_dim], or a list of tensors that join to it, to [..., num_classes]."""
     dense, p = self.DenseWeights(theta), self.params
-    logits = linear.Affine(self._Joined(inputs), dense.wm, dense.get('bias'), self.wm_transposed)
+    logits = self._Affine(self._Joined(inputs), dense.wm, dense.get('bias'))
     logits = self._Shard(logits, ['batch', ..., 'vocab'] if logits.shape.rank > 1 else None)
     if logits.dtype.size < 4:
       logits = tf.cast(logits, tf.float32)
@@ -124,6 +125,9 @@ class SoftmaxLayer(quantizable.QuantizableLayer):
 
   def _FProp2D(self, *args: Any, **kwargs: Any) -> NestedMap:
     raise NotImplementedError(f'{type(self).__name__} defines neither FProp nor _FProp2D.')
+
+  def _Affine(self, x: tf.Tensor, wm: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    return linear.Affine(x, wm, bias, self.wm_transposed)
 
   def _Joined(self, inputs: Any) -> tf.Tensor:
     x = tf.concat(inputs, -1) if isinstance(inputs, (list, tuple)) else inputs
@@ -182,8 +186,10 @@ class SimpleFullSoftmax(SoftmaxLayer):
       'If above 0, FProp trains a label against only this many classes, drawn as if the ids were '
       'in order of frequency. The weights then have a row for each class.',
     )
-    carried.Refused(p, carried.NO_PRUNING, apply_pruning=False, pruning_hparams_dict=None)
-    carried.Quantisation(p, 'b_compression', 'c_compression', 'd_compression')
+    pruned.DefineFields(p, 'each shard of the weights')
+    quantizable.DefineDomains(p, logits='That of the logits.', weight='That of weights and biases.')
+    compressions = dict.fromkeys(f'{x}_compression' for x in 'bcd')
+    carried.Refused(p.qdomain, carried.NO_COMPRESSION, **compressions)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -198,8 +204,11 @@ class SimpleFullSoftmax(SoftmaxLayer):
     for field, wanted in {'use_bias': True, 'label_smoothing': 0, 'chunk_size': 0}.items():
       if p.num_sampled and p.Get(field) != wanted:
         self.check.Fail(field, f'{wanted} with num_sampled')
-    self.TrackQActs('inputs', 'logits')
-    self.TrackQWeight('weight_0', [p.input_dim, p.num_classes], -1)
+    self.TrackQActs('inputs')
+    self.TrackQActs('logits', domain='logits')
+    shape = [p.input_dim, p.num_classes // p.num_shards][:: -1 if self.wm_transposed else 1]
+    for i in range(int(p.num_shards)):
+      self.TrackQWeight(f'weight_{i}', shape, 0 if self.wm_transposed else -1, 'weight')
 
   @property
   def wm_transposed(self) -> bool:
@@ -212,6 +221,8 @@ class SimpleFullSoftmax(SoftmaxLayer):
     shape, axes = [sizes[i] for i in dims], [names[i] for i in dims]
     for i in range(p.num_shards):
       self.CreateVariable(f'weight_{i}', self._WeightParams(shape, p.params_init, axes, dims))
+      if p.apply_pruning:
+        pruned.AddMask(self, f'weight_{i}')
       if p.use_bias:
         init = weight_init.WeightInit.Constant(p.bias_init)
         self.CreateVariable(f'bias_{i}', self._WeightParams(sizes[1:], init, names[1:], [1]))
@@ -226,11 +237,13 @@ class SimpleFullSoftmax(SoftmaxLayer):
       dense.bias = tf.concat(self._Shards(theta, 'bias'), 0)
     return dense.Transform(lambda x: self.AddVN(x, per_step=True))
 
+  def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
+    return self.QAct('logits', super().Logits(theta, inputs))
+
   def SimpleLogits(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Is `Logits` without the bias and the bounds."""
-    return linear.Affine(
-      self._Joined(inputs), self.DenseWeights(theta).wm, None, self.wm_transposed
-    )
+    logits = self._Affine(self._Joined(inputs), self.DenseWeights(theta).wm, None)
+    return self.QAct('logits', logits)
 
   def FProp(
     self,
@@ -299,14 +312,24 @@ class SimpleFullSoftmax(SoftmaxLayer):
     leading = shapes.GetShape(tf.nest.flatten(inputs)[0])[:-1]
     return Totals(logits, out[0], tf.reshape(out[1], leading), class_weights, leading)
 
+  def _Affine(self, x: tf.Tensor, wm: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    if not self._DomainOfWeight('weight_0').ROUNDS_THETA:  # That kind rounds the input itself.
+      x = self.QAct('inputs', x)
+    # Each shard was on a grid of its own.
+    wm, bias = (w if w is None else self._QTracked('weight_0', w) for w in (wm, bias))
+    return linear.MarkedAffine(self, 'weight_0', x, wm, bias, self.wm_transposed)
+
   def _Shards(self, theta: NestedMap, name: str) -> list[tf.Tensor]:
-    return [theta[f'{name}_{i}'] for i in range(self.params.num_shards)]
+    shards = range(self.params.num_shards)
+    return [self._QTracked(f'weight_{i}', theta[f'{name}_{i}']) for i in shards]
 
   def _Samples(self, class_probabilities: Any) -> bool:
     return bool(self.params.num_sampled) and class_probabilities is None and not self.do_eval
 
   def _SampledLoss(self, theta: NestedMap, inputs: Any, weights: Any, ids: Any) -> tf.Tensor:
     p = self.params
+    if self.HasQDomain():
+      self.check.Fail('num_sampled', '0 in a softmax that is quantised')
     x = tf.reshape(self._Joined(inputs), [-1, p.input_dim])
     labels, valid = self._Labels(ids, weights)
     candidates = sampled_loss.Draw(int(p.num_sampled), int(p.num_classes), self.NextSeed())

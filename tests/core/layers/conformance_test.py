@@ -26,6 +26,7 @@ from ciklo.core import layers_with_attention
 from ciklo.core import learner
 from ciklo.core import optimizer
 from ciklo.core import py_utils
+from ciklo.core import quant_utils
 from ciklo.core import rnn_cell
 from ciklo.core import rnn_layers
 from ciklo.core import schedule
@@ -241,7 +242,15 @@ def _Modern():
   return p.Set(num_atten_heads=2)
 
 
+def _Quantised():
+  domains = quant_utils.IntegerQDomain, quant_utils.PassiveAsymQDomain
+  dense = layers.ProjectionLayer.Params()
+  both = [dense.Copy().Set(**{'qdomain.default': cls.Params()}) for cls in domains]
+  return layers.FeedForwardNet.Params().Set(input_dim=3, hidden_layer_dims=[4, 4], projection=both)
+
+
 CASES = {
+  'quantised': (_Quantised(), PADDED_ROWS),
   'speech_features': (_Around(_Hear, **_SpeechFeatures()), [ROWS]),
   'listener': (_Around(_Listen, listener=_Listener()), [ROWS]),
   'lconv': (conformer_layer.LConvLayer.CommonParams(3, kernel_size=4), (ROWS, PADDINGS)),

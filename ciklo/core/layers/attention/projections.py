@@ -12,6 +12,7 @@ from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import adapters
 from ciklo.core.layers import linear
+from ciklo.core.layers import pruned
 from ciklo.core.layers import quantizable
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
@@ -34,7 +35,7 @@ class MultiHeadedProjectionLayer(adapters.Projection, quantizable.QuantizableLay
     p.Define('make_output_proj_no_op', False, 'Whether an output projection returns its input.')
     p.Define('input_proj_bias_rank_3', False, "Whether the heads' bias is [heads, 1, channels].")
     carried.Hints(p, 'The noise of `vn` reaches every weight.', enable_vn=False)
-    carried.Quantisation(p)
+    carried.Rare(p, 'apply_pruning', False, 'Whether the weight has a mask for pruning.')
     return p
 
   def _CreateLayerVariables(self) -> None:
@@ -45,6 +46,9 @@ class MultiHeadedProjectionLayer(adapters.Projection, quantizable.QuantizableLay
     shape = list(map(self.check.Integer, ['input_dim', 'num_heads', 'dim_per_head']))
     axes, dims = ['embed', 'heads', None], [0, 1, 2]
     self.CreateVariable('w', self._WeightParams(shape, p.params_init, axes, dims, 3))
+    self.TrackQWeight('w', shape, self._ChannelsOut())
+    if p.apply_pruning:
+      pruned.AddMask(self, 'w')
     if p.use_bias and p.input_proj_bias_rank_3 and not p.is_output_projection:
       self.CreateVariable('b', weight_init.WeightParams([shape[1], 1, shape[2]], _ZEROS, p.dtype))
     elif p.use_bias:
@@ -64,17 +68,24 @@ class MultiHeadedProjectionLayer(adapters.Projection, quantizable.QuantizableLay
     p, x = self.params, self._CastToFPropDtype(inputs)
     if p.make_output_proj_no_op:
       return x
+    x, w = self.ToAqtInputs('w', x, self._QTracked('w', theta.w), self._ChannelsOut())
+    if eqn is None and self._DomainMultiplies('w'):
+      eqn = '...NH,DNH->...D' if p.is_output_projection else '...D,DNH->...NH'
     if eqn is not None:
       if self.Adapters():
         raise errors.UserError(f'{self.path} has an adapter, so its FProp cannot take an eqn.')
-      return tf.einsum(eqn, x, theta.w) + (theta.b if p.use_bias else 0)
-    w = tf.reshape(theta.w, [p.input_dim, -1])
+      y = self.FromAqtMatmul('w', self.QEinsum(eqn, x, w, rhs_name='w'))
+      return y + (theta.b if p.use_bias else 0)
+    w = tf.reshape(w, [p.input_dim, -1])
     b = tf.reshape(theta.b, [-1]) if p.use_bias else None
     if p.is_output_projection:
       joined = tf.reshape(x, [*shapes.GetShape(x)[:-2], w.shape[1]])
       return self._Adapted(theta, joined, linear.Affine(joined, w, b, transposed=True))
     y = self._Adapted(theta, x, linear.Affine(shapes.HasShape(x, [..., p.input_dim]), w, b))
     return tf.reshape(y, [*shapes.GetShape(x)[:-1], p.num_heads, p.dim_per_head])
+
+  def _ChannelsOut(self) -> Any:
+    return 0 if self.params.is_output_projection else (-2, -1)
 
 
 class PerDimScaleLayer(base_layer.BaseLayer):

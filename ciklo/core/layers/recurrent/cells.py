@@ -10,6 +10,8 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import linear
+from ciklo.core.layers import pruned
+from ciklo.core.layers import quantizable
 from ciklo.core.layers.recurrent import stepping
 from ciklo.core.model import base_layer
 from ciklo.core.state import randomness
@@ -17,11 +19,12 @@ from ciklo.core.state import weight_init
 
 RNNCell = stepping.RNNCell
 
-# What a subclass may name as `qout_name`.
-_LSTM_ACTIVATIONS = (
-  'add_bias mixed zero_c zero_m c_couple_invert c_forget_gate c_input_gate c_output_gate c_zoneout '
-  'm_output m_output_projection m_zoneout'
-)
+# By domain. Some are only for a subclass to name as `qout_name`.
+_LSTM_ACTIVATIONS = {
+  'fullyconnected': 'add_bias',
+  'c_state': 'mixed zero_c c_couple_invert c_forget_gate c_input_gate c_output_gate c_zoneout',
+  'm_state': 'zero_m m_output m_output_projection m_zoneout',
+}
 
 
 class GatedCell(stepping.ProjectingCell):
@@ -57,17 +60,18 @@ class LSTMCellSimple(GatedCell, stepping.Lstm):
     p.Define('enable_lstm_bias', True, 'Whether the gates have a learned bias.')
     p.Define('couple_input_forget_gates', False, 'Whether the input gate is 1 - the forget gate.')
     p.Define('deterministic', False, "Whether zoneout's seed is in the state, as `r` [2].")
-    carried.Refused(
+    pruned.DefineFields(p, '`wm`')
+    carried.Rare(p, 'apply_pruning_to_projection', False, 'Whether `w_proj` has a mask.')
+    carried.Refused(p, carried.NO_COMPRESSION, gradient_pruning=False, no_wm_if_compress=False)
+    quantizable.DefineDomains(
       p,
-      carried.NO_PRUNING,
-      apply_pruning=False,
-      apply_pruning_to_projection=False,
-      gradient_pruning=False,
-      no_wm_if_compress=False,
-      pruning_hparams_dict=None,
+      weight='That of `wm`.',
+      fullyconnected='That of the bias, and of the sums that the gates get.',
+      c_state='That of `c` and its terms.',
+      m_state='That of `m` and of `w_proj`.',
     )
-    compressions = (f'{x}_compression' for x in 'bcd')
-    carried.Quantisation(p, 'weight', 'c_state', 'm_state', 'fullyconnected', *compressions)
+    compressions = dict.fromkeys(f'{x}_compression' for x in 'bcd')
+    carried.Refused(p.qdomain, carried.NO_COMPRESSION, **compressions)
     return p
 
   @property
@@ -78,14 +82,21 @@ class LSTMCellSimple(GatedCell, stepping.Lstm):
   def _CreateLayerVariables(self) -> None:
     p, columns = self.params, self.num_gates * self.hidden_size
     self._CreateMixing('wm', columns)
+    self.TrackQWeight('wm', [p.num_input_nodes + self.output_size, columns], -1, 'weight')
+    if p.apply_pruning:
+      pruned.AddMask(self, 'wm')
     if p.enable_lstm_bias:
       self._CreateWeight('b', columns)
     if p.num_hidden_nodes:
       self._CreateWeight('w_proj', self.hidden_size, self.output_size)
+      self.TrackQWeight('w_proj', [self.hidden_size, self.output_size], -1, 'm_state')
+      if p.apply_pruning_to_projection:
+        pruned.AddMask(self, 'w_proj')
     if p.deterministic:  # Lingvo's checkpoints have this copy of the global step.
       counter = weight_init.WeightParams([], weight_init.WeightInit.Constant(0), tf.int64)
       self.CreateVariable('lstm_step_counter', counter, trainable=False)
-    self.TrackQActs(*_LSTM_ACTIVATIONS.split())
+    for domain, names in _LSTM_ACTIVATIONS.items():
+      self.TrackQActs(*names.split(), domain=domain)
 
   def zero_state(self, theta: NestedMap, batch_size: int) -> NestedMap:
     p, state = self.params, super().zero_state(theta, batch_size)
@@ -97,7 +108,16 @@ class LSTMCellSimple(GatedCell, stepping.Lstm):
 
   def _IsHooked(self) -> bool:
     for_step = len(inspect.signature(self._Gates).parameters) == 2
-    return not self._IsStock(*(x for x in self._HOOKS if not (x == '_Gates' and for_step)))
+    if for_step and self.HasQDomain():
+      self.check.Fail('qdomain', 'left alone, or `_Gates` has to take the arguments of RNNCell')
+    hooks = (x for x in self._HOOKS if not (x == '_Gates' and for_step))
+    return self.HasQDomain() or not self._IsStock(*hooks)
+
+  def _Mix(self, theta: NestedMap, state0: NestedMap, inputs: NestedMap) -> tf.Tensor:
+    if not self.HasQDomain():
+      return super()._Mix(theta, state0, inputs)
+    x = tf.concat([*self._CastToFPropDtype(inputs.act), state0.m], 1)
+    return linear.MarkedAffine(self, 'wm', x, self._QTracked('wm', theta.wm))
 
   def _Scaled(self, theta: NestedMap, sums: tf.Tensor) -> tf.Tensor:
     """Returns what the bias is added to."""
@@ -138,8 +158,37 @@ class LSTMCellSimple(GatedCell, stepping.Lstm):
 
   def _RetrieveAndSplitGates(self, xmw: tf.Tensor, theta: NestedMap) -> list[Any]:
     """Adds the bias, and returns the four gates, with None for a coupled input gate."""
-    candidate, *admit, forget, emit = tf.split(xmw + self._GetBias(theta), self.num_gates, 1)
+    sums = xmw + self.QWeight(self._GetBias(theta), 'fullyconnected')
+    candidate, *admit, forget, emit = self._MarkedGates(sums)
     return [candidate, *(admit or [None]), forget, emit]
+
+  def _MarkedGates(self, sums: tf.Tensor) -> list[tf.Tensor]:
+    return tf.split(self.QAct('add_bias', sums), self.num_gates, 1)
+
+  def _FromGates(
+    self,
+    theta: NestedMap,
+    state0: NestedMap,
+    candidate: tf.Tensor,
+    admit: tf.Tensor | None,
+    forget: tf.Tensor,
+    emit: tf.Tensor,
+  ) -> NestedMap:
+    if not self.HasQDomain():
+      return super()._FromGates(theta, state0, candidate, admit, forget, emit)
+    keep, new = tf.sigmoid(forget), tf.tanh(candidate)
+    if admit is None:
+      new -= self.QAct('c_couple_invert', keep * new)
+    else:
+      new *= tf.sigmoid(admit)
+    # Lingvo's checkpoints have the names of these two the wrong way round.
+    c = self.QAct('c_input_gate', keep * state0.c) + self.QAct('c_forget_gate', new)
+    c = self._Bounded(theta, self.QAct('c_output_gate', c))
+    m = self.QAct('m_output', tf.sigmoid(emit) * self._Shown(theta, c))
+    if 'w_proj' in theta:
+      m = linear.MarkedAffine(self, 'w_proj', m, self._QTracked('w_proj', theta.w_proj))
+      m = self.QAct('m_output_projection', m)
+    return NestedMap(m=m, c=c)
 
   def _GatesInternal(
     self,
@@ -184,7 +233,10 @@ class LayerNormalizedLSTMCellSimple(LSTMCellSimple):
   def _CreateLayerVariables(self) -> None:
     super()._CreateLayerVariables()
     self._CreateScale('ln_scale', self.num_gates * self.hidden_size, 1.0)
-    self.TrackQActs(*(f'add_bias_{i}' for i in range(self.num_gates)))
+    self.TrackQActs(*(f'add_bias_{i}' for i in range(self.num_gates)), domain='fullyconnected')
+
+  def _MarkedGates(self, sums: tf.Tensor) -> list[tf.Tensor]:
+    return [self.QAct(f'add_bias_{i}', x) for i, x in enumerate(tf.split(sums, self.num_gates, 1))]
 
   def _Scaled(self, theta: NestedMap, sums: tf.Tensor) -> tf.Tensor:
     return self._NormalizedByGate(sums, theta.ln_scale - 1)

@@ -7,6 +7,7 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import dropout
 from ciklo.core.layers import quantizable
@@ -240,6 +241,7 @@ class StackedFRNNLayerByLayer(StackedRNNBase, quantizable.QuantizableLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('rnn_tpl', FRNN.Params(), 'Template of the layers.')
+    carried.Quantisation(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

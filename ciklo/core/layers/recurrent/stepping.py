@@ -11,6 +11,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import linear
 from ciklo.core.layers import quantizable
@@ -135,6 +136,12 @@ class ProjectingCell(RNNCell):
 
   # `Step` does not call these, or not with the arguments that `FProp` would give them.
   _HOOKS: tuple[str, ...] = ('_ResetState', '_Mix', '_Gates', '_ApplyZoneOut', '_ZoneOut')
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    carried.Quantisation(p)
+    return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)

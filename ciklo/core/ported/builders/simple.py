@@ -156,7 +156,8 @@ class LinearLayer(quantizable.QuantizableLayer):
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     inputs = shapes.HasShape(inputs, [..., self.params.input_dims])
-    return tf.einsum('...i,io->...o', *self._CastToFPropDtype([inputs, theta.w]))
+    x, w = self.ToAqtInputs('w', inputs, self._QTracked('w', theta.w), -1)
+    return self.FromAqtMatmul('w', self.QEinsum('...i,io->...o', *self._CastToFPropDtype([x, w])))
 
   @classmethod
   def FPropMeta(cls, p: hyperparams.Params, inputs: meta.Shape) -> NestedMap:

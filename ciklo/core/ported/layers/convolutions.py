@@ -9,6 +9,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import conv
 from ciklo.core.layers import quantizable
@@ -70,6 +71,7 @@ class SeparableConv2DLayer(conv.Conv2DLayer):
     super().__init__(second)
     first = params.depthwise_tpl.Copy().Set(**{x: params.Get(x) for x in _OF_BOTH_STAGES.split()})
     first.filter_shape = *window, channels_in, params.depth_multiplier
+    first.qdomain.default = params.qdomain.default or first.qdomain.default
     self.CreateChild('depthwise_conv', first)
 
   def OutShape(self, in_shape: Any) -> Any:
@@ -87,6 +89,7 @@ class ConvSetLayer(quantizable.QuantizableLayer):
     p = super().Params()
     p.Define('cnn_tpl', conv.Conv2DLayer.Params().Set(filter_stride=(1, 1)), 'Their template.')
     p.Define('filter_shapes', [(0, 0, 0, 0)], 'The filter_shape of each.')
+    carried.Quantisation(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

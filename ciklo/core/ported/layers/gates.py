@@ -7,6 +7,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import activations
 from ciklo.core.layers import dropout
@@ -214,6 +215,7 @@ class CCTGatingNetwork(quantizable.QuantizableLayer):
     p.Define('num_outputs', 0, 'Number of gates.')
     p.Define('noise_std', 1.0, 'Final standard deviation of the noise on the logits.')
     p.Define('noise_warmup_steps', 1.0, 'Steps over which it grows to that from 0.')
+    carried.Quantisation(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

@@ -68,6 +68,7 @@ class MultitaskAdapterBaseLayer(quantizable.QuantizableLayer):
     p.Define('layer_norm_tpl', normalization.LayerNorm.Params(), 'Template of the norm, or None.')
     p.Define('data_format', 'TBC', "'TBC' if inputs start with the time, or else 'BTC'.")
     p.Define('clip_task_ids', False, 'Whether a task out of range counts as the nearest one.')
+    carried.Quantisation(p)
     p.Define('projection_params_init', None, 'Initialiser of the matrices, if not params_init.')
     p.Define('residual_weight', 1.0, "Factor on the bottleneck's output.")
     p.Define('apply_residual', True, 'Whether the input is added to that.')
@@ -167,7 +168,8 @@ class MultitaskProjectionEinsumLayer(quantizable.QuantizableLayer):
     p.Define('has_bias', False, 'Whether the maps add a bias.')
     p.Define('bias_init', 0.0, 'Initial value of the bias.')
     carried.Hints(p, _ORDER, einsum_order='multiply_and_select')
-    carried.Hints(p, 'Nothing is quantised.', qat_output=False)
+    carried.Hints(p, 'This layer is not quantised.', qat_output=False)
+    carried.Quantisation(p)
     return p
 
   def _CreateLayerVariables(self) -> None:

@@ -10,6 +10,7 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers import linear
 from ciklo.core.layers import quantizable
@@ -193,6 +194,7 @@ class ConvSoftmax(quantizable.QuantizableLayer):
     p.Define('input_dim', 0, 'Channels in.')
     p.Define('hidden_dim', 0, 'If above 0, the input is first projected to this many channels.')
     p.Define('num_classes', 0, 'Number of classes.')
+    carried.Quantisation(p)
     return p
 
   def _CreateLayerVariables(self) -> None:

@@ -1,4 +1,4 @@
-"""Caps on values that follow the global step, and an LSTM that keeps to one. Nothing is rounded."""
+"""Caps on values that follow the global step, and an LSTM that keeps to one."""
 
 from typing import Any
 

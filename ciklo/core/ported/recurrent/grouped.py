@@ -6,6 +6,7 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.layers.recurrent import cells
 
@@ -18,6 +19,7 @@ class LSTMCellGrouped(cells.RNNCell):
     cls, child_cell_cls: type[cells.RNNCell] = cells.LSTMCellSimple
   ) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
+    carried.Quantisation(p)
     p.Define(
       'child_lstm_tpl', child_cell_cls.Params(), "Template of a group's cell, without sizes."
     )

@@ -130,6 +130,7 @@ class StackedBiFRNNLayerByLayer(rnns.StackedRNNBase, quantizable.QuantizableLaye
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('frnn_tpl', rnns.BidirectionalFRNN.Params(), 'Template of the layers.')
+    carried.Quantisation(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

@@ -27,11 +27,15 @@ def ProjectLastDim(
 ) -> tf.Tensor:
   """Maps [..., input_dim] to [..., output_dim].
 
-  `use_einsum` cannot change the result, nor can `qlayer`, as no layer is quantised.
+  The default domain of a `qlayer` computes it, by `QEinsum` or without `use_einsum` by `QMatmul`.
   """
   rows, columns = shaping.ToStaticShape([input_dim, output_dim])
   inputs, weight = shapes.HasShape(inputs, [..., rows]), shapes.HasShape(weight, [rows, columns])
-  return tf.einsum('...i,io->...o', inputs, weight)
+  if qlayer is None or not qlayer.HasQDomain():
+    return tf.einsum('...i,io->...o', inputs, weight)
+  if use_einsum and inputs.shape.rank != 2:
+    return qlayer.QEinsum('...i,io->...o', inputs, weight)
+  return qlayer.QMatmul(inputs, weight)
 
 
 def BlockDiagonalMatmul(
@@ -79,11 +83,13 @@ def MultiTaskProjection(
     inputs: [batch, in] or [batch, time, in].
     tasks: [], [batch] or [batch, time].
     einsum_order: 'select_and_multiply' or 'multiply_and_select', which differ in speed.
-    quant_layer: without effect, as no layer is quantised.
-    w_q_name: the same.
+    quant_layer: None, or a layer without a quantisation domain.
+    w_q_name: without effect.
     w_q_domain: the same.
     qat_output: the same.
   """
+  if quant_layer is not None and quant_layer.HasQDomain():
+    raise errors.UserError(f'{quant_layer.path}.qdomain is set; MultiTaskProjection takes none.')
   own, chosen = 'bt'[: shapes.GetRank(inputs) - 1], 'bt'[: shapes.GetRank(tasks)]
   if einsum_order == 'select_and_multiply':
     result = tf.einsum(f'{own}i,{chosen}io->{own}o', inputs, tf.gather(weights, tasks))
