@@ -197,8 +197,10 @@ def test_the_override_replaces_the_one_checkpoint():
   rules = [('(.*)', '%s')], []
   own = Experiment(init_from_checkpoint_rules={'a': rules}, init_from_checkpoint_override='b')
   assert own.WarmStartRules() == {'b': rules}
+  assert Experiment(init_from_checkpoint_override='b').WarmStartRules() == {'b': rules}
+  own.task.train.init_from_checkpoint_rules['c'] = rules
   with pytest.raises(errors.UserError, match='rules of one checkpoint'):
-    Experiment(init_from_checkpoint_override='b').WarmStartRules()
+    own.WarmStartRules()
 
 
 def test_a_schedule_without_warm_up_starts_at_its_peak():

@@ -15,12 +15,15 @@ from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.config import validation
 from ciklo.core.layers import adapters
+from ciklo.core.layers import integer
+from ciklo.core.layers import pruned
 from ciklo.core.model import base_layer
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.training import averaging
 from ciklo.core.training import early_stop
 from ciklo.core.training import learner
+from ciklo.core.training import pruning
 
 # By name: (value, weight). Values are averaged over steps and replicas by their weights.
 Metrics = dict[str, tuple[Any, Any]]
@@ -80,7 +83,12 @@ def _TrainParams() -> hyperparams.Params:
     {},
     'Warm start: {checkpoint: ([(pattern, name in the checkpoint), ...], [patterns to leave])}.',
   )
-  carried.Rare(p, 'init_from_checkpoint_override', None, 'Replaces the one checkpoint named there.')
+  carried.Rare(
+    p,
+    'init_from_checkpoint_override',
+    None,
+    'Replaces the one checkpoint named there. Without rules, all weights start from it.',
+  )
   carried.Rare(p, 'ema_schedule', None, 'A schedule of the decay, in place of `ema_decay`.')
   carried.Hints(p, 'All replicas start together.', start_up_delay_steps=200)
   carried.Hints(
@@ -91,7 +99,8 @@ def _TrainParams() -> hyperparams.Params:
   carried.Refused(
     p, 'Return the losses from `FilterPerExampleTensors`.', keep_per_example_loss=False
   )
-  carried.Refused(p, carried.NO_PRUNING, pruning_hparams_dict=None)
+  pruning.DefineFields(p)
+  integer.DefineSettings(p)
   return p
 
 
@@ -147,6 +156,10 @@ class BaseTask(base_layer.BaseLayer):
   @classmethod
   def _Instantiate(cls, params: hyperparams.Params, **kwargs: Any) -> Self:
     task = super()._Instantiate(params, **kwargs)
+    if 'pruned_weights' in (task.params.train or ()):
+      pruned.Attach(task, task.params.train, 'task.train')
+    if 'quantize' in (task.params.train or ()):
+      integer.Attach(task, task.params.train.quantize, 'task.train.quantize')
     if 'lora' in (task.params.train or ()):
       adapters.Attach(task, task.params.train.lora, 'task.train.lora')
     return task
@@ -330,6 +343,7 @@ class BaseTask(base_layer.BaseLayer):
     if self.params.train.ema_decay and not model:
       self.check.Fail('train.ema_decay', '0 for BProp, unless a SingleTaskModel holds the task')
     self.check.Choice('train.ema_schedule', [None])
+    self.check.Choice('train.pruning_hparams_dict', [None, {}])
     ops = tf.compat.v1.get_collection(step_context.STATE_UPDATES)
     free = self.vars.Filter(lambda v: not variables.IsFrozen(v))
     for one in self.learners:

@@ -388,6 +388,8 @@ def WarmStartRules(train: Any, owner: str) -> dict[str, Any]:
   """Returns the rules in the params `train`, whose path is `owner`."""
   if not (path := train.init_from_checkpoint_override):
     return train.init_from_checkpoint_rules
+  if not train.init_from_checkpoint_rules:
+    return {path: ([('(.*)', '%s')], [])}
   if len(train.init_from_checkpoint_rules) != 1:
     wanted = 'the rules of one checkpoint, which init_from_checkpoint_override replaces'
     validation.Validator(train, owner).Fail('init_from_checkpoint_rules', wanted)

@@ -10,6 +10,7 @@ from ciklo.core.base import errors
 from ciklo.core.config import hyperparams
 from ciklo.core.inputs import base_input_generator
 from ciklo.core.layers import embedding
+from ciklo.core.layers import fake_quant
 from ciklo.core.layers.attention import multi_headed
 from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
@@ -90,7 +91,11 @@ def Refuse(roots: Iterable[base_layer.BaseLayer]) -> None:
   """Raises UserError if a layer under `roots` defines one."""
   for cls in dict.fromkeys(type(layer) for root in roots for layer in root.Walk()):
     for base, names, way_out in (hook for hook in HOOKS if issubclass(cls, hook[0])):
-      for name in (x for x in names.split() if base_layer.Overrides(cls, base, x)):
+      # This domain's own `PostTrainingStepUpdate` only does by hand what it does within a step.
+      stock = (
+        fake_quant.PassiveAsymQDomain if issubclass(cls, fake_quant.PassiveAsymQDomain) else base
+      )
+      for name in (x for x in names.split() if base_layer.Overrides(cls, stock, x)):
         raise errors.UserError(f'a job would not call {cls.__name__}.{name}. {way_out}')
     if issubclass(cls, embedding.SimpleEmbeddingLayer) and _HasOnlyOwnFProp(cls):
       log.warning(

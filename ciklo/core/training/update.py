@@ -1,7 +1,7 @@
 """A training step's update, in its one order.
 
 Weight, scale, differentiate, all-reduce, unscale (`gradients`); check finite (`bad_steps`);
-accumulate, regularise, clip, update (`learner`); average (`averaging`).
+accumulate, regularise, clip, update (`learner`); average (`averaging`); prune (`pruning`).
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ from ciklo.core.training import bad_steps
 from ciklo.core.training import gradients
 from ciklo.core.training import learner as learner_lib
 from ciklo.core.training import optimizer
+from ciklo.core.training import pruning
 from ciklo.core.training import sparse
 
 
@@ -64,6 +65,7 @@ class Update:
           averaging.MovingAverages(weights + ([] if i else state), decay, prefix)
         )
     self.averages = {ref: v for group in self._averages for ref, v in group.by_source.items()}
+    self._pruner = pruning.Pruner(task)
 
   def Apply(self, metrics: Mapping[str, tuple[Any, Any]]) -> None:
     """Updates the weights from the losses among `metrics`, within a step."""
@@ -107,6 +109,7 @@ class Update:
       )
       if self._averages:
         self._averages[i].Update(updated)
+    self._pruner.Update(accepted, self.averages)
 
   def _Combined(
     self,

@@ -9,6 +9,7 @@ import tensorflow as tf
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.layers import pruned
 from ciklo.core.layers import stacks
 from ciklo.core.model import base_layer
 from ciklo.core.state import as_eager
@@ -75,6 +76,7 @@ def Build(
   with graph.as_default(), store.Scope(), cluster, as_eager.Scope():
     variables.GlobalStep()
     task = p.Instantiate()
+    pruned.Detach(task)  # `weights.Open` gives them their zeros, so no mask is stored.
     model = dict(store.by_name)
     given = {
       name: tf.compat.v1.placeholder(v.dtype, v.shape, f'ciklo/{name}') for name, v in model.items()

@@ -37,7 +37,8 @@ def Open(rules: Any, by_name: Mapping[str, tf.Variable]) -> dict[str, Any]:
     by_name: the job's variables. Only the layers' own are loaded, never the step or slots.
   """
   kinds = (variables.Kind.WEIGHT, variables.Kind.AVERAGED)
-  names = [name for name, variable in by_name.items() if variables.SpecOf(variable).kind in kinds]
+  specs = {name: variables.SpecOf(variable) for name, variable in by_name.items()}
+  names = [name for name, spec in specs.items() if spec.kind in kinds or spec.optional]
   values: dict[str, Any] = {}
   for path, (renames, ignored) in _Checked(rules).items():
     prefix = checkpoints.Locate(path)
@@ -54,6 +55,7 @@ def Open(rules: Any, by_name: Mapping[str, tf.Variable]) -> dict[str, Any]:
     ends = '', averaging.SUFFIX
     like = {source + end: by_name[name] for name, source in sources.items() for end in ends}
     stored = forms.Converted(stored, like)
+    sources = {name: x for name, x in sources.items() if x in stored or not specs[name].optional}
     for name, source in sources.items():
       if source not in stored:
         hint = errors.Suggest(source, stored)

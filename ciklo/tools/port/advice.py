@@ -9,9 +9,8 @@ TASKS = 'With --lingvo=CHECKOUT, its folder is copied into your project.'
 NAMES = {
   'predictor inference_graph_exporter': 'Use `ciklo export` and `ciklo.predictor.Predictor`.',
   'base_model.MultiTaskSubModel': "Take a task from the whole model's `GetTask`.",
-  'quant_utils.QDomain quant_utils.FakeQDomain quant_utils.PassiveAsymQDomain '
-  'quant_utils.SymmetricScheduledClipQDomain quant_utils.FakeQuantizationSchedule pruning_utils': (
-    'Quantisation and pruning are not supported. Without them a model gives other results.'
+  'pruning_utils.PruningOp pruning_utils.ApplyCompression pruning_utils.UsePruningInterface': (
+    'Weights are pruned by their magnitude, and not compressed in other ways.'
   ),
   'optimizer.DistributedShampoo optimizer.AdaGraft egdd': 'Derive the rule from `optimizer.Base`.',
   'optimizer.GradientAggregationOptimizer': (
