@@ -16,6 +16,10 @@ _LARGE = (
   f'{_LM}; task.body.num_layers : 2; task.body.num_heads : 2; task.body.hidden_dim : 8; '
   'input.tokenizer.vocab_size : 24; train.mesh : None; task.fprop_dtype : float32'
 )
+_NARROW = 'task.encoder.channels : [4, 8]; task.encoder.hidden_dim : 16'
+# With 8 bits, a sum that two engines round apart may land a whole level apart.
+_ROUNDING = 'train.quantize.bits : 16; train.quantize.start_step : 2'
+_PRUNING = "train.pruning_hparams_dict : {'pruning_frequency': 4, 'sparsity_function_end_step': 8}"
 _SEARCH = (
   'task.encoder.channels : [8]; task.encoder.strides : [1]; task.encoder.edges_per_stage : 1'
 )
@@ -96,13 +100,16 @@ SMALL = {
   'image.digits.ConvNet': 'task.encoder.channels : [4, 8]; task.encoder.hidden_dim : 16',
   'image.mnist.LeNet5': _Images(''),
   'image.fashion_mnist.ResNet': _Images('task.encoder.channels : [8]'),
-  'image.fashion_small.ConvNet': _Images('task.encoder.channels : [4, 8]'),
   'image.fashion_distilled.Alone': _Images(''),
   'image.fashion_distilled.Student': _Images('task.train_teacher : True'),
+  'image.fashion_small.ConvNet': _Images(_NARROW),
+  'image.fashion_small.Quantised': _Images(f'{_NARROW}; {_ROUNDING}'),
+  'image.fashion_small.Pruned': _Images(f'{_NARROW}; {_PRUNING}'),
   'nas.digits.Search': _SEARCH,
   'nas.fashion_mnist.Search': _Images(_SEARCH),
   'mt.text.Transformer': _Parallel,
   **{f'mt.multi30k.{name}': _Multi30k for name in ('Transformer', 'Backwards', 'BothWays')},
+  'mt.quantised.Multi30k': lambda folder: f'{_Multi30k(folder)}; {_ROUNDING}',
   'lm.ptb.Lstm': _Words,
   'lm.distilled.FromSmolLm2': _Taught,
   'lm.gpt2.DistilGpt2': _Gpt2,

@@ -26,6 +26,8 @@ _LM = f'{texts.TINY_LM}; input.tokenizer.vocab_size : 16'
 SMALL = {
   'image.fashion_mnist.ResNet': 'input.batch_size : 8; task.encoder.channels : [8]',
   'image.fashion_distilled.Student': 'input.batch_size : 8',
+  'image.fashion_small.Quantised': 'input.batch_size : 8',
+  'image.fashion_small.Pruned': 'input.batch_size : 8',
   'nas.digits.Search': (
     'input.batch_size : 8; task.encoder.channels : [8]; task.encoder.strides : [1]; '
     'task.encoder.edges_per_stage : 1'
@@ -54,6 +56,7 @@ ALIKE = {
   'image.fashion_distilled.Alone',
   'image.mnist.LeNet5',
   'image.fashion_small.ConvNet',
+  'mt.quantised.Multi30k',
   'nas.fashion_mnist.Search',
   'mt.multi30k.Transformer',
   'mt.multi30k.Backwards',

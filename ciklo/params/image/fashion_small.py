@@ -30,3 +30,29 @@ class ConvNet(mnist.IdxData):
       tpu_steps_per_loop=self.STEPS // 2,
     )
     return p
+
+
+@model_registry.RegisterSingleTaskModel
+class Quantised(ConvNet):
+  """The same, trained with weights and activations of 8 bits."""
+
+  def Task(self) -> hyperparams.Params:
+    return super().Task().Set(**{'train.quantize.bits': 8})
+
+
+@model_registry.RegisterSingleTaskModel
+class Pruned(ConvNet):
+  """The same, with 80% of each matrix and of the second filter removed as it trains."""
+
+  def Task(self) -> hyperparams.Params:
+    p, begin, end = super().Task(), self.STEPS // 7, self.STEPS * 4 // 7
+    p.train.pruned_weights = 'conv1|fc|softmax'  # The first filter has only 144 values.
+    p.train.pruning_hparams_dict = {
+      'target_sparsity': 0.802,  # With that filter and the biases, 80% of all weights.
+      'begin_pruning_step': begin,
+      'end_pruning_step': end,
+      'pruning_frequency': 50,
+      'sparsity_function_begin_step': begin,
+      'sparsity_function_end_step': end,
+    }
+    return p

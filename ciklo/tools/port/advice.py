@@ -9,9 +9,6 @@ TASKS = 'With --lingvo=CHECKOUT, its folder is copied into your project.'
 NAMES = {
   'predictor inference_graph_exporter': 'Use `ciklo export` and `ciklo.predictor.Predictor`.',
   'base_model.MultiTaskSubModel': "Take a task from the whole model's `GetTask`.",
-  'pruning_utils.PruningOp pruning_utils.ApplyCompression pruning_utils.UsePruningInterface': (
-    'Weights are pruned by their magnitude, and not compressed in other ways.'
-  ),
   'optimizer.DistributedShampoo optimizer.AdaGraft egdd': 'Derive the rule from `optimizer.Base`.',
   'optimizer.GradientAggregationOptimizer': (
     '`optimizer.Accumulator` sums batches too, but counts each by the weight of its loss.'
