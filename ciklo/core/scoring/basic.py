@@ -1,5 +1,6 @@
 """The base of the metrics, means and samples."""
 
+from collections.abc import Iterable
 import random
 from typing import Any
 
@@ -37,6 +38,10 @@ class BaseMetric:
   def Files(self) -> dict[str, str]:
     """Returns texts to publish in the decoder's folder, by file name. Each pass replaces them."""
     return {}
+
+  def Records(self) -> Iterable[Any]:
+    """Returns those records for the decoder's file that are known only once the pass has ended."""
+    return ()
 
 
 class AverageMetric(BaseMetric):

@@ -173,16 +173,21 @@ class DecodeProgram(ScoringProgram):
     with self._engine.Mode(do_eval=True):
       metrics, kept = self.task.CreateDecoderMetrics(), list[Any]()
       finalizes = base_layer.Overrides(type(self.task), base_model.BaseTask, 'DecodeFinalize')
+
+      def Emit(records: Any) -> None:
+        for record in records.items() if isinstance(records, dict) else records or []:
+          sink(record)
+          kept.extend([record] * finalizes)
+
       for stack, result in loops:
         step = self.StepOf(stack.bucket)
         means += results.Means.Of(step, result.totals)
         examples += int(stack.examples.sum())
         summaries = self.Summaries(stack) if summaries is None else summaries
         for outputs in results.ByBatch(step, stack, result, self._Rows(stack), True):
-          records = self.task.PostProcessDecodeOut(outputs, metrics)
-          for record in records.items() if isinstance(records, dict) else records or []:
-            sink(record)
-            kept += [record] if finalizes else []
+          Emit(self.task.PostProcessDecodeOut(outputs, metrics))
+      for metric in metrics.values():
+        Emit(metric.Records())
       if finalizes:
         path = f'{self.task.cluster.logdir or "."}/{self.name}/decoder_out_{global_step:09d}'
         self.task.DecodeFinalize(base_model.DecodeFinalizeArgs(path, kept))
