@@ -85,9 +85,9 @@ class SequenceInput(text_input.TextInput):
     tokenised = self.COLUMNS[: len(self._limits)]
     return sum(int(np.count_nonzero(batch[name].weights)) for name in tokenised)
 
-  def InGraph(self, texts: tf.Tensor) -> NestedMap:
-    """Returns an evaluation's batch for texts [batch] of the first column, with its `notices`."""
-    own, limit = self.tokenizer, self._limits[0]
+  def InGraph(self, texts: tf.Tensor, column: int = 0) -> NestedMap:
+    """Returns an evaluation's batch for texts [batch] of one column, with its `notices`."""
+    own, limit = self.tokenizer, self._limits[column]
     tokens, found = self.TokensInGraph(texts, limit)
     labels = tokens.to_tensor(own.eos_id, shape=[None, limit])
     labels, length = border.Mark(ids=labels, length=found.tokens)
@@ -248,6 +248,6 @@ class PairInput(BucketedSequences):
     batch.src.ids = batch.src.labels
     return batch
 
-  def InGraph(self, texts: tf.Tensor) -> NestedMap:
-    src = super().InGraph(texts)
-    return NestedMap(src, ids=src.labels)
+  def InGraph(self, texts: tf.Tensor, column: int = 0) -> NestedMap:
+    side = super().InGraph(texts, column)
+    return side if column else NestedMap(side, ids=side.labels)
