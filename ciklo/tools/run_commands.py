@@ -13,9 +13,8 @@ _CHECKPOINT = 'a log directory, with @STEP or @best for another than its newest;
 _FORMATS_OF = {
   **{flag: ['saved_model'] for flag in ('freeze', 'guarantee_const')},
   **{flag: ['safetensors'] for flag in ('adapters', 'layer')},
-  **{flag: ['saved_model', 'litert'] for flag in ('int8', 'examples')},
+  **{flag: ['saved_model', 'litert'] for flag in ('int8', 'examples', 'subgraph')},
   'bfloat16': ['saved_model', 'safetensors'],
-  'subgraph': ['litert'],
 }
 
 
@@ -60,7 +59,7 @@ def Add(add_tool: Any) -> None:
     help='files as for predict, to calibrate and try it on; by default the training data',
   )
   export.add_argument(
-    '--subgraph', action='append', metavar='NAME', help='for LiteRT, only these; by default all'
+    '--subgraph', action='append', metavar='NAME', help='only these, and their weights'
   )
   predict.add_argument('source', metavar='MODEL', help='an export or a log directory')
   predict.add_argument(
@@ -117,8 +116,8 @@ def _Export(args: argparse.Namespace) -> None:
   elif args.format == 'litert':
     options = predictor.LiteRtOptions(args.ema, args.int8, args.subgraph or ())
   else:
-    marks = args.freeze, args.guarantee_const
-    options = predictor.ExportOptions(args.ema, *marks, args.bfloat16, bool(args.int8))
+    form = args.freeze, args.guarantee_const, args.bfloat16, bool(args.int8)
+    options = predictor.ExportOptions(args.ema, *form, args.subgraph or ())
   examples = predict_inputs.Reader(args.examples) if args.examples else None
   overrides = '\n'.join(args.model_params_override)
   about = predictor.Export(

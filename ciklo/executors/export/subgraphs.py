@@ -1,6 +1,6 @@
 """Builds a task's `Inference` as a graph whose weights are placeholders."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 import dataclasses
 from typing import Any
 
@@ -60,11 +60,16 @@ def Check(experiment: experiment_lib.Experiment) -> None:
 
 
 def Build(
-  experiment: experiment_lib.Experiment, logdir: str, fprop_dtype: Any = None, unstack: bool = False
+  experiment: experiment_lib.Experiment,
+  logdir: str,
+  fprop_dtype: Any = None,
+  unstack: bool = False,
+  only: Sequence[str] = (),
 ) -> Subgraphs:
   """Returns the subgraphs. `logdir` has the vocabulary.
 
-  With `unstack`, each block of a stack has variables and ops of its own.
+  With `unstack`, each block of a stack has variables and ops of its own. `only` leaves out the
+  other subgraphs with their weights; unless it has the default, its first becomes that too.
   """
   graph = tf.Graph()
   store, cluster = variables.Store(graph, ''), cluster_factory.Cluster(True, logdir=logdir)
@@ -88,6 +93,7 @@ def Build(
         f"{type(task).__name__}.Inference() has to return {{'default': (outputs, placeholders)}}, "
         'both as dicts.'
       )
+    returned = _Only(returned, only) if only else returned
     failures = context.Recorded(step_context.Effect.FAILURE)
     signatures = {name: _Signature(name, x[0], x[1], failures) for name, x in returned.items()}
   for name, (outputs, inputs) in list(signatures.items()):
@@ -106,6 +112,13 @@ def Build(
   return Subgraphs(
     graph_def, signatures, model, weights, initializers, assets, vars(task).get('input_generator')
   )
+
+
+def _Only(returned: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+  names = ['default' if name == 'serving_default' else name for name in names]
+  for name in (name for name in names if name not in returned):
+    raise errors.UserError(f"the task has no subgraph '{name}'; it has {', '.join(returned)}.")
+  return {'default': returned[names[0]]} | {name: returned[name] for name in names}
 
 
 def _IsPair(value: Any) -> bool:

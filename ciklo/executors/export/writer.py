@@ -43,6 +43,7 @@ class Options:
     guarantee_const: whether the variables are marked as never changing, for TPU serving.
     bfloat16: 'weights' stores them in that type; 'all' also computes in it.
     int8: whether those of products, convolutions and tables are stored in 8 bits.
+    subgraphs: the names of those to write, if not all. The first serves as the default.
   """
 
   ema: bool | None = None
@@ -50,6 +51,7 @@ class Options:
   guarantee_const: bool = False
   bfloat16: str | None = None
   int8: bool = False
+  subgraphs: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +90,7 @@ def Export(
     )
   else:
     dtype = tf.bfloat16 if options.bfloat16 == 'all' else None
-    built = subgraphs.Build(experiment, logdir, dtype, unstack=options.int8)
+    built = subgraphs.Build(experiment, logdir, dtype, options.int8, options.subgraphs)
   ema = experiment.averages_weights if options.ema is None else options.ema
   values = _Values(built.model, prefix, ema)
   if built.generator:
