@@ -110,6 +110,10 @@ SMALL = {
   'mt.text.Transformer': _Parallel,
   **{f'mt.multi30k.{name}': _Multi30k for name in ('Transformer', 'Backwards', 'BothWays')},
   'mt.quantised.Multi30k': lambda folder: f'{_Multi30k(folder)}; {_ROUNDING}',
+  'retrieval.text.DualEncoder': lambda folder: _Parallel(folder) and texts.TINY_DUAL,
+  'retrieval.multi30k.DualEncoder': lambda folder: (
+    _Multi30k(folder) and f'{texts.TINY_DUAL}; task.encoder.num_layers : 0'
+  ),
   'lm.ptb.Lstm': _Words,
   'lm.distilled.FromSmolLm2': _Taught,
   'lm.gpt2.DistilGpt2': _Gpt2,

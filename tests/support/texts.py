@@ -18,6 +18,11 @@ TINY_MT = (
   'task.model.num_decoder_layers : 1; input.source_max_length : 16; input.target_max_length : 16; '
   'input.tokenizer.vocab_size : 100'
 )
+TINY_DUAL = (
+  'task.encoder.model_dim : 16; task.encoder.hidden_dim : 16; input.source_max_length : 16; '
+  'input.target_max_length : 16; input.tokenizer.vocab_size : 100; input.batch_size : 4; '
+  'task.encoder.num_layers : 1; train.lr_schedule.warmup_steps : 1'
+)
 
 
 def Pairs(count, seed=0):

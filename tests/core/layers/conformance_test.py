@@ -57,6 +57,7 @@ from ciklo.tasks.mt import transformer as mt_transformer
 from ciklo.tasks.nas import network
 from ciklo.tasks.nas import operations
 from ciklo.tasks.ocr import encoder
+from ciklo.tasks.retrieval import text_encoder
 from tests.support import classes
 from tests.support import runs
 from tests.support import vectors
@@ -77,6 +78,7 @@ _XL = batch_major_attention.MultiHeadedAttentionXL.Params().Set(rel_pos_emb_dim=
 _WINDOW = {'left_context': 2, 'right_context': 1, 'force_consistent_probs_shape': True}
 _LOCAL = batch_major_attention.LocalSelfAttention.Params().Set(**_WINDOW)
 _LOCAL_XL = batch_major_attention.LocalSelfAttentionXL.Params().Set(rel_pos_emb_dim=4, **_WINDOW)
+_TEXT = text_encoder.TextEncoder.Params().Set(vocab_size=5, model_dim=4, num_layers=0, **_SIZES)
 _GROUPS = bn_layers.GroupNormLayer.Params().Set(num_groups=1)
 
 
@@ -358,6 +360,13 @@ CASES = {
     ),
     [WIDE_ROWS],
   ),
+  'text_encoder': (
+    _Around(
+      lambda layer, theta, x: x[:, 0] * layer.text.FProp(theta.text, tf.constant(IDS), PADDINGS),
+      text=_TEXT,
+    ),
+    [WIDE_ROWS],
+  ),
   'mesh': (
     _Around(
       _Deform,
@@ -555,6 +564,10 @@ def _Ids(fprop, x, paddings):
   return [(fprop(_Bytes(x[..., 0]) % 5, paddings), paddings)]
 
 
+def _Pooled(fprop, x, paddings):
+  return [(_Ids(fprop, x, paddings)[0][0], None)]
+
+
 def _Ink(fprop, x, paddings):
   return [fprop(tf.cast(_Bytes(x), tf.uint8), py_utils.LengthsFromPaddings(paddings))]
 
@@ -625,6 +638,7 @@ def _PaddedCases():
   sizes = {'vocab_size': 5, 'model_dim': 4, 'hidden_dim': 4, 'num_heads': 2, 'num_layers': 1}
   chances = {key: 0.0 for key in bert.Bert.Params().GetKeys() if 'dropout' in key}
   cases['bert'] = bert.Bert.Params().Set(**chances, **sizes), _Ids
+  cases['text_encoder'] = _TEXT.Copy().Set(num_layers=1, dropout_prob=0.0), _Pooled
   lines = encoder.LineEncoder.Params().Set(height=3, channels=[2, 2, 2], output_dim=3)
   cases['line_encoder'] = lines.Set(dropout_prob=0.0), _Ink
   for name, run in {'speed': _Samples, 'mel': _Packets, 'augmenter': _Images}.items():
