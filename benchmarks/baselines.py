@@ -1,6 +1,7 @@
-"""Scores what a summarization, OCR or mesh experiment has to beat."""
+"""Scores what a summarization, OCR, mesh or retrieval experiment has to beat."""
 
 import argparse
+import itertools
 import os
 import pathlib
 import subprocess
@@ -12,14 +13,18 @@ import numpy as np
 from ciklo.executors import process
 
 
-def Examples(key: str, dataset: str, data_dir: str = '') -> Any:
-  """Returns all examples of a data set, as evaluation reads them."""
+def _Source(key: str, dataset: str, data_dir: str) -> Any:
   process.ImportTensorFlow()
   from ciklo import model_registry
   from ciklo.core import cluster_factory
 
   with cluster_factory.SetEval(True):
-    source = model_registry.GetExperiment(key, data_dir=data_dir).Input(dataset).Instantiate()
+    return model_registry.GetExperiment(key, data_dir=data_dir).Input(dataset).Instantiate()
+
+
+def Examples(key: str, dataset: str, data_dir: str = '') -> Any:
+  """Returns all examples of a data set, as evaluation reads them."""
+  source = _Source(key, dataset, data_dir)
   return source.ReadExamples(np.arange(source.NumExamples()))
 
 
@@ -104,6 +109,79 @@ def _FixedMesh(rows: Any) -> str:
   return f'one fitted mesh: chamfer {chamfer:.4f}, f_score {f_score:.3f}; best true one: {own:.4f}'
 
 
+def _Retrieved(texts: list[list[str]], vectors: list[np.ndarray]) -> dict[str, float]:
+  """Returns the scores that the decoder would give to these vectors of each side's texts."""
+  from sklearn import preprocessing
+
+  from ciklo.tasks.retrieval import ranking
+
+  pool = ranking.Pool(['src', 'tgt'])
+  for name, own, rows in zip(['src', 'tgt'], texts, vectors, strict=True):
+    for text, row in zip(own, preprocessing.normalize(rows), strict=True):
+      pool.Update(name, text, row, {})
+  return {name: round(x.value, 4) for name, x in pool.Scores([1, 5, 10]).items()}
+
+
+def _TfIdf(analyzer: str, min_df: int) -> Any:
+  from sklearn.feature_extraction import text
+
+  lengths = (1, 1) if analyzer == 'word' else (3, 5)
+  return text.TfidfVectorizer(
+    analyzer=analyzer, ngram_range=lengths, min_df=min_df, sublinear_tf=True, dtype=np.float32
+  )
+
+
+def _CommonSpelling(train: list[list[str]], scored: list[list[str]]) -> str:
+  """Compares TF-IDF vectors of character n-grams, and so learns nothing from the pairing."""
+  vectorizer = _TfIdf('char_wb', 1).fit(train[0] + train[1])
+  first, second = map(vectorizer.transform, scored)
+  used = np.union1d(first.indices, second.indices)
+  found = _Retrieved(scored, [x[:, used].toarray() for x in (first, second)])
+  return f'TF-IDF of character n-grams: {found}'
+
+
+def _CrossLanguageLsi(
+  analyzer: str, train: list[list[str]], dev: list[list[str]], scored: list[list[str]]
+) -> str:
+  """Projects each side on the singular vectors of the joined pairs (Dumais et al., 1997).
+
+  Their number, and the power of the singular values that divides them, are chosen on `dev`.
+  """
+  from scipy import sparse
+  from sklearn.utils import extmath
+
+  sides = [_TfIdf(analyzer, 2) for _ in train]
+  parts = [side.fit_transform(texts) for side, texts in zip(sides, train, strict=True)]
+  joined = sparse.hstack(parts, 'csr')
+  most = min(1500, *joined.shape)
+  _, values, axes = extmath.randomized_svd(joined, most, n_iter=2, random_state=0)
+  most = int(np.sum(values > 1e-3 * values[0]))  # A small corpus spans fewer dimensions.
+  values, axes = values[:most], axes[:most]
+  bases = np.split(axes.T, [parts[0].shape[1]])
+
+  def Projected(texts: list[list[str]]) -> list[np.ndarray]:
+    return [side.transform(x) @ basis for side, x, basis in zip(sides, texts, bases, strict=True)]
+
+  def Scores(texts: Any, vectors: Any, size: int, power: float) -> dict[str, float]:
+    return _Retrieved(texts, [x[:, :size] / values[:size] ** power for x in vectors])
+
+  tried, of_dev = itertools.product([250, 500, 750, 1000, 1500], [0, 0.5, 1, 1.5]), Projected(dev)
+  mrr = {setting: Scores(dev, of_dev, *setting)['mrr'] for setting in tried}
+  size, power = best = max(mrr, key=mrr.__getitem__)
+  return (
+    f'cross-language LSI of {analyzer}, {min(size, most)} dimensions, power {power}, with a mrr of '
+    f'{mrr[best]} on Dev: {Scores(scored, Projected(scored), size, power)}'
+  )
+
+
+def _Lexical(key: str, dataset: str, data_dir: str) -> str:
+  """Scores the ways to retrieve without a neural model."""
+  texts = (list(_Source(key, x, data_dir).VocabularyTexts()) for x in ('train', 'dev', dataset))
+  train, dev, scored = ([x[0::2], x[1::2]] for x in texts)
+  latent = [_CrossLanguageLsi(analyzer, train, dev, scored) for analyzer in ('word', 'char_wb')]
+  return '\n'.join([_CommonSpelling(train, scored), *latent])
+
+
 def Main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument('model', metavar='KEY')
@@ -117,9 +195,12 @@ def Main() -> None:
     'mesh.': _FixedMesh,
   }
   found = [baseline for start, baseline in known.items() if args.model.startswith(start)]
-  if not found:
-    parser.error(f'the key has to start with one of {list(known)}')
-  print(found[0](Examples(args.model, args.dataset, args.data_dir)))
+  if args.model.startswith('retrieval.'):
+    print(_Lexical(args.model, args.dataset, args.data_dir))
+  elif found:
+    print(found[0](Examples(args.model, args.dataset, args.data_dir)))
+  else:
+    parser.error(f'the key has to start with one of {[*known, "retrieval."]}')
 
 
 if __name__ == '__main__':
