@@ -165,11 +165,12 @@ def _CrossLanguageLsi(
   def Scores(texts: Any, vectors: Any, size: int, power: float) -> dict[str, float]:
     return _Retrieved(texts, [x[:, :size] / values[:size] ** power for x in vectors])
 
-  tried, of_dev = itertools.product([250, 500, 750, 1000, 1500], [0, 0.5, 1, 1.5]), Projected(dev)
+  sizes = {min(size, most) for size in (6, 25, 100, 250, 500, 750, 1000, 1500)}
+  tried, of_dev = itertools.product(sorted(sizes), [0, 0.5, 1, 1.5]), Projected(dev)
   mrr = {setting: Scores(dev, of_dev, *setting)['mrr'] for setting in tried}
   size, power = best = max(mrr, key=mrr.__getitem__)
   return (
-    f'cross-language LSI of {analyzer}, {min(size, most)} dimensions, power {power}, with a mrr of '
+    f'cross-language LSI of {analyzer}, {size} dimensions, power {power}, with a mrr of '
     f'{mrr[best]} on Dev: {Scores(scored, Projected(scored), size, power)}'
   )
 

@@ -226,6 +226,9 @@ def test_images_find_their_labels_of_which_each_is_one_candidate(tmp_path):
 
 def test_the_baselines_learn_from_the_pairing(data):
   words = ['red', 'blue', 'cat', 'dog', 'big']
+  texts.WriteParallel(data, 'train', texts.Pairs(300))
   texts.WriteParallel(data, 'test', [(word, texts.WORDS[word]) for word in words])
   spelling, *latent = baselines._Lexical(MODEL, 'test', str(data)).splitlines()
-  assert "'recall_at_1': 1.0" not in spelling and all("'recall_at_1': 1.0" in x for x in latent)
+  assert "'recall_at_1': 1.0" not in spelling and all("'recall_at_1': 1.0" in x for x in latent), (
+    latent
+  )
