@@ -17,8 +17,8 @@ from ciklo.core.task import program
 from ciklo.core.training import optimizer
 from ciklo.core.training import schedule
 from ciklo.executors import driver as driver_lib
+from ciklo.executors import engines
 from ciklo.executors.pjrt import compiling
-from ciklo.executors.pjrt import devices
 from ciklo.tasks.lm import gpt2
 from ciklo.tasks.lm import synthetic
 
@@ -59,8 +59,7 @@ class Gpt2(base_model_params.SingleTaskModelParams):
 
 def AsIfOnGpu(experiment: experiment_lib.Experiment) -> driver_lib.Driver:
   """Returns a driver whose layers take their forms for a GPU, and whose programs run on the CPU."""
-  devices.Prepare('cpu', 1)
-  return driver_lib.Driver(experiment, dataclasses.replace(devices.Open('cpu', 1), kind='GPU'))
+  return driver_lib.Driver(experiment, dataclasses.replace(engines.Local('pjrt', 1), kind='GPU'))
 
 
 def Lower(sizes: model.Sizes, overrides: str, path: pathlib.Path) -> None:

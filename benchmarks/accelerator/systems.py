@@ -30,7 +30,7 @@ class Ciklo(_Compiled):
   """The loop that the engine pjrt has lowered."""
 
   def __init__(self, bundle: bundle_lib.Bundle, flags: str = '') -> None:
-    os.environ['XLA_FLAGS'] = f'{os.environ.get("XLA_FLAGS", "")} {flags}'
+    os.environ['XLA_FLAGS'] = f'{os.environ.get("XLA_FLAGS", "")} {flags}'.strip()
     sizes, self.compiled = model.Sizes(*bundle.notes['sizes']), bundle.Compile()
 
     def First(start: Any, shape: list[int], dtype: str) -> np.ndarray:

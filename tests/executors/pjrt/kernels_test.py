@@ -20,6 +20,7 @@ from ciklo.core.layers.attention import multi_headed
 from ciklo.core.layers.attention import rotary
 from ciklo.core.state import step_context
 from ciklo.executors import driver
+from ciklo.executors import engines
 from ciklo.executors.pjrt import compiling
 from ciklo.executors.pjrt import scatters
 from ciklo.executors.tracing import flops
@@ -37,6 +38,12 @@ CASES = {
   'two sequences': ({'num_kv_heads': 2, 'use_mqa': True}, 'paddings', 4, 9),
   'memory': ({}, 'causal paddings', 3, 8),
 }
+
+
+@pytest.fixture(autouse=True)
+def divided():
+  """JAX divides the CPU at its first use, and later tests need several devices."""
+  engines.Local('pjrt')
 
 
 def Layer(cls=multi_headed.MultiHeadedAttention, **fields):
@@ -116,7 +123,7 @@ def test_what_the_kernel_cannot_do_is_refused(fields, kind, message):
   'form, mesh',
   [('stacked : True', 'data=2,model=2'), ("remat : 'blocks'", 'data=1')],
 )
-def test_a_model_trains_as_with_plain_attention(tmp_path, caplog, form, mesh):
+def test_a_model_trains_as_with_plain_attention(tmp_path, form, mesh):
   make = small.Maker('lm.shakespeare.Transformer', tmp_path)
   own = f'{FUSED}; task.body.{form}; task.body.num_heads : 2; input.batch_size : '
   with driver.Driver(make(own + '4')) as plain:
