@@ -33,7 +33,9 @@ _FLAG_OF_FIELD = {
   'task.train.mesh': 'mesh',
 }
 _REFUSED_FLAGS = {
+  '': "the trainer's flags stand among its own",
   'mode': 'a trial trains',
+  **dict.fromkeys(['model', 'logdir'], 'it has that flag itself, with two dashes'),
   **dict.fromkeys(
     ['coordinator', 'num_hosts', 'task'], 'each process of a sweep runs trials of its own'
   ),
@@ -88,7 +90,9 @@ def _TrainerFlags(words: Sequence[str]) -> dict[str, str]:
     if word.startswith('-'):
       name, has_value, value = word.lstrip('-').partition('=')
       if name in _REFUSED_FLAGS:
-        raise errors.UserError(f'a sweep takes no --{name}: {_REFUSED_FLAGS[name]}.')
+        raise errors.UserError(
+          f'a sweep takes no {word.partition("=")[0]}: {_REFUSED_FLAGS[name]}.'
+        )
       given[name] = value if has_value else following
   return given
 
@@ -174,7 +178,8 @@ def _OwnValues(
     if owners.setdefault(varied, one.key) != one.key:
       raise errors.UserError(f"'{owners[varied]}' and '{one.key}' are one field; keep one range.")
     same = (text for text, result in results.items() if result == base)
-    own[one.key] = next(same, base.get(varied[0], ''))
+    shown = base.get(varied[0], '')
+    own[one.key] = next(same, 'None' if shown == 'NoneType' else shown)
   return own
 
 

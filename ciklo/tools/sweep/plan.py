@@ -12,7 +12,7 @@ from ciklo.tools.sweep import ranges as ranges_lib
 # Params that leave a trial's scores as they are. `--data_dir` is compared among the flags.
 _HARMLESS = re.compile(r'.*\.(data_dir|corpus_dir|train\.(save_\w+|async_checkpointing))')
 # A field that Ciklo has gained since, and that has one of these values, is switched off.
-_OFF = ('None', 'False', '0', '0.0')
+_OFF = ('NoneType', 'False', '0', '0.0')
 _MOST_NAMED = 5
 
 

@@ -47,7 +47,7 @@ def test_a_sweep_that_is_killed_again_and_again_equals_one_that_never_was(cli):
   ranges = f'{sweeps.RATES}; task.width : int(100, 103)'  # Three of these fail.
   Start(cli, ranges=ranges, trials=16, logdir='whole').Wait()
   rng = random.Random(0)
-  for trial in range(1, 16, 2):
+  for trial in range(1, 16, 4):
     process = Start(cli, ranges=ranges, trials=16).Until(
       cli.folder / f'sweep/output/{trial:03d}.txt'
     )

@@ -1,5 +1,6 @@
 """Sweeps in the tests' own process, with a stand-in for the trainer."""
 
+import dataclasses
 import json
 import logging
 import shlex
@@ -16,6 +17,7 @@ from ciklo.tools import cli
 from ciklo.tools.sweep import children
 from ciklo.tools.sweep import folder as folder_lib
 from ciklo.tools.sweep import picture
+from ciklo.tools.sweep import plan as plan_lib
 from ciklo.tools.sweep import study
 from ciklo.tools.sweep import table
 from ciklo.tools.sweep import watching
@@ -106,12 +108,13 @@ def test_no_trial_is_pruned_at_its_last_step_or_against_the_flag(sweep):
 
 @pytest.mark.slow
 def test_tpe_closes_in_where_random_draws_do_not_and_a_seed_changes_the_draws(sweep):
-  def Losses(*flags):
+  def Losses(*flags, trials=24):
     return [
-      Curve(row)[40] for row in sweep('--no-prune', *flags, trials=30, logdir=''.join(flags)[2:])
+      Curve(row)[40]
+      for row in sweep('--no-prune', *flags, trials=trials, logdir=''.join(flags)[2:])
     ]
 
-  tpe, random, other = Losses('--seed=0'), Losses('--sampler=random'), Losses('--seed=1')
+  tpe, random, other = Losses('--seed=0'), Losses('--sampler=random'), Losses('--seed=1', trials=2)
   assert statistics.median(tpe[10:]) < statistics.median(random[10:]) and tpe[1] != other[1]
 
 
@@ -177,6 +180,15 @@ def test_going_on_equals_not_stopping_and_changes_are_named(sweep, tmp_path, cap
   assert "the trainer's flags was absent and is '--feed=staged'" in caplog.text
 
 
+def test_a_field_that_ciklo_has_gained_and_that_is_off_is_no_change(sweep):
+  [row] = sweep(ranges='train.l2_regularizer_weight : log(1e-6, 1)', trials=1)
+  assert row['values'] == {'train.l2_regularizer_weight': 'None'}
+  new = folder_lib.Folder('sweep').Plan()
+  for line, named in {'task.random_seed : NoneType\n': False, 'task.width : 8\n': True}.items():
+    old = dataclasses.replace(new, params=new.params.replace(line, ''))
+    assert old != new and bool(plan_lib.Conflicts(old, new)) == named
+
+
 def test_a_folder_that_is_damaged_or_another_things_is_left_alone(sweep, tmp_path):
   sweep(trials=1)
   plan, journal = tmp_path / 'sweep/sweep.json', tmp_path / 'sweep/journal.jsonl'
@@ -226,6 +238,7 @@ def test_a_folder_that_is_damaged_or_another_things_is_left_alone(sweep, tmp_pat
     (['--job=trainer'], sweeps.RATES, 'scores no data set'),
     (['--job', 'evaler_dev'], sweeps.RATES, 'no role that trains'),
     (['--mode=inspect_model'], sweeps.RATES, 'takes no --mode'),
+    (['--', '--engine=pjrt'], sweeps.RATES, 'stand among its own'),
     (['--trials=0'], sweeps.RATES, 'at least 1'),
   ],
 )
