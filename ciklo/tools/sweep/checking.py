@@ -6,20 +6,22 @@ import contextlib
 import itertools
 import logging
 import math
-import re
 
 from absl import flags
+import tensorflow as tf
 
 from ciklo import model_registry
 from ciklo.core.base import errors
 from ciklo.core.base import files
 from ciklo.core.config import literals
+from ciklo.core.state import as_eager
+from ciklo.core.state import variables
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.task import program
 from ciklo.core.training import early_stop
+from ciklo.executors.jobs import launch
 from ciklo.executors.jobs import roles as roles_lib
 from ciklo.executors.storage import checkpoints
-from ciklo.tools import inspection
 from ciklo.tools.sweep import plan as plan_lib
 from ciklo.tools.sweep import ranges as ranges_lib
 
@@ -57,10 +59,10 @@ def Check(args: argparse.Namespace) -> plan_lib.Plan:
   except flags.Error as error:
     raise errors.UserError(str(error)) from None
   experiment = _Experiment(args, {})
-  job, score = _Objective(args.objective, experiment, given.get('job') or 'executor')
+  job, score = _Objective(args.objective, experiment, given)
   direction = _Direction(args.direction, score)
-  own = _OwnValues(args, ranges, given)
   with _Quiet():
+    own = _OwnValues(args, ranges, given)
     _BuildSamples(args, ranges)
   overrides = [f'--model_params_override={x}' for x in args.model_params_override]
   if args.model_params_file_override:
@@ -111,12 +113,15 @@ def _Experiment(args: argparse.Namespace, values: ranges_lib.Values) -> experime
   overrides = '\n'.join([*args.model_params_override, ranges_lib.Overrides(values)])
   return model_registry.GetExperiment(
     args.model, overrides, args.model_params_file_override, args.data_dir
-  )
+  ).FollowPretrained()
 
 
-def _Objective(text: str, experiment: experiment_lib.Experiment, roles: str) -> tuple[str, str]:
+def _Objective(
+  text: str, experiment: experiment_lib.Experiment, given: dict[str, str]
+) -> tuple[str, str]:
   """Returns the job and the score. Only a trial can tell which scores a job has."""
-  parsed = roles_lib.Parse(roles)
+  roles = given.get('job') or 'executor'
+  parsed = launch.ForTasks(roles_lib.Parse(roles), experiment, given.get('model_task_name', ''))
   if not any(role.trains for role in parsed):
     raise errors.UserError(f'--job={roles} has no role that trains, which a trial needs.')
   schedules = any(role.kind is roles_lib.Kind.EXECUTOR for role in parsed)
@@ -133,7 +138,7 @@ def _Objective(text: str, experiment: experiment_lib.Experiment, roles: str) -> 
       f'--objective is {errors.Excerpt(text)}; it has to be JOB:SCORE, such as eval_dev:loss. The '
       f'jobs of {experiment.key} are {", ".join(dict.fromkeys(jobs))}.'
     )
-  if re.search(r'[._]test', job.lower()):
+  if '_test' in job.lower():
     log.warning('choosing by %s makes its score too good. Choose on Dev, if there is one.', job)
   return job.lower(), score
 
@@ -184,7 +189,7 @@ def _OwnValues(
 
 
 def _BuildSamples(args: argparse.Namespace, ranges: Sequence[ranges_lib.Range]) -> None:
-  """Builds the model, without weights, at each end and for each choice.
+  """Builds the model and its learners, without weights, at each end and for each choice.
 
   A number of heads may fit only some of the swept widths, so a value that fails beside the
   experiment's own is tried beside the other ranges' too.
@@ -202,7 +207,11 @@ def _BuildSamples(args: argparse.Namespace, ranges: Sequence[ranges_lib.Range]) 
 
 
 def _Build(args: argparse.Namespace, values: ranges_lib.Values) -> None:
-  inspection.Describe(_Experiment(args, values).FollowPretrained(), 'model')
+  experiment, graph = _Experiment(args, values), tf.Graph()
+  experiment.Validate()
+  with graph.as_default(), variables.Store(graph).Scope(), as_eager.Scope():
+    for dataset in experiment.training_sets:
+      _ = experiment.Task(dataset).Instantiate().learners  # They are built when first read.
 
 
 def _Fault(args: argparse.Namespace, values: ranges_lib.Values) -> str:

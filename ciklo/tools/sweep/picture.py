@@ -55,7 +55,8 @@ def Figure(plan: plan_lib.Plan, ranked: Sequence[study_lib.Trial]) -> figure.Fig
   kinds = ['best', *(_Kind(x) for x in ranked[1:])]
   for trial, kind in zip(ranked, kinds, strict=True):
     style = _STYLES[kind]
-    curves.plot(*zip(*trial.curve.items(), strict=True), **style | {'marker': '.', 'markersize': 3})
+    steps, scores = list(trial.curve), list(trial.curve.values())
+    curves.plot(steps, scores, '.-', color=style['color'], zorder=style['zorder'], markersize=3)
     _Mark(in_turn, trial.number, trial, style)
     for axes, one in zip(by_range, plan.ranges, strict=True):
       if (value := one.Find((trial.values or plan.own)[one.key])) is not None:

@@ -23,7 +23,8 @@ from ciklo.tools.sweep import watching
 
 log = logging.getLogger('ciklo')
 
-End, Trial = study_lib.End, study_lib.Trial
+End = study_lib.End
+Trial = study_lib.Trial
 _POLL_SECONDS = 0.2
 _LINE_SECONDS = 30.0
 # What has killed a trainer may be on its way to the sweep too, and is then no fault of the trial.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
+from optuna.storages import journal
 
 from ciklo.core.base import errors
 from ciklo.tools.sweep import folder as folder_lib
@@ -72,10 +73,12 @@ class Study:
 
   def __init__(self, folder: folder_lib.Folder, plan: plan_lib.Plan) -> None:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    self._plan, self._journal = plan, folder.journal
+    self._plan = plan
+    self._direction = optuna.study.StudyDirection[f'{plan.direction.upper()}IMIZE']
     self._space = {x.key: _Distribution(x) for x in sorted(plan.ranges, key=lambda x: x.key)}
+    held: Any = _Held()
     try:
-      backend = optuna.storages.journal.JournalFileBackend(str(folder.journal), _Held())
+      backend = journal.JournalFileBackend(str(folder.journal), held)
       self._storage = optuna.storages.JournalStorage(backend)
       if not self._storage.get_all_studies():
         optuna.create_study(storage=self._storage, study_name=NAME, direction=self._direction)
@@ -133,10 +136,6 @@ class Study:
     """Ends a trial. Until the second of these lines is written, it counts as running."""
     self._storage.set_trial_user_attr(self._Id(number), 'end', end._asdict())
     self._study.tell(number, end.score if end.state == FINISHED else None, _STATES[end.state])
-
-  @property
-  def _direction(self) -> str:
-    return f'{self._plan.direction}imize'
 
   def _Id(self, number: int) -> int:
     study = self._storage.get_study_id_from_name(NAME)

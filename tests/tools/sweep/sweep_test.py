@@ -26,6 +26,7 @@ from tests.support import stand_in
 from tests.support import sweeps
 
 _PNG = picture.Png
+_PAIR = '--model=tests.support.several.Pair'
 
 
 @pytest.fixture
@@ -223,6 +224,7 @@ def test_a_folder_that_is_damaged_or_another_things_is_left_alone(sweep, tmp_pat
     ([], 'task.width : uniform(4, 8)', 'whole number, not .4.5.. Use int or logint'),
     ([], 'task.width : int(0, 8)', "'task.width' has 0, but .*output_dim"),
     ([], 'task.keep_prob : uniform(0.5, 1.5)', "'task.keep_prob' has 1.5, but "),
+    ([], 'train.learning_rate : uniform(-1, 1)', 'has -1.0, but .*learning_rate'),
     ([], 'task.embed : choice(True, maybe)', 'takes True or False'),
     ([], 'task.keep_prob : choice(1, 1.0)', 'give the same params'),
     ([], f'{sweeps.RATES}; task.{sweeps.RATES}', 'are one field'),
@@ -235,6 +237,8 @@ def test_a_folder_that_is_damaged_or_another_things_is_left_alone(sweep, tmp_pat
     (['--objective=loss'], sweeps.RATES, 'JOB:SCORE.* are eval_dev, decoder_dev'),
     (['--objective=eval_test:loss'], sweeps.RATES, 'are eval_dev, decoder_dev'),
     (['--objective=eval_dev:square'], sweeps.RATES, '--direction=min or max'),
+    ([_PAIR], sweeps.RATES, 'are eval_dev_a, decoder_dev_a, eval_dev_b'),
+    ([_PAIR, '--job=trainer,evaler_dev', '--model_task_name=b'], sweeps.RATES, 'are eval_dev_b.$'),
     (['--job=trainer'], sweeps.RATES, 'scores no data set'),
     (['--job', 'evaler_dev'], sweeps.RATES, 'no role that trains'),
     (['--mode=inspect_model'], sweeps.RATES, 'takes no --mode'),
@@ -258,6 +262,14 @@ def test_a_value_may_need_one_of_another_range(sweep, tmp_path):
     sweep(*flags, ranges='')
   with pytest.raises(errors.UserError, match='its run has no scores'):  # So a trainer has run.
     sweep(*flags, ranges='task.encoder.pool_sizes : choice([1], [1, 2])')
+
+
+def test_choosing_on_test_or_against_a_scores_name_gets_a_warning(sweep, caplog):
+  with pytest.raises(errors.UserError, match='no scores of eval_test_b'):  # The stand-in has none.
+    sweep(
+      _PAIR, '--objective=eval_test_b:loss', '--direction=max', ranges='train.max_steps:int(1,2)'
+    )
+  assert 'makes its score too good' in caplog.text and 'usually the worst loss' in caplog.text
 
 
 def test_a_missing_optuna_names_the_extra(sweep, monkeypatch):
