@@ -102,6 +102,7 @@ SMALL = {
   'image.fashion_mnist.ResNet': _Images('task.encoder.channels : [8]'),
   'image.fashion_distilled.Alone': _Images(''),
   'image.fashion_distilled.Student': _Images('task.train_teacher : True'),
+  'image.fashion_mlp.Mlp': _Images(''),
   'image.fashion_small.ConvNet': _Images(_NARROW),
   'image.fashion_small.Quantised': _Images(f'{_NARROW}; {_ROUNDING}'),
   'image.fashion_small.Pruned': _Images(f'{_NARROW}; {_PRUNING}'),

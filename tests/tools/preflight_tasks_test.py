@@ -56,6 +56,7 @@ ALIKE = {
   'image.digits.Mlp',
   'image.fashion_distilled.Alone',
   'image.mnist.LeNet5',
+  'image.fashion_mlp.Mlp',
   'image.fashion_small.ConvNet',
   'mt.quantised.Multi30k',
   'nas.fashion_mnist.Search',
