@@ -188,6 +188,10 @@ def test_a_float_run_goes_on_smaller_and_its_export_has_the_zeros_and_the_grid(c
   np.testing.assert_allclose(after[after != 0], before[after != 0], atol=0.1)
   assert 'sparsity/all' in runs.Events(small / 'train').Tags()['scalars']
 
+  fixed = "train.pruning_hparams_dict : {}; train.init_from_checkpoint_override : 'small'"
+  later = runs.Checkpoint(Train('later', f'{BOTH}; {start}; {fixed}'))['mlp/hidden/w/var']
+  np.testing.assert_array_equal(later == 0, after == 0)
+
   cli.Launch('ciklo.tools.cli', 'export', '--logdir=small', '--out=export').Wait()
   stored = tf.train.load_checkpoint(f'{cli.folder}/export/variables/variables')
   np.testing.assert_array_equal(stored.get_tensor('mlp/hidden/w/var') == 0, after == 0)

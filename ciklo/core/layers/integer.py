@@ -152,7 +152,7 @@ def Attach(model: base_layer.BaseLayer, settings: hyperparams.Params, path: str)
   layers = [x for x in model.Walk() if isinstance(x, quantizable.QuantizableLayer)]
   for layer in layers:
     own = {w.ref() for w in layer.OwnVariables().values()}
-    if layer.TakesDefaultQDomain() and not own & left_out:
+    if layer.TakesDefaultQDomain() and not (own & left_out or layer.evaluates_only):
       layer.SetDefaultQDomain(p)
   done = {w.ref() for layer in layers for w in layer.QuantizedWeights()}
   if not done:

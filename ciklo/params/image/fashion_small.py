@@ -42,13 +42,14 @@ class Quantised(ConvNet):
 
 @model_registry.RegisterSingleTaskModel
 class Pruned(ConvNet):
-  """The same, with 80% of each matrix and of the second filter removed as it trains."""
+  """The same, with 80% of all its weights removed as it trains."""
 
   def Task(self) -> hyperparams.Params:
     p, begin, end = super().Task(), self.STEPS // 7, self.STEPS * 4 // 7
     p.train.pruned_weights = 'conv1|fc|softmax'  # The first filter has only 144 values.
     p.train.pruning_hparams_dict = {
-      'target_sparsity': 0.802,  # With that filter and the biases, 80% of all weights.
+      'target_sparsity': 0.81,  # Of the dense layer, which has 97% of the weights.
+      'weight_sparsity_map': ['conv1|softmax:0.5'],
       'begin_pruning_step': begin,
       'end_pruning_step': end,
       'pruning_frequency': 50,
