@@ -1,6 +1,7 @@
 """Scores what a summarization, OCR, mesh or retrieval experiment has to beat."""
 
 import argparse
+from collections.abc import Iterable, Iterator
 import itertools
 import os
 import pathlib
@@ -11,6 +12,9 @@ from typing import Any
 import numpy as np
 
 from ciklo.executors import process
+
+Texts = list[list[str]]  # The sources, and their targets.
+_SIZES = 6, 50, 250, 500, 1000, 1500
 
 
 def _Source(key: str, dataset: str, data_dir: str) -> Any:
@@ -109,7 +113,7 @@ def _FixedMesh(rows: Any) -> str:
   return f'one fitted mesh: chamfer {chamfer:.4f}, f_score {f_score:.3f}; best true one: {own:.4f}'
 
 
-def _Retrieved(texts: list[list[str]], vectors: list[np.ndarray]) -> dict[str, float]:
+def _Retrieved(texts: Texts, vectors: list[np.ndarray]) -> dict[str, float]:
   """Returns the scores that the decoder would give to these vectors of each side's texts."""
   from sklearn import preprocessing
 
@@ -122,56 +126,64 @@ def _Retrieved(texts: list[list[str]], vectors: list[np.ndarray]) -> dict[str, f
   return {name: round(x.value, 4) for name, x in pool.Scores([1, 5, 10]).items()}
 
 
-def _TfIdf(analyzer: str, min_df: int) -> Any:
+def _NGrams(min_df: int) -> Any:
   from sklearn.feature_extraction import text
 
-  lengths = (1, 1) if analyzer == 'word' else (3, 5)
   return text.TfidfVectorizer(
-    analyzer=analyzer, ngram_range=lengths, min_df=min_df, sublinear_tf=True, dtype=np.float32
+    analyzer='char_wb', ngram_range=(3, 5), min_df=min_df, sublinear_tf=True, dtype=np.float32
   )
 
 
-def _CommonSpelling(train: list[list[str]], scored: list[list[str]]) -> str:
+def _CommonSpelling(train: Texts, scored: Texts) -> str:
   """Compares TF-IDF vectors of character n-grams, and so learns nothing from the pairing."""
-  vectorizer = _TfIdf('char_wb', 1).fit(train[0] + train[1])
-  first, second = map(vectorizer.transform, scored)
+  first, second = map(_NGrams(1).fit(train[0] + train[1]).transform, scored)
   used = np.union1d(first.indices, second.indices)
   found = _Retrieved(scored, [x[:, used].toarray() for x in (first, second)])
   return f'TF-IDF of character n-grams: {found}'
 
 
-def _CrossLanguageLsi(
-  analyzer: str, train: list[list[str]], dev: list[list[str]], scored: list[list[str]]
-) -> str:
-  """Projects each side on the singular vectors of the joined pairs (Dumais et al., 1997).
-
-  Their number, and the power of the singular values that divides them, are chosen on `dev`.
-  """
+def _Lsi(train: Texts, *others: Texts) -> tuple[np.ndarray, list[list[np.ndarray]]]:
+  """Returns the singular values of the joined pairs, and each set's sides on their axes."""
   from scipy import sparse
   from sklearn.utils import extmath
 
-  sides = [_TfIdf(analyzer, 2) for _ in train]
-  parts = [side.fit_transform(texts) for side, texts in zip(sides, train, strict=True)]
-  joined = sparse.hstack(parts, 'csr')
-  most = min(1500, *joined.shape)
-  _, values, axes = extmath.randomized_svd(joined, most, n_iter=2, random_state=0)
+  sides = [_NGrams(2) for _ in train]
+  sets = [[side.fit_transform(x) for side, x in zip(sides, train, strict=True)]]
+  sets += [[side.transform(x) for side, x in zip(sides, texts, strict=True)] for texts in others]
+  joined = sparse.hstack(sets[0], 'csr')
+  most = min(_SIZES[-1], *joined.shape)
+  values, axes = extmath.randomized_svd(joined, most, n_iter=2, random_state=0)[1:]
   most = int(np.sum(values > 1e-3 * values[0]))  # A small corpus spans fewer dimensions.
-  values, axes = values[:most], axes[:most]
-  bases = np.split(axes.T, [parts[0].shape[1]])
+  first, second = np.split(axes[:most].T, [sets[0][0].shape[1]])
+  return values[:most], [[x @ first, y @ second] for x, y in sets]
 
-  def Projected(texts: list[list[str]]) -> list[np.ndarray]:
-    return [side.transform(x) @ basis for side, x, basis in zip(sides, texts, bases, strict=True)]
 
-  def Scores(texts: Any, vectors: Any, size: int, power: float) -> dict[str, float]:
-    return _Retrieved(texts, [x[:, :size] / values[:size] ** power for x in vectors])
+def _Cca(train: list[np.ndarray], *others: list[np.ndarray]) -> Iterator[tuple[Any, ...]]:
+  """Yields for each ridge its name, the canonical correlations, and the sets on their axes."""
+  means = [x.mean(0) for x in train]
+  x, y = (side - mean for side, mean in zip(train, means, strict=True))
+  spectra, cross = [np.linalg.eigh(side.T @ side) for side in (x, y)], x.T @ y
+  for ridge in (0.01, 0.1, 1):
+    first, second = (axes / np.sqrt(own + ridge * own.mean()) for own, axes in spectra)
+    u, correlations, v = np.linalg.svd(first.T @ cross @ second)
+    sets = [[(a - means[0]) @ first @ u, (b - means[1]) @ second @ v.T] for a, b in others]
+    yield f'ridge {ridge}, ', correlations, *sets
 
-  sizes = {min(size, most) for size in (6, 25, 100, 250, 500, 750, 1000, 1500)}
-  tried, of_dev = itertools.product(sorted(sizes), [0, 0.5, 1, 1.5]), Projected(dev)
-  mrr = {setting: Scores(dev, of_dev, *setting)['mrr'] for setting in tried}
-  size, power = best = max(mrr, key=mrr.__getitem__)
+
+def _BestOnDev(spaces: Iterable[Any], powers: list[float], dev: Texts, scored: Texts) -> str:
+  """Chooses a space, how many axes to keep, and the power of their values that weighs them."""
+
+  def Scores(space: Any, size: int, power: float, final: bool = False) -> dict[str, float]:
+    _, values, of_dev, of_scored = space
+    texts, sides = (scored, of_scored) if final else (dev, of_dev)
+    return _Retrieved(texts, [(x * values**power)[:, :size] for x in sides])
+
+  space, size, power = max(
+    itertools.product(spaces, _SIZES, powers), key=lambda x: Scores(*x)['mrr']
+  )
   return (
-    f'cross-language LSI of {analyzer}, {size} dimensions, power {power}, with a mrr of '
-    f'{mrr[best]} on Dev: {Scores(scored, Projected(scored), size, power)}'
+    f'{space[0]}{min(size, len(space[1]))} dimensions, power {power}, with a mrr of '
+    f'{Scores(space, size, power)["mrr"]} on Dev: {Scores(space, size, power, final=True)}'
   )
 
 
@@ -179,8 +191,10 @@ def _Lexical(key: str, dataset: str, data_dir: str) -> str:
   """Scores the ways to retrieve without a neural model."""
   texts = (list(_Source(key, x, data_dir).VocabularyTexts()) for x in ('train', 'dev', dataset))
   train, dev, scored = ([x[0::2], x[1::2]] for x in texts)
-  latent = [_CrossLanguageLsi(analyzer, train, dev, scored) for analyzer in ('word', 'char_wb')]
-  return '\n'.join([_CommonSpelling(train, scored), *latent])
+  values, sets = _Lsi(train, dev, scored)
+  lsi = _BestOnDev([('', values, *sets[1:])], [-1, -0.5, 0, 0.5], dev, scored)
+  cca = _BestOnDev(_Cca(*sets), [0, 2, 4], dev, scored)
+  return f'{_CommonSpelling(train, scored)}\ncross-language LSI, {lsi}\nCCA after that, {cca}'
 
 
 def Main() -> None:
