@@ -4,7 +4,7 @@ At its default, such a field has no line in the text of params. A subclass may `
 and then answers for it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ciklo.core.base import errors
@@ -61,12 +61,13 @@ def Find(params: tree.Tree, path: str = '') -> Iterator[tuple[str, tree.Carried,
       yield from Find(value, f'{path}{name}.')
 
 
-def Reset(params: tree.Tree) -> None:
-  """Gives each such field of one node its default."""
+def Reset(params: tree.Tree, path: str = '', kept: Collection[str] = ()) -> None:
+  """Gives each such field of the node at `path` its default, unless its own path is `kept`."""
   for name in params.GetKeys():
+    own = f'{path}.{name}'.lstrip('.')
     if (note := params.CarriedAs(name)) and note.group:
-      Reset(params.Get(name))
-    elif note and not params.IsIdle(name):
+      Reset(params.Get(name), own, kept)
+    elif note and not params.IsIdle(name) and own not in kept:
       params.Set(**{name: params.DefaultOf(name)})
 
 

@@ -198,6 +198,7 @@ class Experiment:
     """Sets all params to those of a run's `params.txt`."""
     entries = self.teacher.Hold(literals.Entries(stored, source))
     paths = {x.key[: end.start()] for x in entries for end in re.finditer(r'[.[]|$', x.key)}
+    in_parts = paths - {x.key for x in entries}  # Such as a layer's params, which no text can make.
 
     def Enter(path: str, node: Any) -> bool:
       if isinstance(node, list) and path not in paths:  # The text has no line for an empty list.
@@ -207,7 +208,7 @@ class Experiment:
 
     def Leave(path: str, node: Any) -> None:
       if isinstance(node, tree.Tree):  # Nor has it any for such fields at their defaults.
-        carried.Reset(node)
+        carried.Reset(node, path, in_parts)
 
     self.params.Visit(lambda *_: None, Enter, Leave)
     for entry in entries:
