@@ -17,12 +17,14 @@ class Target:
     uncompiled_eval: whether evaluation is sure to run without XLA, so that shapes may change.
     mesh: the devices that share a step.
     takes_marks: whether a step is sure to be compiled by the engine that knows those of `marks`.
+    has_lists: whether the runtime has lists of tensors, as LiteRT has not.
   """
 
   kind: str = ''
   uncompiled_eval: bool = False
   mesh: mesh_lib.Mesh = dataclasses.field(default_factory=mesh_lib.Mesh, hash=False)
   takes_marks: bool = False
+  has_lists: bool = True
 
   @property
   def has_whole_weights_on_cpu(self) -> bool:

@@ -52,12 +52,20 @@ class Writer:
 
   def __init__(self, like: tf.Tensor, length: Any) -> None:
     self._dtype, self._shape, self._length = like.dtype, like.shape, length
+    self._dense = not target.Current().has_lists and like.shape.rank is not None
+    if self._dense:  # The first row that is put broadcasts the sizes that are not known yet.
+      zeros = tf.zeros([length, *(1 if size is None else size for size in like.shape)], like.dtype)
+      self.start = tf.compat.v1.placeholder_with_default(zeros, zeros.shape[:1] + like.shape)
+      return
     self.start = tf.raw_ops.TensorListReserve(
       element_shape=_Sizes(like.shape), num_elements=length, element_dtype=like.dtype
     )
 
   def Put(self, carried: tf.Tensor, t: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
     """Sets row `t`, and returns what to carry on."""
+    if self._dense:
+      here = tf.reshape(tf.equal(tf.range(self._length), t), [-1] + [1] * self._shape.rank)
+      return tf.ensure_shape(tf.where(here, row[None], carried), self.start.shape)
 
     def Forward(rows: tf.Tensor, row: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
       def Gradient(of_rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -72,6 +80,8 @@ class Writer:
 
   def Stack(self, carried: tf.Tensor) -> tf.Tensor:
     """Returns [length, ...]."""
+    if self._dense:
+      return carried
     return tf.raw_ops.TensorListStack(
       input_handle=carried,
       element_shape=_Sizes(self._shape),
@@ -83,7 +93,8 @@ class Writer:
 def _HasListGradient(dtype: tf.DType) -> bool:
   # A TPU needs static shapes, which a list loses in a custom gradient.
   on_tpu = target.Current().kind == 'TPU'
-  return dtype.is_floating and not on_tpu and not tf.executing_eagerly()
+  usable = target.Current().has_lists and not on_tpu
+  return dtype.is_floating and usable and not tf.executing_eagerly()
 
 
 def _Get(rows: tf.Tensor, t: tf.Tensor, dtype: tf.DType, shape: tf.TensorShape) -> tf.Tensor:
