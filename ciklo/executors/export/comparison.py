@@ -69,8 +69,13 @@ class Comparison:
     self._wanted = {name: x[len(x) // 2 :] for name, x in self._wanted.items()}
     return aside
 
-  def With(self, export: Mapping[str, loading.Signature], advice: str) -> dict[str, Any]:
-    """Returns, by subgraph, the number of `examples` and a `Difference` for its `outputs`."""
+  def With(
+    self, export: Mapping[str, loading.Signature], advice: str, rounded: bool = True
+  ) -> dict[str, Any]:
+    """Returns, by subgraph, the number of `examples` and a `Difference` for its `outputs`.
+
+    A large difference is a warning if the export is `rounded`, and else an error.
+    """
     report = {}
     for name, batches in self.batches.items():
       try:
@@ -89,8 +94,10 @@ class Comparison:
             f"the export gives NaN or infinity for '{key}', and the run's model does not. {advice}"
           )
         if difference.get('relative', 0) > _FAR:
-          share = f'{difference["relative"]:.0%}'
-          log.warning("'%s' differs by %s from that of the run's model. %s", key, share, advice)
+          message = f"'{key}' differs by {difference['relative']:.0%} from that of the run's model."
+          if not rounded:
+            raise errors.UserError(f'the conversion has changed the model: {message} {advice}')
+          log.warning('%s %s', message, advice)
       rows = (max((len(x) for x in batch.values() if x.ndim), default=1) for batch in batches)
       report[name] = {'examples': sum(rows), 'outputs': outputs}
     return report

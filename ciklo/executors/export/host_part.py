@@ -84,7 +84,6 @@ def _CutOne(
   def Within(allowed: set[tf.Operation]) -> Callable[[tf.Operation], list[tf.Operation]]:
     return lambda op: [user for user in _Users(op) if user in allowed and user not in fed]
 
-  ahead = graph_ops.Closure(set(strings) - weighty, Within(own - weighty))
   early = graph_ops.Closure(set(strings) - weighty, Within(own - weighty - marks))
   late = weighty & {*strings, *ends, *(user for op in marks & weighty for user in _Users(op))}
   late = graph_ops.Closure(late & own, Within(own))
@@ -102,7 +101,7 @@ def _CutOne(
       _Add(results, border.NameOf(x.op) or 'output', x)
   if not results:
     raise errors.UserError(f"the subgraph '{name}' computes no numbers, which is all LiteRT does.")
-  stops = fed | early | (marks & ahead)
+  stops = fed | early | (marks - weighty)
   inner = graph_ops.Closure(
     [x.op for x in results.values()], lambda op: [] if op in stops else _Sources(op)
   )

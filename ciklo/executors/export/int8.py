@@ -41,7 +41,7 @@ def GridOf(
 
   None says that it is no weight, or that it is better left as it is.
   """
-  within = _AxesOfAChannel(use, value.ndim) if tf.as_dtype(value.dtype).is_floating else None
+  within = AxesOfAChannel(use, value.ndim) if tf.as_dtype(value.dtype).is_floating else None
   if within is None or not 0 < value.size <= sum(values[x].size for x in use.value.variables):
     return None
   value = value.astype(np.float32)
@@ -78,7 +78,7 @@ def Store(built: subgraphs.Subgraphs, values: Mapping[str, Any]) -> Stored:
   made: dict[bytes, tuple[str, grids.Grid]] = {}
   codes: dict[str, grids.Grid] = {}
   with editor.Evaluating(values) as evaluate:
-    for use in (use for use in editor.uses if _AxesOfAChannel(use, 2) is not None):
+    for use in (use for use in editor.uses if AxesOfAChannel(use, 2) is not None):
       value = evaluate(use.value.name)
       if not (grid := GridOf(use, value, evaluate, values)):
         continue
@@ -132,7 +132,7 @@ def _Arranged(
   return top.Build(Arrange, (tensor, tf.float32))
 
 
-def _AxesOfAChannel(use: editing.Use, rank: int) -> list[int] | None:
+def AxesOfAChannel(use: editing.Use, rank: int) -> list[int] | None:
   """Returns the axes of an operand that one output sums over, or of a table those of a row."""
   node, index = use.node, use.index
   if rank < 2:

@@ -34,22 +34,17 @@ class Model:
   """The signatures of one file. Threads take turns at it."""
 
   def __init__(self, content: bytes) -> None:
-    self._interpreter = Library().Interpreter(model_content=content)
-    self._runners: dict[str, Any] = {}
+    with process.HeldBackStderr():  # It announces its delegate.
+      interpreter = Library().Interpreter(model_content=content)
+      interpreter.allocate_tensors()
+    names = interpreter.get_signature_list()
+    self._runners = {name: interpreter.get_signature_runner(name) for name in names}
     self._lock = threading.Lock()
-
-  def Prepare(self, signature: str) -> Any:
-    """Returns a signature's runner, with memory for its ops."""
-    if signature not in self._runners:
-      with process.HeldBackStderr():  # It announces its delegate.
-        self._interpreter.allocate_tensors()
-      self._runners[signature] = self._interpreter.get_signature_runner(signature)
-    return self._runners[signature]
 
   def Run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Returns a signature's outputs."""
     with self._lock:
-      return self.Prepare(signature)(**inputs)
+      return self._runners[signature](**inputs)
 
 
 def Contents(content: bytes) -> dict[str, Any]:

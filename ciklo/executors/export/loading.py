@@ -5,7 +5,7 @@ import functools
 import json
 import logging
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -96,8 +96,7 @@ def _OfLiteRt(path: str) -> dict[str, Signature]:
     return after.run({key: {**handed, **inputs}[key] for key in after.inputs})
 
   for key, after in ((k, x) for k, x in host.items() if k.endswith(host_part.AFTER)):
-    name: Any = key.removesuffix(host_part.AFTER)
-    model.Prepare(saving.SignatureName(name))
+    name = key.removesuffix(host_part.AFTER)
     before = host.get(name + host_part.BEFORE)
     whole = Signature(before.inputs if before else {}, after.outputs, functools.partial(Run, name))
     plain = {k: x for k, x in after.outputs.items() if k not in subgraphs.NOTICES}

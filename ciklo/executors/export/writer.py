@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 import dataclasses
 import json
+import logging
 import os
 import tempfile
 from typing import Any
@@ -12,6 +13,7 @@ import tensorflow as tf
 
 from ciklo.core.base import errors
 from ciklo.core.base import files
+from ciklo.core.base import target
 from ciklo.core.state import variables
 from ciklo.core.task import experiment as experiment_lib
 from ciklo.core.text import tokenizer
@@ -29,8 +31,10 @@ from ciklo.executors.export import weights
 from ciklo.executors.storage import checkpoints
 from ciklo.executors.storage import provenance
 
+log = logging.getLogger('ciklo')
+
 FORMAT_VERSION, MANIFEST, DEFAULT = loading.FORMAT_VERSION, loading.MANIFEST, saving.DEFAULT
-_FOR_INT8 = 'Train with a quantisation domain, or leave out --int8.'
+_FOR_INT8 = 'Train with train.quantize.bits : 8, or leave out --int8.'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +65,7 @@ class LiteRtOptions:
   Attributes:
     ema: whether to take the moving averages. None does as evaluation does.
     int8: 'weights' stores them in 8 bits; 'all', or True, also the activations that have a range.
-    subgraphs: the names of those to write, if not all.
+    subgraphs: the names of those to write, if not all. The first serves as the default.
   """
 
   ema: bool | None = None
@@ -85,9 +89,9 @@ def Export(
   folders.CheckNew(out, 'An export')
   subgraphs.Check(experiment)
   if isinstance(options, LiteRtOptions):
-    built = _Chosen(
-      subgraphs.Build(experiment, logdir, tf.float32, unstack=True), options.subgraphs
-    )
+    with target.Target(has_lists=False).Scope():
+      built = subgraphs.Build(experiment, logdir, tf.float32, True, options.subgraphs)
+    built = _WithNotices(built)
   else:
     dtype = tf.bfloat16 if options.bfloat16 == 'all' else None
     built = subgraphs.Build(experiment, logdir, dtype, options.int8, options.subgraphs)
@@ -119,8 +123,8 @@ def Export(
     for name in files.List(vocabulary := f'{logdir}/{tokenizer.FOLDER}'):
       content = files.ReadBytes(f'{vocabulary}/{name}', 1 << 30)
       files.Publish(f'{folder}/assets.extra/{tokenizer.FOLDER}/{name}', content)
-    with folders.Filling(out, 'An export') as target:
-      _Copy(folder, target)
+    with folders.Filling(out, 'An export') as place:
+      _Copy(folder, place)
   return manifest
 
 
@@ -144,15 +148,11 @@ def _CheckOptions(options: Options | LiteRtOptions, examples: Any) -> None:
     )
 
 
-def _Chosen(built: subgraphs.Subgraphs, names: Sequence[str]) -> subgraphs.Subgraphs:
-  """Returns those subgraphs, or all, each with its notices under its own name."""
-  every = built.signatures
-  known = [name for name in every if not name.endswith(subgraphs.WITH_NOTICES)]
-  wanted = ['default' if name == DEFAULT else name for name in names] or known
-  for name in (name for name in wanted if name not in known):
-    raise errors.UserError(f"the task has no subgraph '{name}'; it has {', '.join(sorted(known))}.")
-  chosen = {name: every.get(name + subgraphs.WITH_NOTICES, every[name]) for name in wanted}
-  return dataclasses.replace(built, signatures=chosen)
+def _WithNotices(built: subgraphs.Subgraphs) -> subgraphs.Subgraphs:
+  """Returns the subgraphs once each, with their notices under their own names."""
+  every, suffix = built.signatures, subgraphs.WITH_NOTICES
+  once = {k: every.get(k + suffix, x) for k, x in every.items() if not k.endswith(suffix)}
+  return dataclasses.replace(built, signatures=once)
 
 
 def _Sides(built: subgraphs.Subgraphs) -> dict[str, Any]:
@@ -193,12 +193,17 @@ def _WriteLiteRt(
   saving.Save(host, {}, f'{folder}/{loading.HOST}')
   calibration = {}
   has_examples = compared.batches.keys() == built.signatures.keys()
-  if quantised == 'all' and has_examples and litert_converter.CanCalibrate(model):
+  if quantised == 'all' and has_examples and litert_converter.FitsRanges(model):
     ahead = loading.OfSavedModel(f'{folder}/{loading.HOST}')
     for name, batches in compared.SetAside().items():
       before = ahead.get(name + host_part.BEFORE)
       calibration[name] = list(map(before.run, batches)) if before else []
-  content, ranges = litert_converter.Convert(model, values, quantised, calibration)
+  content, ranges, regridded = litert_converter.Convert(model, values, quantised, calibration)
+  if regridded:
+    log.warning(
+      f'{regridded:,} weights are rounded again, since they were trained on another grid than that '
+      "of LiteRT's kernels. train.quantize.bits : 8 trains on that one, and a SavedModel keeps any."
+    )
   files.Publish(f'{folder}/{litert_file.NAME}', content)
   advice = 'Try --int8=weights.' if ranges else _FOR_INT8 if quantised else 'Export a SavedModel.'
   report = {'float_bytes': int8.FloatBytes(model, values), 'bytes': len(content), 'ranges': ranges}
@@ -207,7 +212,7 @@ def _WriteLiteRt(
     'int8': quantised,
     'signatures': _Sides(model),
     'weights': report | litert_file.Contents(content),
-    'check': compared.With(loading.Open(folder), advice),
+    'check': compared.With(loading.Open(folder), advice, bool(quantised)),
   }
 
 

@@ -13,6 +13,7 @@ from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
 from ciklo.core.summaries import plot
 from ciklo.core.task import base_model
+from ciklo.core.tensors import border
 from ciklo.core.tensors import resampling
 from ciklo.core.tensors import shapes
 from ciklo.core.text import error_rates
@@ -93,6 +94,7 @@ class Recognizer(base_model.BaseTask):
       checked = [tf.identity(x) for x in (waveform, samples, count)]
     heard, lengths = resampling.Resample(checked[0], checked[1], rate, own_rate)
     heard = tf.pad(heard, [[0, 0], [0, tf.maximum(1 - tf.shape(heard)[1], 0)]])
+    heard, lengths = border.Mark(resampled=heard, length=lengths)
     out = self._InPieces(self.theta, heard, lengths, checked[2])
     outputs = {
       'hypothesis': self._TextsInGraph(out.ids, out.length),
