@@ -40,17 +40,19 @@ def Export(
   overrides: str = '',
   *,
   examples: Mapping[str, Any] | examples_lib.Reader | None = None,
+  task_name: str = '',
 ) -> dict[str, Any]:
   """Writes a SavedModel of a run's newest checkpoint, of a `step`, or of 'best'.
 
   `model` and `overrides` are as for `model_registry.GetExperimentOfRun`. Returns the manifest.
   With `SafetensorsOptions` it writes a folder for `transformers`, and returns what that holds.
   An export in int8, or with `LiteRtOptions`, is calibrated and tried on `examples`: an array
-  [examples, ...] for each input, by default from the training data.
+  [examples, ...] for each input, by default from the training data. Of a run of several tasks,
+  `task_name` is the one to take.
   """
   logdir, out = (os.path.expanduser(path).rstrip('/') for path in (logdir, out))
   prefix = checkpoints.OfRun(logdir, step)
-  experiment = model_registry.GetExperimentOfRun(logdir, model, overrides)
+  experiment = model_registry.GetExperimentOfRun(logdir, model, overrides).OfTask(task_name)
   if isinstance(options, SafetensorsOptions):
     if examples is not None:
       raise errors.UserError('examples are for an export in int8 or to LiteRT.')
@@ -80,6 +82,7 @@ class Predictor:
     step: int | str | None = None,
     model: str = '',
     overrides: str = '',
+    task_name: str = '',
   ) -> None:
     path = os.path.expanduser(path)
     if os.path.basename(path) == litert_file.NAME and tf.io.gfile.exists(path):
@@ -88,11 +91,11 @@ class Predictor:
       if any(name.endswith('.safetensors') for name in files.List(path)):
         raise errors.UserError(f'{path} holds safetensors; a SavedModel or a run is needed.')
       with tempfile.TemporaryDirectory() as folder:
-        Export(path, folder, step, None, model, overrides)
+        Export(path, folder, step, None, model, overrides, task_name=task_name)
         self._known = loading.Open(folder)
-    elif step is not None or model or overrides:
+    elif step is not None or model or overrides or task_name:
       raise errors.UserError(
-        f'{path} is an export; a step, model or override is for a log directory.'
+        f'{path} is an export; a step, model, task or override is for a log directory.'
       )
     else:
       self._known = loading.Open(path)

@@ -79,6 +79,7 @@ def Add(add_tool: Any) -> None:
   )
   predict.add_argument('--subgraph', default='default', metavar='NAME')
   for tool in (export, predict):
+    tool.add_argument('--model_task_name', default='', metavar='NAME', help='of several tasks')
     tool.add_argument('--step', metavar='N|best', help='by default the newest checkpoint')
     tool.add_argument('--model', default='', metavar='KEY', help='if the run does not name it')
     tool.add_argument('--model_params_override', action='append', default=[], metavar='TEXT')
@@ -121,7 +122,14 @@ def _Export(args: argparse.Namespace) -> None:
   examples = predict_inputs.Reader(args.examples) if args.examples else None
   overrides = '\n'.join(args.model_params_override)
   about = predictor.Export(
-    args.logdir, args.out, args.step, options, args.model, overrides, examples=examples
+    args.logdir,
+    args.out,
+    args.step,
+    options,
+    args.model,
+    overrides,
+    examples=examples,
+    task_name=args.model_task_name,
   )
   averaged = ', with its moving averages' * about['ema']
   print(f'Wrote {args.out}: {about["model"]} at step {about["step"]:,}{averaged}.')
@@ -143,7 +151,9 @@ def _Predict(args: argparse.Namespace) -> None:
   if args.out and files.IsAmong(args.out, args.inputs):
     raise errors.UserError(f'--out={args.out} would replace an input.')
   overrides = '\n'.join(args.model_params_override)
-  model = predictor.Predictor(args.source, args.subgraph, args.step, args.model, overrides)
+  model = predictor.Predictor(
+    args.source, args.subgraph, args.step, args.model, overrides, args.model_task_name
+  )
   failure = None
   with files.Publishing(args.out) if args.out else contextlib.nullcontext(_Print) as write:
     try:

@@ -57,7 +57,7 @@ def Export(
   ema = experiment.averages_weights if options.ema is None else options.ema
   values = weights.Open(model, prefix, ema)
   layout = hub_layout.Layout(layer, values, prefix)
-  extras = _TokenizerFiles(task.input, prefix)
+  extras = _TokenizerFiles(task.input, prefix, experiment.task_name)
   widest = max((x.dtype for x in layer.variables), key=lambda dtype: dtype.size)
   dtype = np.dtype((tf.bfloat16 if options.bfloat16 else widest).as_numpy_dtype)
   step = int(np.asarray(values[variables.GLOBAL_STEP]))
@@ -113,12 +113,12 @@ def _Build(experiment: experiment_lib.Experiment, logdir: str) -> tuple[Any, dic
   return task, dict(store.by_name)
 
 
-def _TokenizerFiles(generator: Any, prefix: str) -> dict[str, Any]:
+def _TokenizerFiles(generator: Any, prefix: str, task_name: str) -> dict[str, Any]:
   if not hasattr(getattr(generator, 'tokenizer', None), 'Files'):
     raise errors.UserError(
       "the run's tokenizer is not that of a pretrained model, so `transformers` cannot load it. "
       'Export a SavedModel.'
     )
   found = generator.prepared_tokenizer.Files()
-  provenance.CheckVocabularies(generator, provenance.Read(prefix), prefix)
+  provenance.CheckVocabularies(generator, provenance.Read(prefix, task_name), prefix)
   return found

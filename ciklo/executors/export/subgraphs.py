@@ -87,7 +87,8 @@ def Build(
       name: tf.compat.v1.placeholder(v.dtype, v.shape, f'ciklo/{name}') for name, v in model.items()
     }
     with step_context.StepContext({model[k].ref(): x for k, x in given.items()}).Scope() as context:
-      returned = task.Inference()
+      with task.StepScope():
+        returned = task.Inference()
     if not (isinstance(returned, Mapping) and returned and all(map(_IsPair, returned.values()))):
       raise errors.UserError(
         f"{type(task).__name__}.Inference() has to return {{'default': (outputs, placeholders)}}, "

@@ -98,9 +98,11 @@ def Export(
   ema = experiment.averages_weights if options.ema is None else options.ema
   values = _Values(built.model, prefix, ema)
   if built.generator:
-    provenance.CheckVocabularies(built.generator, provenance.Read(prefix), prefix)
+    stored = provenance.Read(prefix, experiment.task_name)
+    provenance.CheckVocabularies(built.generator, stored, prefix)
   manifest = dataclasses.asdict(options) | {'format_version': FORMAT_VERSION, 'ema': ema}
   manifest |= {'model': experiment.key, 'step': int(values[variables.GLOBAL_STEP])}
+  manifest |= {'task': experiment.task_name} if experiment.task_name else {}
   manifest['notices'] = any(x.keys() & subgraphs.NOTICES for x, _ in built.signatures.values())
   manifest['signatures'] = _Sides(built)
 
@@ -120,7 +122,8 @@ def Export(
       arrays = _Plain(built, values, options)
       saving.Save(built, arrays, folder, options.freeze, options.guarantee_const)
     files.Publish(f'{folder}/{MANIFEST}', json.dumps(manifest, indent=2) + '\n')
-    for name in files.List(vocabulary := f'{logdir}/{tokenizer.FOLDER}'):
+    vocabulary = f'{logdir}/{experiment.vocabulary_folder}'
+    for name in (x for x in files.ListDeep(vocabulary) if '/' not in x):  # Else another task's.
       content = files.ReadBytes(f'{vocabulary}/{name}', 1 << 30)
       files.Publish(f'{folder}/assets.extra/{tokenizer.FOLDER}/{name}', content)
     with folders.Filling(out, 'An export') as place:
