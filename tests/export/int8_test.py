@@ -188,10 +188,12 @@ def test_an_index_may_occur_twice_and_a_changed_model_is_refused(run, tmp_path, 
 
 
 def test_without_examples_it_says_so_and_takes_dynamic_ranges(run, tmp_path, monkeypatch, caplog):
-  Serving(monkeypatch, default=lambda theta, x: x @ theta.hidden.w)
+  bank = np.random.RandomState(0).rand(64, 64).astype(np.float32)  # No weight, so not rounded.
+  Serving(monkeypatch, default=lambda theta, x: x @ theta.hidden.w, other=lambda _, x: x @ bank)
   about = predictor.Export(str(run), str(tmp_path), options=predictor.LiteRtOptions(int8=True))
   assert "a batch of 'Train' has no field 'x'. Give --examples." in caplog.text
-  assert about['check'] == {} and about['weights']['layers'] == {'dynamic': 1}
+  assert about['check'] == {} and about['weights']['layers']['dynamic'] == 1
+  np.testing.assert_allclose(Interpreted(tmp_path, 'other', x=ROWS)['y'], ROWS @ bank, rtol=1e-5)
 
 
 def test_mistakes_get_one_message(run, tmp_path, monkeypatch):

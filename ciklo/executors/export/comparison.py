@@ -53,6 +53,8 @@ class Comparison:
           lacking[name] = error
         except tf.errors.InvalidArgumentError as error:
           lacking[name] = loading.Refusal(error)
+        except (OSError, tf.errors.NotFoundError) as error:  # A user's input has lost its files.
+          lacking[name] = errors.UserError(str(getattr(error, 'message', error)).split('\n')[0])
     if given and lacking and not any(batches[0] for batches in self.batches.values()):
       raise next(iter(lacking.values()))
     for name, reason in lacking.items():

@@ -51,9 +51,9 @@ class _Range(NamedTuple):
 
 
 def FitsRanges(built: subgraphs.Subgraphs) -> bool:
-  """Whether a range for each activation serves: not so for a loop's state, or a mask of -1e30."""
+  """Whether a range for each activation serves: not so for a loop, a spectrum or a large mask."""
   nodes = built.graph_def.node
-  if any('While' in node.op for node in nodes):
+  if any('While' in node.op or 'FFT' in node.op for node in nodes):
     return False
   constants = (node.attr['value'].tensor for node in nodes if node.op == 'Const')
   floats = (tf.make_ndarray(x) for x in constants if x.dtype == tf.float32)
@@ -97,6 +97,8 @@ def _Convert(
   """With a `calibration` of None, all activations are floats."""
   editor = editing.Editor(built)
   ranges = list(_Ranges(editor))
+  if in_int8 and calibration is None:
+    litert_ops.ShieldConstants(editor)
   with editor.Evaluating(values) as evaluate:
     regridded = _PutWeights(editor, evaluate, values, in_int8)
     if not all(_FitsKernels(x.node) for x in ranges):

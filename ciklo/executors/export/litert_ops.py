@@ -21,6 +21,7 @@ _SCATTERS = {
     count > 0, total / tf.maximum(count, 1.0), old
   ),
 }
+_PRODUCTS = 'BatchMatMulV2', 'BatchMatMulV3', 'Conv2D', 'Einsum', 'MatMul'
 _MASKS = 'begin_mask', 'end_mask', 'ellipsis_mask', 'shrink_axis_mask'
 
 
@@ -42,6 +43,24 @@ def Simplify(editor: editing.Editor) -> None:
         # constant that ops outside share.
         given = node.input[0], tf.as_dtype(node.attr['T'].type)
         node.input[0] = scope.Build(tf.identity, given)
+
+
+def ShieldConstants(editor: editing.Editor) -> None:
+  """Keeps the converter from rounding a factor that is no weight, such as a bank of mel filters.
+
+  It would round the other factor too, and a spectrum spans far more than 8 bits.
+  """
+
+  def Varying(constant: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    return constant + tf.minimum(tf.reduce_sum(tf.abs(x)), 0.0)
+
+  for scope in editor.top.Walk():
+    for node in [x for x in scope.nodes if x.op in _PRODUCTS and x.attr['T'].type == tf.float32]:
+      if node.op == 'Einsum' and node.attr['N'].i < 2:
+        continue
+      x, factor = node.input[:2]
+      if scope.IsFixed(factor) and not (scope.IsFixed(x) or scope.ValueOf(factor).variables):
+        node.input[1] = scope.Build(Varying, (factor, tf.float32), (x, tf.float32))
 
 
 def _Scatter(combine: Any, x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
