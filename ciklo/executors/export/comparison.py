@@ -115,7 +115,7 @@ def Difference(wanted: Sequence[Any], found: Sequence[Any]) -> dict[str, float] 
   pairs = [(np.atleast_1d(x), np.atleast_1d(y)) for x, y in zip(wanted, found, strict=True)]
   if pairs[0][0].dtype.kind != 'f' or any(x.shape != y.shape for x, y in pairs):
     same = [i < len(y) and np.array_equal(row, y[i]) for x, y in pairs for i, row in enumerate(x)]
-    return {'same': float(np.mean(same or [1]))}
+    return {'same': float(np.mean(same or [True]))}
   x, y = (
     np.concatenate(list(map(np.ravel, side))).astype(float) for side in zip(*pairs, strict=True)
   )

@@ -45,12 +45,12 @@ class Use(NamedTuple):
 
   scope: Scope
   node: Any
-  index: int
+  place: int
   value: Fixed
 
   def Feed(self, tensor: str) -> None:
     """Gives the op another tensor of its scope."""
-    self.node.input[self.index] = tensor
+    self.node.input[self.place] = tensor
 
 
 class Editor:

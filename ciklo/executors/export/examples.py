@@ -77,7 +77,7 @@ def OfTraining(experiment: experiment_lib.Experiment, logdir: str) -> Reader:
       fields = dict(source.spec.FlattenItems())
       if missing := sorted(specs.keys() - fields.keys()):
         raise errors.UserError(f"a batch of '{name}' has no field '{missing[0]}'.")
-      rows, most = list[dict[str, Any]](), int(min(most, source.Size() or most))
+      rows, most = list[Mapping[str, Any]](), int(min(most, source.Size() or most))
       with source.Open(0) as read:
         while len(rows) < most and (stack := read(1))[1]:
           batch = {

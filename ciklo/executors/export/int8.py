@@ -134,7 +134,7 @@ def _Arranged(
 
 def AxesOfAChannel(use: editing.Use, rank: int) -> list[int] | None:
   """Returns the axes of an operand that one output sums over, or of a table those of a row."""
-  node, index = use.node, use.index
+  node, index = use.node, use.place
   if rank < 2:
     return None
   if node.op in ('MatMul', 'BatchMatMul', 'BatchMatMulV2', 'BatchMatMulV3'):

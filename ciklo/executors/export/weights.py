@@ -36,7 +36,9 @@ def Open(model: Mapping[str, tf.Variable], prefix: str, ema: bool) -> dict[str, 
   averages = {name: stored[key] for name in model if (key := name + averaging.SUFFIX) in stored}
   if ema and not averages:
     raise errors.UserError(f'{prefix} holds no moving averages; they need train.ema_decay.')
-  values = checkpoints.Fit(stored | (averages if ema else {}), model, prefix, whole=False)
+  values: dict[str, Any] = checkpoints.Fit(
+    stored | (averages if ema else {}), model, prefix, whole=False
+  )
   for one in pruned.Among(model.values()):
     name, mask = variables.SpecOf(one.weight).name, variables.SpecOf(one.mask).name
     values[name] = _Masked(values[name], values[mask])
