@@ -19,7 +19,7 @@ _SECTIONS = {
   'Further parts of a model': (
     'core.base.target core.state.specs core.state.randomness core.decoding.search '
     'core.decoding.interface core.decoding.caches core.decoding.risk '
-    'core.layers.activations core.layers.adapters '
+    'core.tensors.border core.layers.activations core.layers.adapters '
     'core.layers.recurrent.attending core.layers.recurrent.cells '
     'core.layers.speech.speed core.layers.speech.subsampling '
     'core.inputs.text_input core.inputs.sequence_input core.inputs.bucketed_input '
