@@ -7,12 +7,15 @@ import math
 import tensorflow as tf
 
 from ciklo.core.base import errors
+from ciklo.core.tensors import fused
 
 
 def _ApproximateGelu(x: tf.Tensor) -> tf.Tensor:
   # TensorFlow's own takes the cube with `pow`, which costs ten times as much as the rest.
-  x = tf.convert_to_tensor(x)
-  return 0.5 * x * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * tf.square(x))))
+  def Gelu(x: tf.Tensor) -> tf.Tensor:
+    return 0.5 * x * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * tf.square(x))))
+
+  return fused.Recomputed(Gelu, tf.convert_to_tensor(x))
 
 
 BY_NAME: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {

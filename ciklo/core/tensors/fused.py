@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from ciklo.core.base import cluster_factory
 from ciklo.core.base import target
+from ciklo.core.state import step_context
 
 _TINY_PRODUCT = 1 << 18  # Multiplications; a few microseconds' worth.
 
@@ -18,8 +20,10 @@ def Standardize(x: tf.Tensor, epsilon: float, center: bool = True) -> tf.Tensor:
     return tf.reduce_mean(y, -1, keepdims=True)
 
   def Forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
-    deviations = x - Mean(x) if center else x
-    scale = tf.math.rsqrt(Mean(tf.square(deviations)) + epsilon)
+    # Apart, the moments are kept. Else the backward pass takes them again, and stores float32 rows.
+    kept = _Apart if _SparesBytes() else lambda y: y
+    deviations = x - kept(Mean(x)) if center else x
+    scale = kept(tf.math.rsqrt(Mean(tf.square(deviations)) + epsilon))
     unit = deviations * scale
 
     def Gradient(grad: Any) -> tf.Tensor:
@@ -30,6 +34,21 @@ def Standardize(x: tf.Tensor, epsilon: float, center: bool = True) -> tf.Tensor:
     return unit, Gradient
 
   return _Call(Forward, x)
+
+
+def Recomputed(fn: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+  """Returns a cheap `fn(x)` without side effects, of which a GPU's backward pass keeps only `x`."""
+  if not _SparesBytes():
+    return fn(x)
+
+  def Forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
+    def Gradient(grad: Any) -> tf.Tensor:
+      again = _Apart(x)
+      return tf.gradients(fn(again), again, tf.convert_to_tensor(grad))[0]
+
+    return fn(x), Gradient
+
+  return tf.custom_gradient(Forward)(x)
 
 
 def CrossEntropy(logits: tf.Tensor, ids: tf.Tensor, smoothing: float = 0.0) -> list[tf.Tensor]:
@@ -130,6 +149,22 @@ def WritesGradients() -> bool:
   """Whether this module's gradients are used, rather than the derived ones."""
   # An export cannot hold a custom gradient, and an eager tape would get its derivative wrong.
   return not (tf.executing_eagerly() or cluster_factory.Current().do_eval)
+
+
+def _SparesBytes() -> bool:
+  """Whether XLA compiles a train step for a GPU, where simple ops cost only the bytes they move."""
+  where = target.Current()
+  in_step = where.takes_marks and step_context.Current() is not None and WritesGradients()
+  return in_step and where.kind == 'GPU' and 'stage' not in where.mesh.sizes
+
+
+def _Apart(x: tf.Tensor) -> tf.Tensor:
+  """Returns `x`, as a value that XLA cannot trace back to how it was computed."""
+
+  def Forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
+    return tf.ensure_shape(xla.optimization_barrier(x)[0], x.shape), lambda grad: grad
+
+  return tf.custom_gradient(Forward)(x)
 
 
 def _Transposed(x: tf.Tensor, rows: int) -> tf.Tensor:

@@ -47,12 +47,18 @@ def GetLrValue(lr_or_callable: Any) -> Any:
 
 
 def WriteIf(
-  condition: tf.Tensor | None, targets: Sequence[tf.Variable], compute: Callable[[Tensors], Tensors]
+  condition: tf.Tensor | None,
+  targets: Sequence[tf.Variable],
+  compute: Callable[[Tensors], Tensors],
+  mostly: bool = False,
 ) -> list[Any]:
-  """Sets `targets` to `compute(their values)`, unless `condition` is false."""
+  """Sets `targets` to `compute(their values)`, unless `condition` is false. It is `mostly` true."""
   old = [step_context.Read(variable) for variable in targets]
   if condition is None:
     new = compute(old)
+  elif mostly and target.Current().kind == 'GPU' and target.Current().takes_marks:
+    # There a branch waits for the host, and XLA copies all the state on its way in.
+    new = [tf.where(condition, x, y) for x, y in zip(compute(old), old, strict=True)]
   else:
     new = tf.cond(condition, lambda: tuple(compute(old)), lambda: tuple(old))
   return [step_context.Write(v, x) for v, x in zip(targets, tf.nest.flatten(new), strict=True)]
@@ -113,7 +119,8 @@ class Base(base_layer.BaseLayer):
         new += self._StepOf(weight, rate, w, grad, slots, shared)
       return new
 
-    return WriteIf(due, self._scalars + [v for group in groups for v in group], Compute)
+    targets = self._scalars + [v for group in groups for v in group]
+    return WriteIf(due, targets, Compute, mostly=not isinstance(self.parent, Accumulator))
 
   def Apply(self, lr: Any, var_grad: NestedMap, weight: Any = None) -> tf.Operation:
     """Returns an op that applies a nest of `VarGrad`s, for use outside a job."""

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.accelerator import bundle
+from benchmarks.accelerator import lowering
 from ciklo import model_registry
 from ciklo.core.base import errors
 from ciklo.core.base import marks
@@ -133,6 +134,21 @@ def test_a_model_trains_as_with_plain_attention(tmp_path, form, mesh):
     graph = fused.trainer.step.function.graph.as_graph_def().SerializeToString()
     assert marks.ATTENTION_GRADIENT.encode() in graph
     assert flops.Count(fused.trainer.step.function) == pytest.approx(work, rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_forms_for_a_gpu_train_as_those_for_the_cpu(tmp_path):
+  gelu = "task.body.layer_tpl.tr_fflayer_tpl.activation : 'GELU_APPROXIMATE'"
+  experiment = small.Maker('lm.shakespeare.Transformer', tmp_path)(gelu)
+  with driver.Driver(experiment) as plain, lowering.AsIfOnGpu(experiment) as other:
+    assert other.Train(4)['loss'] == pytest.approx(plain.Train(4)['loss'], rel=1e-5)
+    assert 'XlaOptimizationBarrier' in other.trainer.step.op_types - plain.trainer.step.op_types
+    before = other.Values()
+    name = next(x for x in before if x.endswith('bias/var'))
+    other.Load({name: before[name] * np.nan})
+    other.Train(1)  # It is rejected.
+    kept = [x for x in before if '/var' in x and x != name]
+    runs.AssertIdentical(*({k: x[k] for k in kept} for x in (other.Values(), before)))
 
 
 def test_without_separate_documents_a_row_is_one_document():
