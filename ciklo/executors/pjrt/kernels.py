@@ -28,10 +28,11 @@ def Abstract(types: Any) -> list[Any]:
 
 def Substitute(context: Any, module: Any, mesh: Any) -> None:
   """Changes a module that is about to be merged, within a lowering rule of JAX's."""
-  on_gpu = mesh.devices.flat[0].platform == 'gpu'
+  on_gpu = _OnGpu(mesh)
   for op in _Candidates(module):
     if op.name == 'stablehlo.scatter':
-      function = scatters.Repeatable(op) if on_gpu else None
+      # Several devices would have to exchange their rows to sort them.
+      function = scatters.Repeatable(op) if on_gpu and mesh.size == 1 else None
     else:
       function = _Attention(op, mesh, on_gpu)
     if function is None:
@@ -42,6 +43,10 @@ def Substitute(context: Any, module: Any, mesh: Any) -> None:
       new = mlir.lower_fun(function)(own, *op.operands)
       op.result.replace_all_uses_with(stablehlo.tuple(new) if len(new) > 1 else new[0])
     op.erase()
+
+
+def _OnGpu(mesh: Any) -> bool:
+  return mesh.devices.flat[0].platform == 'gpu'
 
 
 def _Candidates(module: Any) -> list[Any]:

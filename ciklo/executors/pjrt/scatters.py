@@ -1,7 +1,7 @@
 """A scatter that gives the same bits each time on a GPU, as for an embedding's gradient.
 
-XLA's own adds equal indices in any order. Told to repeat, it takes them one at a time, which is a
-thousand times slower. With indices that all differ it is both fast and repeatable.
+Told to repeat, XLA's own sorts every number of the updates, and adds them in their own type. This
+one sorts only the rows, adds in at least 32 bits, and leaves XLA indices that all differ.
 """
 
 from collections.abc import Callable
@@ -29,6 +29,7 @@ def Repeatable(op: Any) -> Callable[..., Any] | None:
     and updates.shape[leading:] == table.shape[len(first) :]
     and dims.index_vector_dim == leading
     and not dims.input_batching_dims
+    and table.rank > len(first)
   )
   static = all(x.has_static_shape and 0 not in x.shape for x in (table, indices, updates))
   *steps, end = (x.operation for x in block.operations)

@@ -5,7 +5,6 @@ On a CPU, JAX's plain attention stands in for cuDNN's.
 
 import types
 
-import jax
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -23,7 +22,7 @@ from ciklo.core.state import step_context
 from ciklo.executors import driver
 from ciklo.executors import engines
 from ciklo.executors.pjrt import compiling
-from ciklo.executors.pjrt import scatters
+from ciklo.executors.pjrt import kernels
 from ciklo.executors.tracing import flops
 from tests.support import runs
 from tests.support import small
@@ -92,7 +91,7 @@ def test_the_kernel_gives_the_plain_output_and_gradients(name):
   plain, arguments = Passes(Layer(**fields), *rest)
   lowered = Lowered(*Passes(Layer(use_fused_kernel=True, **fields), *rest))
   assert marks.ATTENTION_GRADIENT in lowered.source.text
-  assert 'stablehlo.exponential ' not in lowered.source.text or 'per_dim_scale' not in fields
+  assert f'x4x{rest[1]}x{rest[2]}xf32' not in lowered.source.text  # No weights are held.
   found = bundle.Call(lowered.Compile(), *bundle.Place(arguments))
   for ours, theirs in zip(found, tf.function(plain.python_function)(*arguments), strict=True):
     np.testing.assert_allclose(ours, theirs, atol=2e-5)
@@ -130,7 +129,14 @@ def test_a_model_trains_as_with_plain_attention(tmp_path, form, mesh):
   with driver.Driver(make(own + '4')) as plain:
     wanted, work = plain.Train(4)['loss'], flops.Count(plain.trainer.step.function)
   with driver.Driver(make(own + ('4' if mesh == 'data=1' else '2')), mesh=mesh) as fused:
+    first = fused.Values()
     assert fused.Train(4)['loss'] == pytest.approx(wanted, rel=1e-5)
+    whole = fused.Values()
+    fused.Load(first)
+    fused.Train(2)
+    fused.Load(fused.Values())
+    fused.Train(2)
+    runs.AssertIdentical(fused.Values(), whole)
     graph = fused.trainer.step.function.graph.as_graph_def().SerializeToString()
     assert marks.ATTENTION_GRADIENT.encode() in graph
     assert flops.Count(fused.trainer.step.function) == pytest.approx(work, rel=0.1)
@@ -165,18 +171,21 @@ def test_without_separate_documents_a_row_is_one_document():
 
 
 @pytest.mark.parametrize('depth, adds', [(1, True), (2, True), (2, False)])
-def test_the_repeatable_scatter_equals_a_loop(depth, adds):
+def test_a_gpus_scatter_equals_a_loop(monkeypatch, depth, adds):
   rng = np.random.default_rng(0)
   table = rng.normal(size=[4, 3, 2]).astype('f')
   indices = rng.integers(-1, 5, [37, depth], np.int32)
   updates = rng.normal(size=[37, *table.shape[depth:]]).astype('f')
   updates[np.argmin(indices[:, 0])] = np.nan  # It lies outside, and reaches no other row.
-  wanted = table.copy()
+  wanted, arguments = table.copy(), [table, indices, updates]
   for index, update in zip(map(tuple, indices), updates, strict=True):
     if all(0 <= i < size for i, size in zip(index, table.shape, strict=False)):
       wanted[index] = update + wanted[index] * adds
-  with jax.enable_x64(True):
-    [found] = jax.jit(scatters.Scatter, static_argnums=(0, 1))(depth, adds, table, indices, updates)
+  op = tf.tensor_scatter_nd_add if adds else tf.tensor_scatter_nd_update
+  monkeypatch.setattr(kernels, '_OnGpu', lambda mesh: True)
+  compiled = Lowered(tf.function(lambda *xs: op(*xs), jit_compile=True), arguments).Compile()
+  assert ' sort(' in compiled.as_text()
+  [found] = bundle.Call(compiled, *bundle.Place(arguments))
   np.testing.assert_allclose(found, wanted, atol=1e-5, equal_nan=False)
 
 
