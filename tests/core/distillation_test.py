@@ -256,6 +256,21 @@ def test_a_student_with_adapters_teaches_in_turn_and_is_averaged(teacher, tmp_pa
 
 
 @pytest.mark.slow
+def test_each_model_is_pruned_and_quantised_as_its_own_run_says(tmp_path):
+  def Shrunk(share):
+    settings = {'target_sparsity': share, 'sparsity_function_end_step': 10, 'pruning_frequency': 5}
+    own = "train.max_steps : 20; train.quantize.bits : 8; train.pruned_weights : 'softmax'"
+    return f'{own}; task.train.pruning_hparams_dict : {settings}'
+
+  theirs = Below('toy/', Newest(Run(tmp_path / 'teacher', toys.Experiment(Shrunk(0.5)))))
+  ours = Newest(Run(tmp_path / 'run', Pupil(tmp_path / 'teacher', Shrunk(0.25))))
+  runs.AssertIdentical(Below('pupil/teacher/', ours), theirs)
+  assert Below('pupil/student/', ours).keys() == theirs.keys()
+  shares = [ours[f'pupil/{x}/softmax/mask_0/var'].mean() for x in ('teacher', 'student')]
+  assert shares == [0.5, 0.75]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize('engine', ['session', 'pjrt'])
 def test_two_replicas_equal_one_and_resume_bit_for_bit(teacher, tmp_path, engine):
   def Driver(replicas, options=None, **where):

@@ -27,7 +27,7 @@ log = logging.getLogger('ciklo')
 
 Effect = step_context.Effect
 # The fields of `train` that add variables to a model, and so have to stay with a teacher.
-_SHAPING = ('lora', 'pruned_weights', 'pruning_hparams_dict', 'quantize')
+_SHAPING = ('lora', 'pruned_weights', 'quantize')
 
 
 class DistillationTask(base_model.BaseTask):
@@ -124,9 +124,9 @@ class DistillationTask(base_model.BaseTask):
 
   @property
   def teacher_variables(self) -> list[tf.Variable]:
-    """The teacher's weights and statistics, but for those that it shares with the student."""
+    """The teacher's weights, statistics and masks, but for those that it shares with the student."""
     shared = {v.ref() for v in self.student.variables}
-    kinds = variables.Kind.WEIGHT, variables.Kind.AVERAGED
+    kinds = variables.Kind.WEIGHT, variables.Kind.AVERAGED, variables.Kind.COMMON
     own = (v for v in self.teacher.variables if v.ref() not in shared)
     return [v for v in own if variables.SpecOf(v).kind in kinds]
 
