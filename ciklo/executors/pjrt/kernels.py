@@ -98,10 +98,9 @@ def _Attention(op: Any, mesh: Any, on_gpu: bool) -> Callable[..., Any] | None:
   rows, _, heads, _ = (axes or None for axes in form.layout)
   spec = jax.sharding.PartitionSpec
   each, of_logs, mask = spec(rows, None, heads), spec(rows, heads), spec(rows)
+  shared = functools.partial(jax.shard_map, mesh=mesh, check_vma=False)
   if name == marks.ATTENTION:
-    function, inputs, outputs = Forward, (each, each, each, mask), (each, of_logs)
-  else:
-    function, inputs, outputs = Backward, (each, of_logs, *[each] * 4, mask), (each, each, each)
-  return jax.shard_map(
-    function, mesh=mesh, in_specs=inputs[: len(op.operands)], out_specs=outputs, check_vma=False
-  )
+    inputs = [each, each, each, mask][: len(op.operands)]
+    return shared(Forward, in_specs=tuple(inputs), out_specs=(each, of_logs))
+  inputs = [each, of_logs, *[each] * 4, mask][: len(op.operands)]
+  return shared(Backward, in_specs=tuple(inputs), out_specs=each)

@@ -235,7 +235,7 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
       first = shapes.GetShape(source.key)[2] - shapes.GetShape(query)[1]
     unscaled = self._Rotated(theta, query, first)
     query = _SwapTimeAndHeads(unscaled)
-    hidden = self._WithinReach(hidden, *map(_Length, (query, source.key)), first)
+    hidden = self._WithinReach(hidden, _Length(query), _Length(source.key), first)
     scale = self.dim_per_head**-0.5 if p.enable_query_scale else 1
     if p.enable_query_scale and p.enable_per_dim_scale:
       query, scale = self.per_dim_scale.FProp(theta.per_dim_scale, query), 1
@@ -243,8 +243,8 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     probs = self._Probs(self._Logits(theta, scaled, source.key, first_position), hidden)
     probs = self.atten_dropout.FProp(theta.atten_dropout, probs)
     if sight:
-      given = map(_SwapTimeAndHeads, (query, source.key, source.value))
-      out = _SwapTimeAndHeads(kernel.Attend(*given, scale=float(scale), sight=sight))
+      query, key, value = map(_SwapTimeAndHeads, (query, source.key, source.value))
+      out = _SwapTimeAndHeads(kernel.Attend(query, key, value, float(scale), sight))
     else:
       out = self._Context(theta, probs, source.value, first_position)
     out, probs = self._ByHead(_SwapTimeAndHeads(self._Interleaved(out))), self._Interleaved(probs)
