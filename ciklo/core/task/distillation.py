@@ -124,7 +124,7 @@ class DistillationTask(base_model.BaseTask):
 
   @property
   def teacher_variables(self) -> list[tf.Variable]:
-    """The teacher's weights, statistics and masks, but for those that it shares with the student."""
+    """The teacher's weights, statistics and masks, but for those that the student shares."""
     shared = {v.ref() for v in self.student.variables}
     kinds = variables.Kind.WEIGHT, variables.Kind.AVERAGED, variables.Kind.COMMON
     own = (v for v in self.teacher.variables if v.ref() not in shared)
@@ -259,8 +259,8 @@ class DistillationTask(base_model.BaseTask):
     if p.teacher_target_type == 'beam' and not hasattr(self.teacher, 'ComputeBeamPredictions'):
       name = type(self.teacher).__name__
       self.check.Fail('teacher_target_type', f"'truth', as {name} has no ComputeBeamPredictions")
-    names = [getattr(x, 'class_names', None) for x in (p.teacher, p.student)]
-    if all(names) and list(names[0]) != list(names[1]):
+    names = [list(getattr(x, 'class_names', None) or []) for x in (p.teacher, p.student)]
+    if all(names) and names[0] != names[1]:
       log.warning(
         "the teacher's class_names, %s, are not the student's, %s. Classes are paired by position.",
         *(errors.Excerpt(str(x)) for x in names),
@@ -287,7 +287,7 @@ class DistillationTask(base_model.BaseTask):
     way_out = 'or define ComputeDistillationLoss in a subclass of DistillationTask.'
     if 'teacher_beam_prob' in predictions:
       raise errors.UserError(f"set {self.path}.teacher_target_type to 'truth', {way_out}")
-    logits = []
+    logits: list[Any] = []
     for name in ('teacher', 'student'):
       own = predictions[name]
       logits.append(own.get('logits') if isinstance(own, dict) else None)
