@@ -108,6 +108,10 @@ SMALL = {
   'image.fashion_small.Pruned': _Images(f'{_NARROW}; {_PRUNING}'),
   'nas.digits.Search': _SEARCH,
   'nas.fashion_mnist.Search': _Images(_SEARCH),
+  'nas.fashion_mnist.BudgetSearch': _Images(
+    'task.encoder.channels : [4, 8]; task.encoder.strides : [2, 2]; task.cost_budget : 30000; '
+    'task.encoder.chain_lengths : [1, 1]; task.gate_learner.lr_schedule.boundaries : [2]'
+  ),
   'mt.text.Transformer': _Parallel,
   **{f'mt.multi30k.{name}': _Multi30k for name in ('Transformer', 'Backwards', 'BothWays')},
   'mt.quantised.Multi30k': lambda folder: f'{_Multi30k(folder)}; {_ROUNDING}',

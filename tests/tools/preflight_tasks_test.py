@@ -32,6 +32,7 @@ SMALL = {
     'input.batch_size : 8; task.encoder.channels : [8]; task.encoder.strides : [1]; '
     'task.encoder.edges_per_stage : 1'
   ),
+  'nas.fashion_mnist.BudgetSearch': 'input.batch_size : 8; task.encoder.chain_lengths : [1, 1, 1]',
   'mt.text.Transformer': f'{texts.TINY_MT}; input.batch_size : 2',
   'mt.multi30k.BothWays': f'{texts.TINY_MT}; input.batch_size : 2',
   'retrieval.text.DualEncoder': texts.TINY_DUAL,

@@ -28,6 +28,9 @@ class Gates(base_layer.BaseLayer):
       "'categorical': an edge's candidates compete. 'bernoulli': each stays or goes by itself.",
     )
     p.Define('temperature', schedule.Constant.Params(), 'By step. Lower draws nearer to 0 and 1.')
+    p.Define(
+      'hard', False, 'Whether a draw is rounded to 0 or 1. Its gradient stays that of the draw.'
+    )
     p.Define('binary_loss_weight', 0.0, 'Weight of the mean of 4 p (1 - p), which is 0 at 0 and 1.')
     return p
 
@@ -36,6 +39,7 @@ class Gates(base_layer.BaseLayer):
     self._competing = (
       self.check.Choice('distribution', ['categorical', 'bernoulli']) == 'categorical'
     )
+    self.check.Choice('hard', [False, True])
     self.check.Number('binary_loss_weight')
     self.CreateChild('temperature', params.temperature)
 
@@ -58,9 +62,12 @@ class Gates(base_layer.BaseLayer):
     if self.params.binary_loss_weight:
       step_context.AddAuxLoss('binary_gates', self.params.binary_loss_weight * undecided)
     draw = distributions.RelaxedOneHot if self._competing else distributions.RelaxedBernoulli
-    return self._CastToFPropDtype(
-      draw(tf.cast(theta.logits, tf.float32), temperature, self.NextSeed())
-    )
+    drawn = draw(tf.cast(theta.logits, tf.float32), temperature, self.NextSeed())
+    if self.params.hard:
+      best = tf.one_hot(tf.argmax(drawn, 1, tf.int32), drawn.shape[1])
+      rounded = best if self._competing else tf.round(drawn)
+      drawn = tf.stop_gradient(rounded) + (drawn - tf.stop_gradient(drawn))
+    return self._CastToFPropDtype(drawn)
 
   def Choose(self, chances: np.ndarray) -> np.ndarray:
     """Returns which gates stay open: each edge's best and, unless they compete, all above 1/2."""

@@ -1,12 +1,15 @@
 """An encoder whose edges are either searched or given."""
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import pooling
 from ciklo.core.model import base_layer
 from ciklo.tasks.image import resnet
+from ciklo.tasks.nas import costs
 from ciklo.tasks.nas import gates
 from ciklo.tasks.nas import operations
 
@@ -23,7 +26,13 @@ class Network(base_layer.BaseLayer):
     p.Define('image_channels', 1, 'Channels of an image.')
     p.Define('channels', [16, 32], 'Width of each stage.')
     p.Define('strides', [1, 2], "Stride of each stage's first convolution.")
+    p.Define(
+      'pool_between_stages',
+      False,
+      'Whether later stages stride by max pooling, and start with a 1x1 convolution, not a 3x3.',
+    )
     p.Define('edges_per_stage', 2, 'Length of each chain.')
+    p.Define('chain_lengths', None, 'In place of that, a list with a length for each stage.')
     p.Define('candidates', operations.Defaults(), 'Params of `Operation`s, by name.')
     p.Define('architecture', None, 'For each edge, the names of its operations. None searches.')
     p.Define('gates', gates.Gates.Params(), 'Template of the gates of a search.')
@@ -35,9 +44,23 @@ class Network(base_layer.BaseLayer):
     p, check = self.params, self.check
     channels = check.Integers('channels') or check.Fail('channels', 'at least one width')
     depths = [check.Integer('image_channels'), *channels]
-    stages = zip(depths, channels, check.Integers('strides', len(channels)), strict=False)
-    self.CreateChildren('stems', [resnet.Conv(3, *stage, p.freeze_bn_stats) for stage in stages])
-    widths = [width for width in channels for _ in range(check.Integer('edges_per_stage'))]
+    pooled, stems, pools = check.Choice('pool_between_stages', [False, True]), [], []
+    for i, stride in enumerate(check.Integers('strides', len(channels))):
+      size, step = (1, 1) if pooled and i else (3, stride)
+      stems.append(resnet.Conv(size, depths[i], channels[i], step, p.freeze_bn_stats))
+      if pooled and i:
+        window = stride, stride
+        pools.append(pooling.PoolingLayer.Params().Set(window_shape=window, window_stride=window))
+    self.CreateChildren('stems', stems)
+    self.CreateChildren('pools', pools)
+    lengths = [check.Integer('edges_per_stage')] * len(channels)
+    if p.chain_lengths is not None:
+      if p.edges_per_stage != self.Params().edges_per_stage:
+        check.Fail('chain_lengths', 'None for edges_per_stage to act')
+      lengths = check.Integers('chain_lengths', len(channels))
+    # For each edge, its stage and its place in that.
+    self._places = [(stage, place) for stage, n in enumerate(lengths) for place in range(n)]
+    widths = [channels[stage] for stage, _ in self._places]
     self.output_dim, self.names = channels[-1], sorted(p.candidates)
     if p.architecture is None:
       self.CreateChild('gates', p.gates.Copy().Set(shape=(len(widths), len(self.names))))
@@ -63,13 +86,29 @@ class Network(base_layer.BaseLayer):
       self.check.Fail('architecture', f'{edges} lists, each of some of {self.names}')
     return [sorted(set(names)) for names in given]
 
+  def Costs(self, height: int, width: int) -> costs.Costs:
+    """Counts for images of that size. A candidate that `architecture` leaves out counts as 0."""
+    fixed, table = 0, np.zeros([len(self.edges), len(self.names)], np.int64)
+    for i, names in enumerate(self._Names(len(self.edges))):
+      stage, place = self._places[i]
+      if not place:
+        if stage and self.pools:
+          _, height, width, _ = self.pools[stage - 1].OutShape([1, height, width, None])
+        _, height, width, _ = self.stems[stage].OutShape([1, height, width, None])
+        fixed += height * width * costs.AtOnePosition(self.stems[stage])
+      for name, op in zip(names, self.edges[i], strict=True):
+        table[i, self.names.index(name)] = op.MultiplyAdds(height, width)
+    return costs.Costs(fixed, table)
+
   def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
     """Maps [batch, height, width, image_channels] to [batch, channels[-1]]."""
     p, x = self.params, images
     drawn = self.gates.FProp(theta.gates) if p.architecture is None else None
     for i, edge in enumerate(self.edges):
-      stage, place = divmod(i, p.edges_per_stage)
+      stage, place = self._places[i]
       if not place:
+        if stage and self.pools:
+          x = self.pools[stage - 1].FProp(theta.pools[stage - 1], x)
         x, _ = self.stems[stage].FProp(theta.stems[stage], x)
       parts = [op.FProp(own, x) for op, own in zip(edge, theta.edges[i], strict=True)]
       if drawn is not None:

@@ -5,9 +5,11 @@ from typing_extensions import Self
 
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import depthwise
 from ciklo.core.layers import pooling
 from ciklo.core.model import base_layer
 from ciklo.tasks.image import resnet
+from ciklo.tasks.nas import costs
 
 
 class Operation(base_layer.BaseLayer):
@@ -22,6 +24,10 @@ class Operation(base_layer.BaseLayer):
   def FProp(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(x, [None, None, None, self.params.channels])
 
+  def MultiplyAdds(self, height: int, width: int) -> int:
+    """Returns the cost of one image. By default each filter or matrix acts at each position."""
+    return height * width * costs.AtOnePosition(self)
+
 
 class Convolution(Operation):
   """A square convolution with batch norm and ReLU."""
@@ -30,16 +36,27 @@ class Convolution(Operation):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('size', 3, 'Height and width of the filter.')
+    p.Define('separable', False, 'Whether it filters each channel alone, and then mixes them 1x1.')
+    p.Define('residual', False, 'Whether the input is added to the result.')
     p.Define('freeze_bn_stats', False, "Whether training uses and keeps batch norm's statistics.")
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    self.CreateChild('conv', resnet.Conv(p.size, p.channels, p.channels, 1, p.freeze_bn_stats))
+    size = self.check.Integer('size')
+    self.check.Choice('residual', [False, True])
+    if self.check.Choice('separable', [False, True]):
+      apart = depthwise.DepthwiseConv2DLayer.Params().Set(filter_shape=(size, size, p.channels, 1))
+      self.CreateChild('depthwise', apart)
+      size = 1
+    self.CreateChild('conv', resnet.Conv(size, p.channels, p.channels, 1, p.freeze_bn_stats))
 
   def FProp(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
-    return self.conv.FProp(theta.conv, x)[0]
+    p = self.params
+    y = self.depthwise.FProp(theta.depthwise, x, None)[0] if p.separable else x
+    y, _ = self.conv.FProp(theta.conv, y)
+    return self._CastToFPropDtype(x) + y if p.residual else y
 
 
 class Pooling(Operation):
@@ -67,4 +84,14 @@ def Defaults() -> dict[str, hyperparams.Params]:
     'avg_pool': Pooling.Params().Set(pooling_type='AVG'),
     'max_pool': Pooling.Params().Set(pooling_type='MAX'),
     **{f'conv{size}': Convolution.Params().Set(size=size) for size in (1, 3, 5)},
+  }
+
+
+def Residual() -> dict[str, hyperparams.Params]:
+  """Returns candidates that all add to their input, so that one can stand in for another."""
+  conv = Convolution.Params().Set(residual=True)
+  return {
+    'identity': Operation.Params(),
+    **{f'conv{size}': conv.Copy().Set(size=size) for size in (1, 3, 5)},
+    **{f'sep{size}': conv.Copy().Set(size=size, separable=True) for size in (3, 5)},
   }
