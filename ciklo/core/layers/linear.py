@@ -48,7 +48,7 @@ def MarkedAffine(
   if not layer._DomainMultiplies(name):
     return Affine(x, w, b, transposed)
   *leading, channels = shapes.GetShape(x)
-  marks = {'rhs_name': name, 'qdomain': layer._tracked_weights[name].domain}
+  marks: dict[str, Any] = {'rhs_name': name, 'qdomain': layer._tracked_weights[name].domain}
   out = layer.QMatmul(tf.reshape(x, [-1, channels]), w, transpose_b=transposed, **marks)
   out = layer.FromAqtMatmul(name, out)
   return tf.reshape(out if b is None else out + b, [*leading, out.shape[-1]])

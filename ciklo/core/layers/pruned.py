@@ -56,10 +56,10 @@ def AddToPruningCollections(
       f'the mask of {spec.name} needs its shape, and like the threshold trainable=False.'
     )
   # They follow from the weights alone, so the replicas have nothing to exchange.
-  for variable, layout in ((mask, {'axes': spec.axes, 'split': spec.split}), (threshold, {})):
-    variable.ciklo_spec = dataclasses.replace(
-      variables.SpecOf(variable), kind=variables.Kind.COMMON, optional=True, **layout
-    )
+  for variable in (mask, threshold):
+    own = variables.SpecOf(variable)
+    variable.ciklo_spec = dataclasses.replace(own, kind=variables.Kind.COMMON, optional=True)
+  mask.ciklo_spec = dataclasses.replace(mask.ciklo_spec, axes=spec.axes, split=spec.split)
   mask.ciklo_masks = weight, threshold
 
 
