@@ -27,6 +27,7 @@ py_library(
         "//ciklo/tasks/mesh:losses",
         "//ciklo/tasks/mesh:surfaces",
         "//ciklo/tasks/mesh:topology",
+        "//ciklo/tasks/retrieval:ranking",
         "//ciklo:model_registry",
     ],
 )
@@ -166,6 +167,18 @@ py_library(
 )
 
 py_library(
+    name = "int8",
+    srcs = ["int8.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/text:scores",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+    ],
+)
+
+py_library(
     name = "llama",
     srcs = ["llama.py"],
     deps = [
@@ -236,6 +249,18 @@ py_library(
         "//benchmarks:workloads",
         "//ciklo/core:batch_major_attention",
         "//ciklo/core:program",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "search",
+    srcs = ["search.py"],
+    deps = [
+        "//ciklo/core/summaries:plot",
+        "//ciklo/core/task:program",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
         "//ciklo:model_registry",
     ],
 )

@@ -37,6 +37,7 @@ py_library(
         "//ciklo/core/task:base_model",
         "//ciklo/core/task:base_model_params",
         "//ciklo/core/task:experiment",
+        "//ciklo/core/task:multi_experiment",
         "//ciklo:__init__",
     ],
 )
@@ -49,7 +50,10 @@ py_library(
         "//ciklo/core/base:errors",
         "//ciklo/core/base:files",
         "//ciklo/core/text:notices",
+        "//ciklo/executors/export:examples",
         "//ciklo/executors/export:hub_writer",
+        "//ciklo/executors/export:litert_file",
+        "//ciklo/executors/export:loading",
         "//ciklo/executors/export:subgraphs",
         "//ciklo/executors/export:transcripts",
         "//ciklo/executors/export:writer",

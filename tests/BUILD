@@ -6,6 +6,25 @@ package(
     default_visibility = ["//visibility:public"],
 )
 
+py_test(
+    name = "accelerator_test",
+    size = "large",
+    srcs = [
+        "accelerator_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/accelerator_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//benchmarks/accelerator:bundle",
+        "//benchmarks/accelerator:lowering",
+        "//benchmarks/accelerator:model",
+        "//ciklo:model_registry",
+        "//:everything",
+    ],
+)
+
 py_library(
     name = "conftest",
     srcs = ["conftest.py"],

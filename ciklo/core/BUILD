@@ -76,6 +76,7 @@ py_library(
     srcs = ["base_model.py"],
     deps = [
         "//ciklo/core/task:base_model",
+        "//ciklo/core/task:multitask",
         "//ciklo:__init__",
     ],
 )
@@ -213,6 +214,15 @@ py_library(
         "//ciklo/core/inputs:datasource",
         "//ciklo/core/inputs:file_sources",
         "//ciklo/core/ported/inputs:sources",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "distillation_task",
+    srcs = ["distillation_task.py"],
+    deps = [
+        "//ciklo/core/task:distillation",
         "//ciklo:__init__",
     ],
 )
@@ -422,6 +432,15 @@ py_library(
 )
 
 py_library(
+    name = "multitask_model",
+    srcs = ["multitask_model.py"],
+    deps = [
+        "//ciklo/core/task:multitask",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "nested_map",
     srcs = ["nested_map.py"],
     deps = [
@@ -475,6 +494,15 @@ py_library(
 )
 
 py_library(
+    name = "pruning_utils",
+    srcs = ["pruning_utils.py"],
+    deps = [
+        "//ciklo/core/layers:pruned",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "py_utils",
     srcs = ["py_utils.py"],
     deps = [
@@ -500,6 +528,7 @@ py_library(
         "//ciklo/core/ported/utils:shaping",
         "//ciklo/core/ported/utils:thread_state",
         "//ciklo/core/ported/utils:weights",
+        "//ciklo/core/state:naming",
         "//ciklo/core/state:noise",
         "//ciklo/core/state:randomness",
         "//ciklo/core/state:recompute",
@@ -522,7 +551,11 @@ py_library(
     name = "quant_utils",
     srcs = ["quant_utils.py"],
     deps = [
+        "//ciklo/core/layers:fake_quant",
+        "//ciklo/core/layers:integer",
+        "//ciklo/core/layers:qdomain",
         "//ciklo/core/layers:quantizable",
+        "//ciklo/core/ported/layers:scheduled",
         "//ciklo/core/ported/recurrent:clipping",
         "//ciklo:__init__",
     ],
@@ -635,6 +668,15 @@ py_library(
     srcs = ["target_sequence_sampler.py"],
     deps = [
         "//ciklo/core/ported/decoding:single",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "task_scheduler",
+    srcs = ["task_scheduler.py"],
+    deps = [
+        "//ciklo/core/training:task_scheduler",
         "//ciklo:__init__",
     ],
 )

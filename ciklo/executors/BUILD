@@ -45,6 +45,7 @@ py_library(
         "//ciklo/executors/engine:options",
         "//ciklo/executors/inputs:streams",
         "//ciklo/executors/programs:base",
+        "//ciklo/executors/programs:multitask",
         "//ciklo/executors/programs:results",
         "//ciklo/executors/programs:scoring",
         "//ciklo/executors/programs:training",

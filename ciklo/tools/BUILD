@@ -66,6 +66,7 @@ py_library(
         "//ciklo/executors/engine:choice",
         "//ciklo/executors:process",
         "//ciklo/tools/port:command",
+        "//ciklo/tools/sweep:command",
         "//ciklo/tools:__init__",
         "//ciklo/tools:examples",
         "//ciklo/tools:inspection",
@@ -87,6 +88,15 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/task:experiment",
         "//ciklo/executors/inputs:streams",
+        "//ciklo/tools:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "export_report",
+    srcs = ["export_report.py"],
+    deps = [
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
     ],
@@ -146,6 +156,7 @@ py_library(
         "//ciklo/core/text:lines",
         "//ciklo/core/text:records",
         "//ciklo/core/text:served",
+        "//ciklo/executors/export:examples",
         "//ciklo/tools:__init__",
         "//ciklo:__init__",
     ],
@@ -203,7 +214,9 @@ py_library(
         "//ciklo/tools/report:reading",
         "//ciklo/tools:__init__",
         "//ciklo/tools:checkpoint",
+        "//ciklo/tools:export_report",
         "//ciklo/tools:predict",
+        "//ciklo/tools:predict_inputs",
         "//ciklo:__init__",
         "//ciklo:predictor",
     ],

@@ -79,6 +79,40 @@ py_test(
 )
 
 py_test(
+    name = "distillation_test",
+    size = "large",
+    srcs = [
+        "distillation_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/distillation_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
+        "//ciklo/core:program",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors/session:loop_form",
+        "//ciklo/executors/session:runtime",
+        "//ciklo/executors/storage:checkpoints",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:driver",
+        "//ciklo/tools:checkpoint",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:jobs",
+        "//tests/support:llamas",
+        "//tests/support:runs",
+        "//tests/support:small",
+        "//tests/support:students",
+        "//tests/support:texts",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "distributions_test",
     size = "large",
     srcs = [
@@ -184,6 +218,30 @@ py_test(
 )
 
 py_test(
+    name = "multitask_test",
+    size = "large",
+    srcs = [
+        "multitask_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/multitask_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/task:multi_experiment",
+        "//ciklo/core:base_model",
+        "//ciklo/core:errors",
+        "//ciklo/core:multitask_model",
+        "//ciklo/core:program",
+        "//ciklo:model_registry",
+        "//tests/support:jobs",
+        "//tests/support:several",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "muon_test",
     size = "large",
     srcs = [
@@ -260,6 +318,34 @@ py_test(
         "//ciklo:model_registry",
         "//tests/support:runs",
         "//tests/support:samples",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "pruning_test",
+    size = "large",
+    srcs = [
+        "pruning_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/pruning_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/training:pruning",
+        "//ciklo/core:base_layer",
+        "//ciklo/core:builder_layers",
+        "//ciklo/core:errors",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:pruning_utils",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:runs",
+        "//tests/support:steps",
         "//:everything",
     ],
 )
@@ -358,6 +444,24 @@ py_test(
         "//ciklo/core/decoding:stops",
         "//ciklo/core:errors",
         "//tests/core:decoding_test",
+        "//:everything",
+    ],
+)
+
+py_test(
+    name = "task_scheduler_test",
+    size = "large",
+    srcs = [
+        "task_scheduler_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/task_scheduler_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:early_stop",
+        "//ciklo/core:errors",
+        "//ciklo/core:task_scheduler",
         "//:everything",
     ],
 )

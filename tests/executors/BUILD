@@ -178,6 +178,27 @@ py_test(
 )
 
 py_test(
+    name = "multitask_test",
+    size = "large",
+    srcs = [
+        "multitask_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/multitask_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:task_scheduler",
+        "//tests/support:jobs",
+        "//tests/support:runs",
+        "//tests/support:several",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "per_replica_test",
     size = "large",
     srcs = [

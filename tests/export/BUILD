@@ -33,6 +33,34 @@ py_test(
 )
 
 py_test(
+    name = "int8_test",
+    size = "large",
+    srcs = [
+        "int8_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/export/int8_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:fake_quant",
+        "//ciklo/core:errors",
+        "//ciklo/executors/export:grids",
+        "//ciklo/executors/export:litert_ops",
+        "//ciklo/executors/storage:logdir",
+        "//ciklo/executors:driver",
+        "//ciklo/params/image:digits",
+        "//ciklo/tasks/image:mlp",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:runs",
+        "//tests/support:samples",
+        "//tests/support:texts",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "notices_test",
     size = "large",
     srcs = [

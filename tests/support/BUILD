@@ -152,6 +152,30 @@ py_library(
 )
 
 py_library(
+    name = "several",
+    srcs = ["several.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_model",
+        "//ciklo/core:base_model_params",
+        "//ciklo/core:hyperparams",
+        "//ciklo/core:metrics",
+        "//ciklo/core:multitask_model",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo/core:summary_utils",
+        "//ciklo/core:task_scheduler",
+        "//ciklo/executors/session/devices:local",
+        "//ciklo/executors/session:loop_form",
+        "//ciklo/executors/session:runtime",
+        "//ciklo/executors:driver",
+        "//ciklo:model_registry",
+        "//tests/support:toys",
+    ],
+)
+
+py_library(
     name = "small",
     srcs = ["small.py"],
     deps = [
@@ -172,6 +196,11 @@ py_library(
 )
 
 py_library(
+    name = "stand_in",
+    srcs = ["stand_in.py"],
+)
+
+py_library(
     name = "steps",
     srcs = ["steps.py"],
     deps = [
@@ -186,6 +215,33 @@ py_library(
         "//ciklo/executors/session:loop_form",
         "//ciklo/executors/session:runtime",
         "//ciklo/executors:driver",
+    ],
+)
+
+py_library(
+    name = "students",
+    srcs = ["students.py"],
+    deps = [
+        "//ciklo/core:distillation_task",
+        "//ciklo/core:schedule",
+        "//ciklo/params/image:digits",
+        "//ciklo/params/lm:llama",
+        "//ciklo/params/lm:shakespeare",
+        "//ciklo/params/mt:text",
+        "//ciklo/tasks/image:mixing",
+        "//ciklo:model_registry",
+        "//tests/support:toys",
+    ],
+)
+
+py_library(
+    name = "sweeps",
+    srcs = ["sweeps.py"],
+    deps = [
+        "//ciklo/tools/sweep:children",
+        "//ciklo/tools:cli",
+        "//tests/support:commands",
+        "//tests/support:stand_in",
     ],
 )
 

@@ -89,6 +89,16 @@ py_library(
 )
 
 py_library(
+    name = "marks",
+    srcs = ["marks.py"],
+    deps = [
+        "//ciklo/core/base:__init__",
+        "//ciklo/core/base:mesh",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "mesh",
     srcs = ["mesh.py"],
     deps = [

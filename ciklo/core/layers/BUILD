@@ -63,6 +63,7 @@ py_library(
     srcs = ["activations.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/tensors:fused",
         "//ciklo:__init__",
     ],
 )
@@ -96,6 +97,7 @@ py_library(
         "//ciklo/core/layers:activations",
         "//ciklo/core/layers:linear",
         "//ciklo/core/layers:normalization",
+        "//ciklo/core/layers:pruned",
         "//ciklo/core/layers:quantizable",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:padding",
@@ -140,6 +142,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:pruned",
         "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
@@ -168,6 +171,22 @@ py_library(
 )
 
 py_library(
+    name = "fake_quant",
+    srcs = ["fake_quant.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:qdomain",
+        "//ciklo/core/state:accumulator",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "group_norm",
     srcs = ["group_norm.py"],
     deps = [
@@ -186,6 +205,24 @@ py_library(
 )
 
 py_library(
+    name = "integer",
+    srcs = ["integer.py"],
+    deps = [
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/layers:fake_quant",
+        "//ciklo/core/layers:pruned",
+        "//ciklo/core/layers:qdomain",
+        "//ciklo/core/layers:quantizable",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "linear",
     srcs = ["linear.py"],
     deps = [
@@ -196,6 +233,7 @@ py_library(
         "//ciklo/core/layers:adapters",
         "//ciklo/core/layers:dropout",
         "//ciklo/core/layers:normalization",
+        "//ciklo/core/layers:pruned",
         "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",
@@ -272,14 +310,43 @@ py_library(
 )
 
 py_library(
-    name = "quantizable",
-    srcs = ["quantizable.py"],
+    name = "pruned",
+    srcs = ["pruned.py"],
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/state:weight_init",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "qdomain",
+    srcs = ["qdomain.py"],
+    deps = [
+        "//ciklo/core/base:errors",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "quantizable",
+    srcs = ["quantizable.py"],
+    deps = [
+        "//ciklo/core/base:context",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:qdomain",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:variables",
         "//ciklo:__init__",
     ],
 )
@@ -306,6 +373,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:embedding",
         "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:pruned",
         "//ciklo/core/layers:quantizable",
         "//ciklo/core/layers:sampled_loss",
         "//ciklo/core/model:base_layer",

@@ -96,6 +96,7 @@ py_library(
     srcs = ["naming.py"],
     deps = [
         "//ciklo/core/base:context",
+        "//ciklo/core/base:errors",
         "//ciklo/core/state:__init__",
         "//ciklo:__init__",
     ],
@@ -209,6 +210,7 @@ py_library(
     srcs = ["sharding.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:marks",
         "//ciklo/core/base:mesh",
         "//ciklo/core/base:target",
         "//ciklo/core/state:__init__",

@@ -35,6 +35,8 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/config:validation",
         "//ciklo/core/layers:adapters",
+        "//ciklo/core/layers:integer",
+        "//ciklo/core/layers:pruned",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
@@ -42,6 +44,7 @@ py_library(
         "//ciklo/core/training:averaging",
         "//ciklo/core/training:early_stop",
         "//ciklo/core/training:learner",
+        "//ciklo/core/training:pruning",
         "//ciklo:__init__",
     ],
 )
@@ -55,6 +58,27 @@ py_library(
         "//ciklo/core/model:base_layer",
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "distillation",
+    srcs = ["distillation.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:context",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/task:__init__",
+        "//ciklo/core/task:base_model",
+        "//ciklo/core/tensors:checks",
+        "//ciklo/core/training:schedule",
         "//ciklo:__init__",
     ],
 )
@@ -76,10 +100,13 @@ py_library(
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
         "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:distillation",
         "//ciklo/core/task:hooks",
         "//ciklo/core/task:pretrained",
         "//ciklo/core/task:program",
+        "//ciklo/core/task:teachers",
         "//ciklo/core/text:hub_files",
+        "//ciklo/core/text:tokenizer",
         "//ciklo:__init__",
     ],
 )
@@ -94,6 +121,7 @@ py_library(
         "//ciklo/core/layers/attention:multi_headed",
         "//ciklo/core/layers/attention:time_major",
         "//ciklo/core/layers:embedding",
+        "//ciklo/core/layers:fake_quant",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
@@ -110,6 +138,45 @@ py_library(
     data = ["lacking.txt"],
     deps = [
         "//ciklo/core/task:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "multi_experiment",
+    srcs = ["multi_experiment.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:literals",
+        "//ciklo/core/config:text",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/task:__init__",
+        "//ciklo/core/task:base_model",
+        "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:experiment",
+        "//ciklo/core/task:multitask",
+        "//ciklo/core/task:program",
+        "//ciklo/core/text:tokenizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "multitask",
+    srcs = ["multitask.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:naming",
+        "//ciklo/core/task:__init__",
+        "//ciklo/core/task:base_model",
+        "//ciklo/core/training:task_scheduler",
         "//ciklo:__init__",
     ],
 )
@@ -136,6 +203,21 @@ py_library(
         "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/task:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "teachers",
+    srcs = ["teachers.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
+        "//ciklo/core/config:literals",
+        "//ciklo/core/config:text",
+        "//ciklo/core/task:__init__",
+        "//ciklo/core/task:distillation",
+        "//ciklo/core/task:pretrained",
         "//ciklo:__init__",
     ],
 )

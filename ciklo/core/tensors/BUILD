@@ -37,6 +37,15 @@ py_library(
 )
 
 py_library(
+    name = "border",
+    srcs = ["border.py"],
+    deps = [
+        "//ciklo/core/tensors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "checks",
     srcs = ["checks.py"],
     deps = [
@@ -73,6 +82,7 @@ py_library(
     deps = [
         "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:target",
+        "//ciklo/core/state:step_context",
         "//ciklo/core/tensors:__init__",
         "//ciklo:__init__",
     ],

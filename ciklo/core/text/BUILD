@@ -427,6 +427,7 @@ py_library(
         "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/model:base_layer",
+        "//ciklo/core/tensors:border",
         "//ciklo/core/text:__init__",
         "//ciklo/core/text:lines",
         "//ciklo/core/text:string_ops",

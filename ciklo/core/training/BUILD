@@ -146,6 +146,24 @@ py_library(
 )
 
 py_library(
+    name = "pruning",
+    srcs = ["pruning.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:carried",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/layers:pruned",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/training:__init__",
+        "//ciklo/core/training:optimizer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "schedule",
     srcs = ["schedule.py"],
     deps = [
@@ -171,6 +189,20 @@ py_library(
 )
 
 py_library(
+    name = "task_scheduler",
+    srcs = ["task_scheduler.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/training:__init__",
+        "//ciklo/core/training:early_stop",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "update",
     srcs = ["update.py"],
     deps = [
@@ -187,6 +219,7 @@ py_library(
         "//ciklo/core/training:gradients",
         "//ciklo/core/training:learner",
         "//ciklo/core/training:optimizer",
+        "//ciklo/core/training:pruning",
         "//ciklo/core/training:sparse",
         "//ciklo:__init__",
     ],

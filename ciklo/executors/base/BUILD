@@ -103,6 +103,15 @@ py_library(
 )
 
 py_library(
+    name = "peaks",
+    srcs = ["peaks.py"],
+    deps = [
+        "//ciklo/executors/base:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "slices",
     srcs = ["slices.py"],
     deps = [

@@ -88,11 +88,12 @@ py_library(
     name = "compiling",
     srcs = ["compiling.py"],
     deps = [
+        "//ciklo/core/base:marks",
         "//ciklo/core/base:mesh",
-        "//ciklo/core/state:sharding",
         "//ciklo/executors/pjrt:__init__",
         "//ciklo/executors/pjrt:cache",
-        "//ciklo/executors/pjrt:grid",
+        "//ciklo/executors/pjrt:kernels",
+        "//ciklo/executors/pjrt:scatters",
         "//ciklo:__init__",
     ],
 )
@@ -179,6 +180,17 @@ py_library(
 )
 
 py_library(
+    name = "kernels",
+    srcs = ["kernels.py"],
+    deps = [
+        "//ciklo/core/base:marks",
+        "//ciklo/executors/pjrt:__init__",
+        "//ciklo/executors/pjrt:scatters",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "lowering",
     srcs = ["lowering.py"],
     deps = [
@@ -203,6 +215,15 @@ py_library(
         "//ciklo/executors/pjrt:compiling",
         "//ciklo/executors/pjrt:grid",
         "//ciklo/executors/pjrt:shards",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "scatters",
+    srcs = ["scatters.py"],
+    deps = [
+        "//ciklo/executors/pjrt:__init__",
         "//ciklo:__init__",
     ],
 )

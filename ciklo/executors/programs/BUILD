@@ -67,6 +67,43 @@ py_library(
 )
 
 py_library(
+    name = "mixing",
+    srcs = ["mixing.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/task:multitask",
+        "//ciklo/core/training:task_scheduler",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/programs:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "multitask",
+    srcs = ["multitask.py"],
+    deps = [
+        "//ciklo/core/base:errors",
+        "//ciklo/core/state:variables",
+        "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/task:experiment",
+        "//ciklo/executors/base:monitor",
+        "//ciklo/executors/engine:protocol",
+        "//ciklo/executors/inputs:streams",
+        "//ciklo/executors/programs:__init__",
+        "//ciklo/executors/programs:base",
+        "//ciklo/executors/programs:mixing",
+        "//ciklo/executors/programs:results",
+        "//ciklo/executors/programs:training",
+        "//ciklo/executors/storage:provenance",
+        "//ciklo/executors/tracing:batches",
+        "//ciklo/executors/tracing:switch",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "occupancy",
     srcs = ["occupancy.py"],
     deps = [
@@ -77,7 +114,7 @@ py_library(
         "//ciklo/executors/base:memory",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/programs:__init__",
-        "//ciklo/executors/programs:training",
+        "//ciklo/executors/programs:multitask",
         "//ciklo:__init__",
     ],
 )
@@ -153,6 +190,7 @@ py_library(
         "//ciklo/executors/programs:results",
         "//ciklo/executors/programs:scoring",
         "//ciklo/executors/storage:provenance",
+        "//ciklo/executors/storage:teacher",
         "//ciklo/executors/tracing:batches",
         "//ciklo/executors/tracing:costs",
         "//ciklo/executors/tracing:loop",

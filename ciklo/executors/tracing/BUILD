@@ -54,6 +54,7 @@ py_library(
     name = "flops",
     srcs = ["flops.py"],
     deps = [
+        "//ciklo/core/base:marks",
         "//ciklo/executors/tracing:__init__",
         "//ciklo:__init__",
     ],
@@ -93,6 +94,21 @@ py_library(
         "//ciklo/executors/base:graph_ops",
         "//ciklo/executors/tracing:__init__",
         "//ciklo/executors/tracing:batches",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "switch",
+    srcs = ["switch.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/base:memory",
+        "//ciklo/executors/tracing:__init__",
+        "//ciklo/executors/tracing:batches",
+        "//ciklo/executors/tracing:loop",
+        "//ciklo/executors/tracing:steps",
         "//ciklo:__init__",
     ],
 )

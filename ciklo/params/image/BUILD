@@ -41,6 +41,35 @@ py_library(
 )
 
 py_library(
+    name = "fashion_distilled",
+    srcs = ["fashion_distilled.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/task:distillation",
+        "//ciklo/params/image:__init__",
+        "//ciklo/params/image:fashion_small",
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "fashion_mlp",
+    srcs = ["fashion_mlp.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/task:program",
+        "//ciklo/params/image:__init__",
+        "//ciklo/params/image:digits",
+        "//ciklo/params/image:mnist",
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "fashion_mnist",
     srcs = ["fashion_mnist.py"],
     deps = [
@@ -53,6 +82,23 @@ py_library(
         "//ciklo/tasks/image:classifier",
         "//ciklo/tasks/image:mixing",
         "//ciklo/tasks/image:resnet",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "fashion_small",
+    srcs = ["fashion_small.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/training:schedule",
+        "//ciklo/params/image:__init__",
+        "//ciklo/params/image:fashion_mnist",
+        "//ciklo/params/image:mnist",
+        "//ciklo/params:__init__",
+        "//ciklo/tasks/image:classifier",
+        "//ciklo/tasks/image:convnet",
         "//ciklo:__init__",
         "//ciklo:model_registry",
     ],

@@ -23,6 +23,22 @@ py_library(
 )
 
 py_library(
+    name = "distilled",
+    srcs = ["distilled.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/task:distillation",
+        "//ciklo/params/lm:__init__",
+        "//ciklo/params/lm:llama",
+        "//ciklo/params/lm:shakespeare",
+        "//ciklo/params:__init__",
+        "//ciklo/params:recipes",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "gpt2",
     srcs = ["gpt2.py"],
     deps = [

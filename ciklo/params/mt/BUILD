@@ -26,8 +26,26 @@ py_library(
     name = "multi30k",
     srcs = ["multi30k.py"],
     deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/task:base_model_params",
+        "//ciklo/core/task:multitask",
+        "//ciklo/core/task:program",
+        "//ciklo/core/training:task_scheduler",
         "//ciklo/params/mt:__init__",
         "//ciklo/params/mt:text",
+        "//ciklo/params:__init__",
+        "//ciklo:__init__",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
+    name = "quantised",
+    srcs = ["quantised.py"],
+    deps = [
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/params/mt:__init__",
+        "//ciklo/params/mt:multi30k",
         "//ciklo/params:__init__",
         "//ciklo:__init__",
         "//ciklo:model_registry",

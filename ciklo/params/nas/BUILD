@@ -42,11 +42,13 @@ py_library(
     srcs = ["fashion_mnist.py"],
     deps = [
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/training:schedule",
         "//ciklo/params/image:fashion_mnist",
         "//ciklo/params/image:mnist",
         "//ciklo/params/nas:__init__",
         "//ciklo/params/nas:digits",
         "//ciklo/params:__init__",
+        "//ciklo/tasks/nas:operations",
         "//ciklo:__init__",
         "//ciklo:model_registry",
     ],

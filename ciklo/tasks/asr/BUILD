@@ -200,6 +200,7 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/summaries:plot",
         "//ciklo/core/task:base_model",
+        "//ciklo/core/tensors:border",
         "//ciklo/core/tensors:resampling",
         "//ciklo/core/tensors:shapes",
         "//ciklo/core/text:error_rates",

@@ -24,6 +24,18 @@ py_library(
 )
 
 py_library(
+    name = "costs",
+    srcs = ["costs.py"],
+    deps = [
+        "//ciklo/core/layers:adapters",
+        "//ciklo/core/model:base_layer",
+        "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "gates",
     srcs = ["gates.py"],
     deps = [
@@ -48,9 +60,11 @@ py_library(
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:pooling",
         "//ciklo/core/model:base_layer",
         "//ciklo/tasks/image:resnet",
         "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks/nas:costs",
         "//ciklo/tasks/nas:gates",
         "//ciklo/tasks/nas:operations",
         "//ciklo/tasks:__init__",
@@ -64,10 +78,12 @@ py_library(
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:depthwise",
         "//ciklo/core/layers:pooling",
         "//ciklo/core/model:base_layer",
         "//ciklo/tasks/image:resnet",
         "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks/nas:costs",
         "//ciklo/tasks:__init__",
         "//ciklo:__init__",
     ],
@@ -80,6 +96,7 @@ py_library(
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/scoring:basic",
+        "//ciklo/core/state:step_context",
         "//ciklo/core/summaries:plot",
         "//ciklo/core/summaries:summary_utils",
         "//ciklo/core/training:learner",
@@ -87,6 +104,7 @@ py_library(
         "//ciklo/core/training:schedule",
         "//ciklo/tasks/image:classifier",
         "//ciklo/tasks/nas:__init__",
+        "//ciklo/tasks/nas:costs",
         "//ciklo/tasks/nas:network",
         "//ciklo/tasks:__init__",
         "//ciklo:__init__",

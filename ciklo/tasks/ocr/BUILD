@@ -99,6 +99,7 @@ py_library(
         "//ciklo/core/state:weight_init",
         "//ciklo/core/summaries:plot",
         "//ciklo/core/task:base_model",
+        "//ciklo/core/tensors:border",
         "//ciklo/core/tensors:ctc",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/text:notices",

@@ -7,6 +7,30 @@ package(
 )
 
 py_test(
+    name = "multitask_test",
+    size = "large",
+    srcs = [
+        "multitask_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/jobs/multitask_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:errors",
+        "//ciklo/executors/jobs:launch",
+        "//ciklo/executors/jobs:roles",
+        "//ciklo:model_registry",
+        "//ciklo:predictor",
+        "//tests/support:jobs",
+        "//tests/support:runs",
+        "//tests/support:several",
+        "//tests/support:small",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "profiling_test",
     size = "large",
     srcs = [
@@ -115,6 +139,7 @@ py_test(
     deps = [
         "//ciklo/core:errors",
         "//ciklo/core:files",
+        "//ciklo/executors/base:peaks",
         "//ciklo/executors/jobs:progress",
         "//ciklo/executors/jobs:throughput",
         "//ciklo/executors/jobs:tracking",

@@ -89,6 +89,38 @@ py_test(
 )
 
 py_test(
+    name = "kernels_test",
+    size = "large",
+    srcs = [
+        "kernels_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/pjrt/kernels_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//benchmarks/accelerator:bundle",
+        "//benchmarks/accelerator:lowering",
+        "//ciklo/core/base:errors",
+        "//ciklo/core/base:marks",
+        "//ciklo/core/base:target",
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers/attention:multi_headed",
+        "//ciklo/core/layers/attention:rotary",
+        "//ciklo/core/state:step_context",
+        "//ciklo/executors/pjrt:compiling",
+        "//ciklo/executors/pjrt:kernels",
+        "//ciklo/executors/tracing:flops",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:engines",
+        "//ciklo:model_registry",
+        "//tests/support:runs",
+        "//tests/support:small",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "link_test",
     size = "large",
     srcs = [

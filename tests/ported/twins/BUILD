@@ -64,6 +64,20 @@ py_library(
 )
 
 py_library(
+    name = "distillation",
+    srcs = ["distillation.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:base_model",
+        "//ciklo/core:distillation_task",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:schedule",
+        "//ciklo:compat",
+        "//tests/support:twins",
+    ],
+)
+
+py_library(
     name = "inputs",
     srcs = ["inputs.py"],
     deps = [
@@ -90,6 +104,20 @@ py_library(
         "//ciklo/core:bn_layers",
         "//ciklo/core:py_utils",
         "//ciklo/core:quant_utils",
+        "//ciklo:compat",
+        "//tests/support:twins",
+    ],
+)
+
+py_library(
+    name = "quantisation",
+    srcs = ["quantisation.py"],
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:pruning_utils",
+        "//ciklo/core:py_utils",
+        "//ciklo/core:quant_utils",
+        "//ciklo/core:rnn_cell",
         "//ciklo:compat",
         "//tests/support:twins",
     ],

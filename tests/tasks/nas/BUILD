@@ -7,6 +7,24 @@ package(
 )
 
 py_test(
+    name = "costs_test",
+    size = "large",
+    srcs = [
+        "costs_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tasks/nas/costs_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core:cluster_factory",
+        "//ciklo/tasks/nas:costs",
+        "//ciklo:model_registry",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "search_test",
     size = "large",
     srcs = [
@@ -17,11 +35,15 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
+        "//benchmarks:search",
+        "//ciklo/core/base:errors",
         "//ciklo/core/state:randomness",
         "//ciklo/executors:driver",
+        "//ciklo/tasks/nas:gates",
         "//ciklo/tasks/nas:operations",
         "//ciklo:model_registry",
         "//tests/support:runs",
+        "//tests/support:small",
         "//:everything",
     ],
 )

@@ -77,6 +77,21 @@ py_library(
 )
 
 py_library(
+    name = "kernel",
+    srcs = ["kernel.py"],
+    deps = [
+        "//ciklo/core/base:marks",
+        "//ciklo/core/base:target",
+        "//ciklo/core/config:validation",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/state:layouts",
+        "//ciklo/core/state:step_context",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "local",
     srcs = ["local.py"],
     deps = [
@@ -110,6 +125,7 @@ py_library(
         "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers/attention:conventions",
+        "//ciklo/core/layers/attention:kernel",
         "//ciklo/core/layers/attention:masks",
         "//ciklo/core/layers/attention:projections",
         "//ciklo/core/layers:dropout",
@@ -135,6 +151,7 @@ py_library(
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers:adapters",
         "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:pruned",
         "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",

@@ -58,6 +58,8 @@ py_library(
         "//ciklo/core/layers/recurrent:__init__",
         "//ciklo/core/layers/recurrent:stepping",
         "//ciklo/core/layers:linear",
+        "//ciklo/core/layers:pruned",
+        "//ciklo/core/layers:quantizable",
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:randomness",
         "//ciklo/core/state:weight_init",
@@ -83,6 +85,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/recurrent:__init__",
         "//ciklo/core/layers/recurrent:cells",
@@ -103,6 +106,7 @@ py_library(
     srcs = ["stepping.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/recurrent:__init__",
         "//ciklo/core/layers/recurrent:first_states",

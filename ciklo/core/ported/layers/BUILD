@@ -32,6 +32,7 @@ py_library(
     srcs = ["convolutions.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:conv",
         "//ciklo/core/layers:quantizable",
@@ -81,6 +82,7 @@ py_library(
     srcs = ["gates.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:activations",
         "//ciklo/core/layers:dropout",
@@ -210,6 +212,21 @@ py_library(
 )
 
 py_library(
+    name = "scheduled",
+    srcs = ["scheduled.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:fake_quant",
+        "//ciklo/core/ported/layers:__init__",
+        "//ciklo/core/ported/recurrent:clipping",
+        "//ciklo/core/ported:__init__",
+        "//ciklo/core/state:step_context",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "single_shard",
     srcs = ["single_shard.py"],
     deps = [
@@ -232,6 +249,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers:linear",
         "//ciklo/core/layers:quantizable",

@@ -113,6 +113,7 @@ py_library(
     srcs = ["grouped.py"],
     deps = [
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/recurrent:cells",
         "//ciklo/core/ported/recurrent:__init__",

@@ -292,6 +292,7 @@ py_library(
         "//ciklo/core/ported/utils:arithmetic",
         "//ciklo/core/ported/utils:shaping",
         "//ciklo/core/ported:__init__",
+        "//ciklo/core/state:naming",
         "//ciklo/core/state:sharding",
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
