@@ -84,6 +84,28 @@ py_test(
 )
 
 py_test(
+    name = "inner_sums_test",
+    size = "large",
+    srcs = [
+        "inner_sums_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/executors/inner_sums_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core:optimizer",
+        "//ciklo/core:py_utils",
+        "//ciklo/executors:driver",
+        "//tests/support:runs",
+        "//tests/support:several",
+        "//tests/support:toys",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "long_calls_test",
     size = "large",
     srcs = [

@@ -147,6 +147,26 @@ class _Replicas(step_context.Replicas):
           result[i] = total
     return result
 
+  def Close(self) -> None:
+    """Keeps each inner loop with a sum in it from being unfolded into the graph.
+
+    Unfolded, each replica's loop is a frame of its own, and sums of other frames never meet.
+    """
+    graph = tf.compat.v1.get_default_graph()
+    for op in graph.get_operations():
+      if op.type == 'While' and _HasSum(graph, op.get_attr('body').name):
+        op._clear_attr('_lower_using_switch_merge')
+
+
+def _HasSum(graph: tf.Graph, function: str) -> bool:
+  nodes = graph._get_function(function).cached_definition.node_def
+  called = (
+    x for node in nodes for attr in node.attr.values() for x in (attr.func, *attr.list.func)
+  )
+  return any(node.op == 'CollectiveReduceV2' for node in nodes) or any(
+    _HasSum(graph, x.name) for x in called if x.name
+  )
+
 
 class Queues:
   """A channel made of one bounded queue for each replica, on its host."""
