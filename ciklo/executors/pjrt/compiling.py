@@ -97,7 +97,8 @@ def Compile(source: Source, grid: Grid, entry: bytes | None = None) -> tuple[Any
         compiled = lowered.compile(Options(grid.jax_mesh.devices.flat[0]))
         new = [x for x in folder.glob(f'jit_{_NAME}-*-cache') if x.name != known.decode()]
         return compiled, new[0].name.encode() + b'\n' + new[0].read_bytes() if new else None
-    except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
+    # By the last, JAX refuses attention that this GPU's kernel lacks.
+    except (jax.errors.JaxRuntimeError, ir.MLIRError, NotImplementedError) as error:
       raise CompileError(str(error)) from None
 
 

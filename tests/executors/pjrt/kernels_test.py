@@ -36,6 +36,7 @@ CASES = {
   'both sides': ({'left_context': 3, 'right_context': 2}, 'paddings', 8, 8),
   'documents': ({'rope_tpl': rotary.RotaryPositionalEmbeddingLayer.Params()}, 'causal ids', 7, 7),
   'two sequences': ({'num_kv_heads': 2, 'use_mqa': True}, 'paddings', 4, 9),
+  'no mask': ({}, '', 3, 5),
   'memory': ({}, 'causal paddings', 3, 8),
 }
 

@@ -60,10 +60,11 @@ def Attend(
   (batch, queries, _, _), keys = query.shape, key.shape[1]
   layout = layouts.OfNames(key.shape, ['batch', None, 'heads', None], target.Current().mesh)
   text = marks.Attention(scale, sight.causal, sight.window, layout).Text()
-  if sight.hidden is None:
-    return _Call(text, query, key, value)
+  if sight.hidden is None and (sight.causal or not keys % 2):  # No query sees an added key.
+    return _Call(text, *map(_Even, (query, key, value)))[:, :queries]
 
-  visible = ~tf.broadcast_to(sight.hidden, [batch, 1, queries, keys])
+  hidden = False if sight.hidden is None else sight.hidden
+  visible = ~tf.broadcast_to(hidden, [batch, 1, queries, keys])
   reached = visible
   if sight.causal:
     back = masks.Distances(0, queries, keys)
@@ -71,11 +72,14 @@ def Attend(
   # The kernel may give NaN for a query that sees no key. Such a one weighs those in reach alike.
   blind = ~tf.reduce_any(reached, -1, keepdims=True)
   query = tf.where(tf.transpose(blind, [0, 2, 1, 3]), tf.zeros([], query.dtype), query)
-  # With a mask it takes only even lengths.
   visible = tf.pad(visible | blind, [[0, 0], [0, 0], [0, 0], [0, keys % 2]])
   visible = tf.pad(visible, [[0, 0], [0, 0], [0, queries % 2], [0, 0]], constant_values=True)
-  even = (tf.pad(x, [[0, 0], [0, x.shape[1] % 2], [0, 0], [0, 0]]) for x in (query, key, value))
-  return _Call(text, *even, visible)[:, :queries]
+  return _Call(text, *map(_Even, (query, key, value)), visible)[:, :queries]
+
+
+def _Even(x: tf.Tensor) -> tf.Tensor:
+  """JAX gives the kernel only even lengths."""
+  return tf.pad(x, [[0, 0], [0, 1], [0, 0], [0, 0]]) if x.shape[1] % 2 else x
 
 
 def _Call(text: str, *operands: tf.Tensor) -> tf.Tensor:
