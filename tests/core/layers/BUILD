@@ -85,6 +85,7 @@ py_test(
         "//ciklo/core/layers/speech:speed",
         "//ciklo/core/layers/speech:subsampling",
         "//ciklo/core/layers:__init__",
+        "//ciklo/core/training:task_scheduler",
         "//ciklo/core:attention",
         "//ciklo/core:base_input_generator",
         "//ciklo/core:base_layer",

@@ -37,6 +37,7 @@ from ciklo.core.layers.recurrent import attending
 from ciklo.core.layers.speech import speed
 from ciklo.core.layers.speech import subsampling
 from ciklo.core.nested_map import NestedMap
+from ciklo.core.training import task_scheduler
 from ciklo.executors.storage import checkpoints
 from ciklo.tasks.asr import encoder as asr_encoder
 from ciklo.tasks.asr import frontend
@@ -411,6 +412,7 @@ CASES = {
 }
 # These kinds are no functions of tensors, and have suites of their own.
 OTHER_KINDS = (
+  task_scheduler.TaskScheduler,
   base_input_generator.BaseInputGenerator,
   base_model.BaseTask,
   base_model.BaseModel,

@@ -52,14 +52,20 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope='module')
-def served(run):
-  return predictor.Predictor(str(run))
+def exported(run):
+  predictor.Export(str(run), out := str(run.parent / 'exported'))
+  return out
 
 
-@pytest.fixture
-def signatures(served):
-  """Those of `tf.saved_model.load`."""
-  return served._loaded.signatures
+@pytest.fixture(scope='module')
+def served(exported):
+  return predictor.Predictor(exported)
+
+
+@pytest.fixture(scope='module')
+def signatures(exported):
+  loaded = tf.saved_model.load(exported)
+  yield loaded.signatures  # They need it to stay alive.
 
 
 def Answers(served, *paths, batch_size=None):

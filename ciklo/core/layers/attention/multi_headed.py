@@ -125,7 +125,7 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
         self.check.Fail(field, f'{value} with {kernel.FIELD}, as the kernel lacks it')
     if getattr(p.dropout_tpl, 'keep_prob', 1) != 1:
       self.check.Fail('dropout_tpl.keep_prob', f'1 with {kernel.FIELD}, as the kernel lacks it')
-    for method in ('Attend', '_Logits', '_Probs', '_Context'):
+    for method in ('Attend', '_Logits', '_Probs', '_Context', '_WithinReach'):
       if base_layer.Overrides(type(self), MultiHeadedAttention, method):
         self.check.Fail(kernel.FIELD, f'False, as {type(self).__name__} has its own {method}')
 

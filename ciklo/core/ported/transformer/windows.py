@@ -61,11 +61,11 @@ class ChunkwiseSelfAttention(local.LocalSelfAttention):
   ) -> tuple[tf.Tensor, NestedMap]:
     return self.FProp(theta, query_vec, key_vec, key_vec, paddings)[0], self.zero_state(None)
 
-  def _WithinReach(self, hidden: Any, query: tf.Tensor, key: tf.Tensor, first: Any) -> Any:
+  def _WithinReach(self, hidden: Any, queries: Any, keys: Any, first: Any) -> Any:
     p = self.params
     if p.chunk_size == 1:
-      return super()._WithinReach(hidden, query, key, first)
-    places = tf.range(shapes.GetShape(key)[2])
+      return super()._WithinReach(hidden, queries, keys, first)
+    places = tf.range(keys)
     back = (places - places % p.chunk_size)[:, None] - places
     far = (back >= p.left_context) | (-back >= p.chunk_size + p.right_context)
     return far if hidden is None else far | hidden
