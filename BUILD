@@ -630,6 +630,7 @@ py_binary(
     deps = [
         ":library",
         "//ciklo/tools:cli",
+        "//ciklo:trainer",
     ],
 )
 

@@ -209,7 +209,9 @@ def Contents() -> dict[Path, str]:
   )
   root = [_Rule('py_library', name='library', deps=library)]
   for name, path in _BINARIES.items():
-    main, deps = f'{_Label(Path(path))}.py', [':library', _Label(Path(path))]
+    # A sweep starts the trainer, without importing it.
+    own = dict.fromkeys(_Label(Path(x)) for x in (path, _BINARIES['trainer']))
+    main, deps = f'{_Label(Path(path))}.py', [':library', *own]
     root.append(_Rule('py_binary', name=name, srcs=[main], main=main, deps=deps))
   everything = Under(
     'ciklo/tools/cli', 'ciklo/trainer', 'tests/conftest', 'tests/support/', 'tests/ported/'

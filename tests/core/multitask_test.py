@@ -124,7 +124,7 @@ def test_lingvos_schedules_are_joined_if_they_train_alike():
 
 
 def test_a_tasks_setting_that_the_run_does_not_follow_is_told(caplog):
-  several.Experiment().Validate()
+  several.Experiment('task_params.b.train.max_steps : 9; train.max_steps : 5').Validate()
   assert not jobs.Warnings(caplog)
   several.Experiment('task_params.b.train.max_steps : 9').Validate()
   [warning] = jobs.Warnings(caplog)

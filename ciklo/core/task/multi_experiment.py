@@ -126,16 +126,17 @@ class MultiTaskExperiment(experiment.Experiment):
     if model.task_schedule is not None and len(model.task_probs):
       log.warning('task_probs has no effect, as task_schedule is set.')
     defaults = base_model.BaseTask.Params().train
+    asked = {key.split('.')[2] for key in self._overridden if key.startswith('task.train.')}
     for name in self.task_names:
       own = model.task_params.Get(name).train
       if fields := [
         x
         for x in multitask.RunFields(model)
-        if own.Get(x) not in (defaults.Get(x), model.train.Get(x))
+        if x not in asked and own.Get(x) not in (defaults.Get(x), model.train.Get(x))
       ]:
         log.warning(
-          f"the model's train.{', train.'.join(fields)} count for the whole run, and not those of "
-          f'task_params.{name}.'
+          f'task_params.{name} sets train.{", train.".join(fields)}, but the run follows the '
+          "model's `train` in that."
         )
 
   def _TaskKeys(self) -> list[str]:

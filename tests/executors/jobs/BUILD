@@ -22,6 +22,7 @@ py_test(
         "//ciklo/executors/jobs:roles",
         "//ciklo:model_registry",
         "//ciklo:predictor",
+        "//tests/support:hosts",
         "//tests/support:jobs",
         "//tests/support:runs",
         "//tests/support:several",

@@ -10,6 +10,7 @@ from ciklo import predictor
 from ciklo.core import errors
 from ciklo.executors.jobs import launch
 from ciklo.executors.jobs import roles
+from tests.support import hosts
 from tests.support import jobs
 from tests.support import runs
 from tests.support import several
@@ -90,6 +91,25 @@ def test_the_commands_train_score_export_and_report_by_task(cli, tmp_path):
   assert manifest['task'] == 'b'
   cli.Tool('report', 'run')
   assert 'eval_dev_b' in (tmp_path / 'report.html').read_text()
+
+
+@pytest.mark.slow
+def test_two_hosts_equal_one(cli):
+  halved = 'input.a.batch_size : 4; input.b.batch_size : 2'
+  hosts.Finish(hosts.Hosts(cli, halved, model=f'{several.__name__}.Pair'))
+  runs.AssertClose(several.Trained(40), runs.Checkpoint(cli.logdir), 1e-3)
+
+
+@pytest.mark.slow
+def test_tasks_with_buckets_take_turns_and_resume_bit_for_bit(tmp_path, caplog):
+  (tmp_path / 'data').mkdir()
+  make = small.Maker('mt.multi30k.BothWays', tmp_path / 'data')
+  own = 'input.num_buckets : 2; input.packed_input : False; program_schedule.eval_programs : []'
+  with caplog.at_level('INFO', 'ciklo'):
+    for folder, steps in [('whole', 9), ('cut', 3), ('cut', 9)]:
+      jobs.Run(tmp_path / folder, make(f'{own}; train.max_steps : {steps}'))
+  assert "Each device call trains one task, as 'Train_de_en' has buckets." in caplog.messages
+  runs.AssertIdentical(*(runs.Checkpoint(tmp_path / x) for x in ('whole', 'cut')))
 
 
 @pytest.mark.slow
