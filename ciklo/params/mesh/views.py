@@ -11,12 +11,14 @@ from ciklo.tasks.mesh import pixel2mesh
 
 @model_registry.RegisterSingleTaskModel
 class Pixel2Mesh(base_model_params.SingleTaskModelParams):
-  """A mesh of 642 vertices from one view."""
+  """A mesh of 642 vertices from one view. Most shapes that it trains on are made up."""
 
   VIEWS = 1
+  MADE_UP_SHARE = 0.8
 
   def Train(self) -> hyperparams.Params:
-    return self._Input('train').Set(batch_size=8, num_points=512, draws=100)
+    p = self._Input('train').Set(batch_size=8, num_points=512, draws=100)
+    return p.Set(made_up_share=self.MADE_UP_SHARE)
 
   def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
@@ -42,3 +44,4 @@ class Pixel2MeshMultiView(Pixel2Mesh):
   """The same from five views, or from input.num_views."""
 
   VIEWS = 5
+  MADE_UP_SHARE = 0.0

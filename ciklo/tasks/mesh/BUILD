@@ -34,6 +34,17 @@ py_library(
 )
 
 py_library(
+    name = "composing",
+    srcs = ["composing.py"],
+    deps = [
+        "//ciklo/tasks/mesh:__init__",
+        "//ciklo/tasks/mesh:camera",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "features",
     srcs = ["features.py"],
     deps = [
@@ -72,6 +83,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/data:archives",
         "//ciklo/core/inputs:base_input_generator",
@@ -79,6 +91,7 @@ py_library(
         "//ciklo/core/text:corpus",
         "//ciklo/tasks/mesh:__init__",
         "//ciklo/tasks/mesh:camera",
+        "//ciklo/tasks/mesh:composing",
         "//ciklo/tasks/mesh:surfaces",
         "//ciklo/tasks:__init__",
         "//ciklo:__init__",

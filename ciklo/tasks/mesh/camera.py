@@ -25,19 +25,25 @@ def Rotation(azimuth: float, elevation: float) -> np.ndarray:
   return np.matmul(tilt, turn).astype(np.float32)
 
 
+def Times(linear: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+  """Maps float32 [count, 3] by a [3, 3]. BLAS's threads would fight the trainer's for cores."""
+  columns = np.ascontiguousarray(vectors.T)
+  return np.einsum('ij,jn->in', linear.astype(np.float32), columns).T
+
+
 def Shade(normals: np.ndarray) -> np.ndarray:
   """Returns the brightness, from 0.2 to 1, of the side of a surface that faces the camera."""
   facing = np.where(normals[:, 2] < 0, -1, 1)
-  return 0.2 + 0.8 * np.clip(facing * (normals @ _LIGHT), 0, 1)
+  return 0.2 + 0.8 * np.clip(facing * np.einsum('ni,i->n', normals, _LIGHT), 0, 1)
 
 
 def Render(points: np.ndarray, normals: np.ndarray, rotation: np.ndarray, size: int) -> np.ndarray:
   """Draws dense samples of a surface within the unit sphere as uint8 [size, size], on black."""
-  seen, fine = points @ rotation.T, 2 * size
+  seen, fine = Times(rotation, points), 2 * size
   rows, columns = ((x * fine).astype(np.int64) for x in Project(seen))
   # The largest key of a pixel is its nearest point's, whose number is in the low bits.
   keys = ((seen[:, 2] + 2) * 2**20).astype(np.int64) << 32 | np.arange(len(points))
   nearest = np.zeros(fine * fine, np.int64)
   np.maximum.at(nearest, rows * fine + columns, keys)
-  shades = Shade(normals[nearest & 0xFFFFFFFF] @ rotation.T) * (nearest > 0)
+  shades = Shade(Times(rotation, normals[nearest & 0xFFFFFFFF])) * (nearest > 0)
   return np.round(255 * shades.reshape(size, 2, size, 2).mean((1, 3))).astype(np.uint8)

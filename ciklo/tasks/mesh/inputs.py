@@ -1,6 +1,7 @@
 """Rendered views of OBJ files, with points on their surfaces."""
 
 import functools
+import itertools
 import logging
 import math
 from typing import Any
@@ -11,12 +12,14 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
+from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.data import archives
 from ciklo.core.inputs import base_input_generator
 from ciklo.core.state import randomness
 from ciklo.core.text import corpus
 from ciklo.tasks.mesh import camera
+from ciklo.tasks.mesh import composing
 from ciklo.tasks.mesh import surfaces
 
 log = logging.getLogger('ciklo')
@@ -25,6 +28,7 @@ _SPLITS = ('train', 'dev', 'test', 'unseen')
 _STORED_POINTS, _DRAWN_POINTS_PER_PIXEL = 8192, 24
 # Changes whenever the same files and params would give other views.
 _VERSION = 2
+_SOLIDS = 0.3  # The share of a made-up shape's parts that are plain solids.
 
 
 class MeshViews(base_input_generator.IndexedInputGenerator):
@@ -46,6 +50,7 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
     p.Define('train_views', 160, "Views of each shape for 'train'.")
     p.Define('held_out_views', 12, 'Views of each shape for each other split.')
     p.Define('draws', 1, 'Examples for each of those, with other points and further views.')
+    carried.Rare(p, 'made_up_share', 0.0, "The share of examples of 'train' with a made-up shape.")
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -66,6 +71,9 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
     own = {'train': range(2 * held, self._total), 'dev': range(held, 2 * held)}
     self._views = own.get(self.check.Choice('split', _SPLITS), range(held))
     self.check.Number('num_views', 1, len(self._views))
+    if self.check.Number('made_up_share', 0, 1) and p.split != 'train':
+      self.check.Fail('made_up_share', "0 for any split but 'train'")
+    self._dense = max(_DRAWN_POINTS_PER_PIXEL * p.image_size**2, _STORED_POINTS)
     self._logdir = self.cluster.logdir  # The data are read later, and in another thread.
 
   def NumExamples(self) -> int:
@@ -87,20 +95,32 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
 
   def _Example(self, index: int) -> dict[str, np.ndarray]:
     p, rng = self.params, np.random.default_rng(index)
+    if p.made_up_share and rng.random() < p.made_up_share:
+      return self._MadeUp(index, rng)
     (name, slot), turn = self._shapes[index % len(self._shapes)], index // len(self._shapes)
     first = self._views[turn % len(self._views)]
     chosen = rng.choice(_STORED_POINTS, p.num_points, replace=False)
     others = rng.permutation([view for view in self._views if view != first])[: p.num_views - 1]
     views = [slot * self._total + view for view in (first, *others)]
-    rotations = np.stack([self._Row('rotations', view, 3, 3) for view in views])
-    surface = self._Row('surface', slot, 2, _STORED_POINTS, 3)[:, chosen] @ rotations[0].T
-    return {
-      'images': np.stack([self._Row('images', view, p.image_size, p.image_size) for view in views]),
-      'rotations': rotations @ rotations[0].T,
-      'points': surface[0],
-      'normals': surface[1],
-      'name': np.array(f'{name[:-4]}-{first}'.encode(errors='replace'), object),
-    }
+    return _InFirstFrame(
+      f'{name[:-4]}-{first}',
+      [self._Row('images', view, p.image_size, p.image_size) for view in views],
+      np.stack([self._Row('rotations', view, 3, 3) for view in views]),
+      self._Row('surface', slot, 2, _STORED_POINTS, 3)[:, chosen],
+    )
+
+  def _MadeUp(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    p, parts = self.params, [self._Part(rng) for _ in range(composing.PartCount(rng))]
+    shape, rotations = composing.Compose(parts, rng), _Rotations(rng, p.num_views)
+    images = [camera.Render(shape.points, shape.normals, x, p.image_size) for x in rotations]
+    surface = composing.Draw(shape, p.num_points, rng)
+    return _InFirstFrame(f'made-up-{index}', images, rotations, surface)
+
+  def _Part(self, rng: np.random.Generator) -> composing.Surface:
+    areas, own, size = self._parts.facts['areas'], len(self._shapes), 6 * self._dense
+    i = rng.integers(own, len(areas)) if rng.random() < _SOLIDS else rng.integers(own)
+    points, normals = self._parts.Read('surface', i * size, (i + 1) * size).reshape(2, -1, 3)
+    return composing.Surface(points, normals, np.full(self._dense, areas[i] / self._dense, 'f4'))
 
   def _Row(self, name: str, row: int, *shape: int) -> np.ndarray:
     size = math.prod(shape)
@@ -125,24 +145,56 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
       functools.partial(self._Build, tree),
     )
 
+  @functools.cached_property
+  def _parts(self) -> corpus.Corpus:
+    """Dense points of the split's shapes, and then of the plain solids."""
+    tree, own = archives.Tree(self.params.data_dir, ['.obj']), dict(self._shapes)
+
+    def Build(append: corpus.Append) -> dict[str, Any]:
+      files = (surfaces.Read(data, path) for x, path, data in tree.Read(['.obj']) if x in own)
+      areas = list[float]()
+      for mesh in itertools.chain(files, surfaces.Solids()):
+        append('surface', surfaces.Sample(mesh, self._dense, len(areas)))
+        areas.append(float(mesh.area))
+      return {'areas': areas}
+
+    about = repr(['parts', _VERSION, tree.Stamps(['.obj']), self._dense]).encode()
+    return corpus.Corpus(corpus.FolderFor(self._logdir, about), {'surface': np.float32}, Build)
+
   def _Build(self, tree: archives.Tree, append: corpus.Append) -> dict[str, Any]:
     size, names = self.params.image_size, list[str]()
     for name, path, data in tree.Read(['.obj']):
       if name in names:
         raise errors.UserError(f'{path} is in another archive too.')
-      count, seed = max(_DRAWN_POINTS_PER_PIXEL * size**2, _STORED_POINTS), _Seed(name)
-      points, normals = surfaces.Sample(surfaces.Read(data, path), count, seed)
+      points, normals = surfaces.Sample(surfaces.Read(data, path), self._dense, _Seed(name))
       if not names:
         log.info('Rendering the meshes of %s; a later start need not.', tree.folder)
       append('surface', [points[:_STORED_POINTS], normals[:_STORED_POINTS]])
-      for angles in np.random.default_rng(seed).uniform([0, -15], [360, 45], [self._total, 2]):
-        rotation = camera.Rotation(*np.radians(angles))
+      for rotation in _Rotations(np.random.default_rng(_Seed(name)), self._total):
         append('rotations', rotation)
         append('images', camera.Render(points, normals, rotation, size))
       names.append(name)
     if not names:
       raise errors.UserError(f'{tree.folder} holds no OBJ files, packed or unpacked.')
     return {'names': names}
+
+
+def _Rotations(rng: np.random.Generator, count: int) -> np.ndarray:
+  angles = np.radians(rng.uniform([0, -15], [360, 45], [count, 2]))
+  return np.stack([camera.Rotation(*x) for x in angles])
+
+
+def _InFirstFrame(
+  name: str, images: list[np.ndarray], rotations: np.ndarray, surface: np.ndarray
+) -> dict[str, np.ndarray]:
+  points, normals = surface @ rotations[0].T
+  return {
+    'images': np.stack(images),
+    'rotations': rotations @ rotations[0].T,
+    'points': points,
+    'normals': normals,
+    'name': np.array(name.encode(errors='replace'), object),
+  }
 
 
 def _Seed(name: str) -> int:

@@ -24,6 +24,13 @@ def Read(data: bytes, path: str) -> Any:
   return mesh
 
 
+def Solids() -> list[Any]:
+  """Returns a ball, a box, a cylinder, a cone and a capsule, each about a unit in radius."""
+  make = _Library().creation
+  solids = [make.icosphere(), make.box([1.2] * 3), make.cylinder(0.7, 1.4), make.cone(0.7, 1.4)]
+  return [x.apply_translation(-x.bounds.mean(0)) for x in (*solids, make.capsule(1.4, 0.3))]
+
+
 def Sample(mesh: Any, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
   """Returns points [count, 3] that are spread evenly over a surface, and its normals there."""
   points, faces = _Library().sample.sample_surface(mesh, count, seed=seed)[:2]

@@ -58,8 +58,11 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core:cluster_factory",
+        "//ciklo/core:errors",
         "//ciklo/core:nested_map",
         "//ciklo/tasks/mesh:camera",
+        "//ciklo/tasks/mesh:composing",
+        "//ciklo/tasks/mesh:surfaces",
         "//ciklo:model_registry",
         "//tests/support:runs",
         "//tests/support:samples",

@@ -4,8 +4,11 @@ import tensorflow as tf
 
 from ciklo import model_registry
 from ciklo.core import cluster_factory
+from ciklo.core import errors
 from ciklo.core.nested_map import NestedMap
 from ciklo.tasks.mesh import camera
+from ciklo.tasks.mesh import composing
+from ciklo.tasks.mesh import surfaces
 from tests.support import runs
 from tests.support import samples
 
@@ -52,6 +55,40 @@ def test_splits_share_no_view_and_each_view_shows_the_points(experiment):
     for image, rotation in zip(views, rotations, strict=True):
       rows, columns = (np.int32(16 * x) for x in camera.Project(points @ rotation.T))
       assert image[rows, columns].all()
+
+
+def test_a_made_up_shape_is_its_numbers_alone_and_each_view_shows_its_points(experiment):
+  rows = Rows(experiment.Override("datasets['Train'].made_up_share : 0.5"), 'Train')
+  made_up = np.flatnonzero([name.startswith(b'made-up') for name in rows.name])
+  assert 8 < len(made_up) == len({rows.images[i].tobytes() for i in made_up}) < 24
+  again = experiment.Input('Train').Set(draws=1).Instantiate().ReadExamples(made_up[::-1])
+  np.testing.assert_array_equal(again.images, rows.images[made_up[::-1]])
+  for i in made_up:
+    assert np.linalg.norm(rows.points[i], axis=1).max() < 1.0001
+    for image, rotation in zip(rows.images[i], rows.rotations[i], strict=True):
+      places = tuple(np.int32(16 * x) for x in camera.Project(rows.points[i] @ rotation.T))
+      assert image[places].all()
+
+
+def test_no_unseen_shape_is_part_of_a_made_up_one(experiment, tmp_path):
+  experiment.Override("datasets['Train'].made_up_share : 1")
+  before, unseen = Rows(experiment, 'Train'), Rows(experiment, 'Unseen').name[0].decode()
+  trimesh.creation.torus(1, 0.1).export(tmp_path / f'{unseen.rpartition("-")[0]}.obj')
+  np.testing.assert_array_equal(Rows(experiment, 'Train').images, before.images)
+  with pytest.raises(errors.UserError, match=r"made_up_share is 1.0; .* any split but 'train'"):
+    Rows(experiment.Override('input.made_up_share : 1'), 'Dev')
+
+
+def test_a_stretched_surface_has_the_areas_and_normals_of_the_stretched_mesh():
+  box, linear = trimesh.creation.box(), np.array([[4, 1, 0], [0, -1, 0], [0, 0, 0.5]])
+  shares = np.full(20000, box.area / 20000, np.float32)
+  found = composing.Mapped(composing.Surface(*surfaces.Sample(box, 20000, 0), shares), linear)
+  box.vertices = box.vertices @ linear.T
+  assert found.areas.sum() == pytest.approx(box.area, 0.02)
+  points, normals = composing.Draw(found, 5000, np.random.default_rng(0))
+  cosines = np.abs(normals @ box.face_normals.T)
+  np.testing.assert_allclose(cosines.max(1), 1, atol=1e-5)
+  assert np.mean(np.isclose(np.abs(points[:, 2]), 0.25)) == pytest.approx(8 / box.area, abs=0.03)
 
 
 def test_a_mesh_depends_on_its_views_and_not_on_their_order_or_the_batch(experiment):
