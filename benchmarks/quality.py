@@ -18,7 +18,11 @@ def Report(label: str, logdir: pathlib.Path, scorer: str, *flags: str) -> dict[s
     if done.returncode:
       sys.exit(done.stderr)
   folder = scorer.replace('evaler', 'eval').replace('_once', '')
-  lines = max(logdir.glob(f'{folder}/score-*.txt')).read_text().splitlines()
+  lines = []
+  for found in sorted(logdir.glob(f'{folder}*')):  # Each of several tasks has its own.
+    task = found.name.removeprefix(folder).lstrip('_')
+    own = max(found.glob('score-*.txt')).read_text().splitlines()
+    lines += [f'{task}{"/" * bool(task)}{line}' for line in own]
   print(f'{label}: {", ".join(lines)} after {time.monotonic() - start:.0f} s', flush=True)
   return {name: float(value) for name, value in (line.split(': ') for line in lines)}
 

@@ -104,6 +104,7 @@ py_test(
         "//tests/support:jobs",
         "//tests/support:llamas",
         "//tests/support:runs",
+        "//tests/support:several",
         "//tests/support:small",
         "//tests/support:students",
         "//tests/support:texts",

@@ -22,6 +22,7 @@ from ciklo.tools import checkpoint
 from tests.support import jobs
 from tests.support import llamas
 from tests.support import runs
+from tests.support import several
 from tests.support import small
 from tests.support import students
 from tests.support import texts
@@ -285,6 +286,16 @@ def test_two_replicas_equal_one_and_resume_bit_for_bit(teacher, tmp_path, engine
     two.Train(5), resumed.Train(5)
     runs.AssertClose(two.Values(), one.Values())
     runs.AssertIdentical(resumed.Values(), two.Values())
+
+
+def test_a_run_of_several_tasks_neither_teaches_nor_is_taught(tmp_path):
+  jobs.Run(tmp_path, several.Experiment('train.max_steps : 0; program_schedule.eval_programs : []'))
+  with pytest.raises(errors.UserError, match='has to be a run of one task'):
+    Pupil(tmp_path).FollowPretrained()
+  experiment = several.Experiment()
+  experiment.task.task_params.b = Pupil(tmp_path).task
+  with pytest.raises(errors.UserError, match=r'teacher_run .* in one of several tasks'):
+    several.Trained(1, experiment)
 
 
 @pytest.mark.slow

@@ -122,3 +122,11 @@ def test_a_scheduler_with_a_state_of_its_own_is_refused():
   experiment.task.task_schedule = Counting.Params()
   with several.Driver(experiment) as running, pytest.raises(errors.UserError, match=r'self\.Draw'):
     running.Train(1)
+
+
+@pytest.mark.parametrize('method', ['ConstructFPropBPropGraph', 'PostTrainingStepUpdate'])
+def test_a_method_of_the_model_that_no_job_calls_is_refused(method):
+  experiment = several.Experiment()
+  experiment.task.cls = type('Own', (experiment.task.cls,), {method: lambda self: None})
+  with pytest.raises(errors.UserError, match=f'a job would not call Own.{method}'):
+    several.Trained(1, experiment)

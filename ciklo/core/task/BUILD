@@ -126,6 +126,7 @@ py_library(
         "//ciklo/core/task:__init__",
         "//ciklo/core/task:base_model",
         "//ciklo/core/task:lacking",
+        "//ciklo/core/task:multitask",
         "//ciklo/core/training:learner",
         "//ciklo/core/training:optimizer",
         "//ciklo:__init__",

@@ -92,8 +92,8 @@ class DistillationTask(base_model.BaseTask):
     self.check.Number('beam_search_temperature', ends='(]')
     if is_plain and p.beam_search_temperature != 1:
       self.check.Fail('beam_search_temperature', '1 without a search; set `temperature`')
-    if self.parent and not isinstance(self.parent, base_model.SingleTaskModel):
-      self.check.Choice('teacher_run', [''])  # Only that of an experiment's one task is read.
+    if p.teacher_run and self.parent and not isinstance(self.parent, base_model.SingleTaskModel):
+      self.check.Fail('teacher_run', "'' in one of several tasks; give it a `teacher`")
     # A job that only scores or exports thus never loads the teacher. A subclass might look at it.
     if p.train_teacher or not (is_plain and self.do_eval and context_lib.Current().store):
       self._CreateTeacher()

@@ -16,6 +16,7 @@ from ciklo.core.layers.attention import time_major
 from ciklo.core.model import base_layer
 from ciklo.core.task import base_model
 from ciklo.core.task import lacking
+from ciklo.core.task import multitask
 from ciklo.core.training import learner
 from ciklo.core.training import optimizer
 
@@ -55,6 +56,12 @@ HOOKS: list[tuple[type, str, str]] = [
   (base_model.BaseTask, '_FPropResult _FPropSplitInputBatch _FPropTpu', 'Define `FProp`.'),
   (base_model.BaseTask, 'GetInputBatch', "Define the input's `_PreprocessInputBatch`."),
   (base_model.BaseTask, 'ApplyExponentialMovingAverage', 'Set `train.ema_schedule`.'),
+  (
+    multitask.MultiTaskModel,
+    'ConstructFPropGraph ConstructFPropBPropGraph ConstructDecodeGraph ConstructPostTrainingLoop '
+    'ProcessFPropResults',
+    "Define a task's `FProp`, `Decode` or `ProcessFPropResults`.",
+  ),
   (
     learner.Learner,
     'Apply AdjustGradients ScaleGradients ComputeLosses _ComputeLossesAndGradients '

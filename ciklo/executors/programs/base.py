@@ -100,7 +100,8 @@ class Program:
       if runtime.joined > 1:
         joined.Enlarge(task.input, runtime.joined)
       self.task = task.Instantiate()
-      hooks.Refuse([self.task, self.source.generator, *(self.task.learners if training else [])])
+      model = self.task.parent or self.task
+      hooks.Refuse([model, self.source.generator, *(self.task.learners if training else [])])
       if runtime.target.mesh.size > 1:
         specs = list(map(variables.SpecOf, self.task.variables))
         fitting.Require(specs, runtime.target.mesh, experiment.params)

@@ -59,6 +59,15 @@ def OtherVocabulary(a: Mapping[str, Any], b: Mapping[str, Any]) -> str | None:
   return next((x for x in names if fingerprint.Differ(a[x], b.get(x))), None)
 
 
+def LacksVocabulary(stored: Mapping[str, Any], own: Mapping[str, Any]) -> bool:
+  """Is `OtherVocabulary` for all fingerprints of a run, of which any task may have the same."""
+  for name in (x for x in own if x.startswith(_VOCABULARY)):
+    known = [x for key, x in stored.items() if x and name in (key, key.rpartition('/')[0])]
+    if known and all(fingerprint.Differ(own[name], x) for x in known):
+      return True
+  return False
+
+
 def VocabularyFiles(folder: str) -> list[str]:
   """Returns the paths in a run's `vocab/`, without those of settings."""
   settings = (tokenizer.SETTINGS, *hub_settings.FILES)

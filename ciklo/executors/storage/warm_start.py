@@ -121,7 +121,7 @@ def CompareVocabularies(rules: Any, logdir: str, own: Mapping[str, int] | None =
 def OtherVocabulary(prefix: str, logdir: str, own: Mapping[str, int]) -> str | None:
   """Says where the vocabulary of another run's checkpoint is, if that is not this run's."""
   theirs, stored = f'{checkpoints.RunOf(prefix)}/{_VOCAB}', provenance.Read(prefix)
-  if provenance.OtherVocabulary(own, stored) or (
+  if provenance.LacksVocabulary(stored, own) or (
     not stored and provenance.FoldersDiffer(f'{logdir}/{_VOCAB}', theirs)
   ):
     names = provenance.VocabularyFiles(theirs)

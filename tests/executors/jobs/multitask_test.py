@@ -113,6 +113,22 @@ def test_tasks_with_buckets_take_turns_and_resume_bit_for_bit(tmp_path, caplog):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize('text, warns', [('train', False), ('val', True)])
+def test_a_warm_start_from_one_of_the_tasks_compares_vocabularies(tmp_path, caplog, text, warns):
+  (tmp_path / 'data').mkdir()
+  short = 'train.max_steps : 0; program_schedule.eval_programs : []'
+  both = small.Maker('mt.multi30k.BothWays', tmp_path / 'data')(
+    f'{short}; task.share_vocabulary : False'
+  )
+  both.task.variable_renaming_rules = [(r'\w+/mt/(encoder/.*)', 'shared/%s')]
+  jobs.Run(tmp_path / 'both', both)
+  rules = {str(tmp_path / 'both'): ([('mt/(softmax/.*)', 'en_de/mt/%s')], [])}
+  own = f"{short}; input.split : '{text}'; train.init_from_checkpoint_rules : {rules}"
+  jobs.Run(tmp_path / 'one', small.Maker('mt.multi30k.Transformer', tmp_path / 'data')(own))
+  assert ('trained with another vocabulary' in caplog.text) == warns
+
+
+@pytest.mark.slow
 def test_tasks_have_their_own_vocabularies_unless_they_share_weights_over_them(tmp_path):
   (tmp_path / 'data').mkdir()
   make = small.Maker('mt.multi30k.BothWays', tmp_path / 'data')
