@@ -103,7 +103,7 @@ def test_xlnet_and_its_classifier(tmp_path):
 def test_summarization(tmp_path, name):
   samples.WriteSummaries(tmp_path, 60)
   overrides = samples.TINY_SUMMARIZERS[name] + (
-    samples.WriteBert(tmp_path) if name == 'DraftRefine' else ''
+    samples.WriteBert(tmp_path) if name.startswith('Draft') else ''
   )
   with Exported(f'summarization.compression.{name}', overrides, tmp_path) as (_, records, served):
     AssertSame(found := served.Predict({'text': [x['source'] for x in records]}), records, *found)

@@ -26,6 +26,10 @@ TINY_SUMMARIZERS = {
   'task.encoder.vocab_size : 124; task.encoder.model_dim : 6; task.encoder.hidden_dim : 5; '
   'task.encoder.max_positions : 20; input.num_generated : 110',
 }
+TINY_SUMMARIZERS['DraftEdit'] = (
+  f'{TINY_SUMMARIZERS["DraftRefine"]}; task.tagger.fwd.num_output_nodes : 4; '
+  'task.tagger.bak.num_output_nodes : 4'
+)
 TINY_OCR = (
   'input.height : 8; input.max_width : 48; input.max_length : 6; input.batch_size : 8; '
   'task.encoder.channels : [8]; task.encoder.filter_sizes : [3]; task.encoder.output_dim : 16; '

@@ -88,7 +88,7 @@ def _Speech(folder):
 def _Summaries(name, more=''):
   def Write(folder):
     samples.WriteSummaries(folder, 100)
-    bert = samples.WriteBert(folder) if name == 'DraftRefine' else ''
+    bert = samples.WriteBert(folder) if name.startswith('Draft') else ''
     return samples.TINY_SUMMARIZERS[name] + bert + more
 
   return Write
@@ -138,6 +138,7 @@ SMALL = {
     'PointerGenerator', '; task.risk_weight : 0.5'
   ),
   'summarization.compression.DraftRefine': _Summaries('DraftRefine'),
+  'summarization.compression.DraftEdit': _Summaries('DraftEdit'),
   'ocr.digits.Attention': 'task.encoder.num_line_layers : 1',
   'ocr.archiscribe.Attention': lambda folder: (
     samples.WriteLines(folder, 10, 3) and samples.TINY_OCR

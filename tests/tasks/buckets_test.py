@@ -13,6 +13,7 @@ KEYS = {
   'summarization.compression.PointerGenerator': '',
   'summarization.compression.Transformer': "datasets['Train'].packed_input : False;",
   'summarization.compression.DraftRefine': '',
+  'summarization.compression.DraftEdit': '',
   'ocr.archiscribe.Attention': '',
 }
 

@@ -46,6 +46,7 @@ SMALL = {
     samples.TINY_SUMMARIZERS['PointerGenerator'] + '; task.risk_weight : 0.5'
   ),
   'summarization.compression.DraftRefine': samples.TINY_SUMMARIZERS['DraftRefine'],
+  'summarization.compression.DraftEdit': samples.TINY_SUMMARIZERS['DraftEdit'],
   'ocr.archiscribe.Attention': samples.TINY_OCR,
   'mesh.views.Pixel2MeshMultiView': samples.TINY_MESH,
   **{f'asr.an4.{name}': samples.TINY_ASR for name in ('Ctc', 'Las', 'Transducer')},

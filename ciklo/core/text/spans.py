@@ -253,6 +253,10 @@ class BertTokenizer(SpanTokenizer):
     surfaces = tf.strings.substr(owners + ' ', starts - first_of_text, ends - starts, 'UTF8_CHAR')
     return Tokens(ids, ids.with_values(surfaces), ids.with_values(tf.equal(starts, before)))
 
+  def Continuations(self) -> list[int]:
+    """Returns the ids of the pieces that cannot start a word."""
+    return [i for i, entry in enumerate(self._entries) if entry.startswith(CONTINUATION)]
+
   def Files(self) -> dict[str, bytes]:
     """Returns the files from which `transformers` loads this tokenizer, by name."""
     config = {'tokenizer_class': 'BertTokenizer', **self._folding._asdict()}

@@ -35,6 +35,7 @@ py_library(
         "//ciklo/params/summarization:__init__",
         "//ciklo/params:__init__",
         "//ciklo/params:recipes",
+        "//ciklo/tasks/summarization:draft_edit",
         "//ciklo/tasks/summarization:draft_refine",
         "//ciklo/tasks/summarization:inputs",
         "//ciklo/tasks/summarization:pointer_generator",

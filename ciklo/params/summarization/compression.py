@@ -11,6 +11,7 @@ from ciklo.core.task import program
 from ciklo.core.text import spans
 from ciklo.core.training import optimizer
 from ciklo.params import recipes
+from ciklo.tasks.summarization import draft_edit
 from ciklo.tasks.summarization import draft_refine
 from ciklo.tasks.summarization import inputs
 from ciklo.tasks.summarization import pointer_generator
@@ -106,3 +107,13 @@ class DraftRefine(Compression):
   def _Input(self) -> hyperparams.Params:
     p = inputs.CopyInput.Params().Set(tokenizer=spans.BertTokenizer.Params(), num_generated=2500)
     return p.Set(batch_size=20, source_max_length=64, target_max_length=28)
+
+
+@model_registry.RegisterSingleTaskModel
+class DraftEdit(DraftRefine):
+  """The same draft, refined by a pass that drops words from it and adds words of the source."""
+
+  def Task(self) -> hyperparams.Params:
+    p = draft_edit.DraftEdit.Params().Set(name='summarizer')
+    p.encoder.pretrained = self.SIZES_OF
+    return recipes.CosineAdam(p, 1e-3, 2000)

@@ -55,8 +55,46 @@ py_library(
 )
 
 py_library(
+    name = "draft_edit",
+    srcs = ["draft_edit.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers/recurrent:rnns",
+        "//ciklo/core/layers:linear",
+        "//ciklo/core/state:weight_init",
+        "//ciklo/core/task:base_model",
+        "//ciklo/tasks/summarization:__init__",
+        "//ciklo/tasks/summarization:drafting",
+        "//ciklo/tasks/summarization:edits",
+        "//ciklo/tasks/summarization:mixture",
+        "//ciklo/tasks/summarization:summarizer",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "draft_refine",
     srcs = ["draft_refine.py"],
+    deps = [
+        "//ciklo/core/base:nested_map",
+        "//ciklo/core/config:hyperparams",
+        "//ciklo/core/decoding:interface",
+        "//ciklo/core/state:randomness",
+        "//ciklo/core/task:base_model",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo/tasks/summarization:__init__",
+        "//ciklo/tasks/summarization:drafting",
+        "//ciklo/tasks/summarization:mixture",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "drafting",
+    srcs = ["drafting.py"],
     deps = [
         "//ciklo/core/base:nested_map",
         "//ciklo/core/config:hyperparams",
@@ -65,15 +103,23 @@ py_library(
         "//ciklo/core/layers/attention:masks",
         "//ciklo/core/layers/attention:transformer",
         "//ciklo/core/layers:linear",
-        "//ciklo/core/state:randomness",
         "//ciklo/core/state:weight_init",
-        "//ciklo/core/task:base_model",
         "//ciklo/core/tensors:shapes",
         "//ciklo/tasks/lm:bert",
         "//ciklo/tasks/summarization:__init__",
         "//ciklo/tasks/summarization:copying",
         "//ciklo/tasks/summarization:mixture",
         "//ciklo/tasks/summarization:summarizer",
+        "//ciklo/tasks:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "edits",
+    srcs = ["edits.py"],
+    deps = [
+        "//ciklo/tasks/summarization:__init__",
         "//ciklo/tasks:__init__",
         "//ciklo:__init__",
     ],

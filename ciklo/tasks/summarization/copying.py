@@ -83,14 +83,16 @@ class Copier(summarizer.Summarizer):
     return self.input.prepared_tokenizer.Spell(part.ids[steps], part.places[steps], row.source)
 
   def _Texts(self, row: NestedMap) -> dict[str, str]:
-    return {name: self._Spell(row, x, slice(row.length)) for name, x in _Stages(row).items()}
+    parts = _Stages(row).items()
+    return {name: self._Spell(row, x, slice(x.get('length', row.length))) for name, x in parts}
 
   def _TextsInGraph(self, out: NestedMap) -> dict[str, tf.Tensor]:
     spell = self.input.prepared_tokenizer.SpellInGraph
     [length], texts = border.Mark(length=out.length), {}
     for name, x in _Stages(out).items():
       ids, places = border.Mark(**{f'{name}_ids': x.ids, f'{name}_places': x.places})
-      texts[name] = spell(ids, length, places, out.source)
+      [own] = border.Mark(draft_length=x.length) if x is not out and 'length' in x else [length]
+      texts[name] = spell(ids, own, places, out.source)
     return texts
 
   def _Labels(self, row: NestedMap) -> tuple[list[str], list[str]]:

@@ -80,9 +80,10 @@ class Summarizer(base_model.BaseTask):
     theta, src = self.theta, input_batch.src
     encoded = self._Encode(theta, src)
     found = self._Search(theta, encoded, src)
-    out = self._Finish(theta, encoded, src, found.ids[:, 0], found.lengths[:, 0])
-    out.update(length=found.lengths[:, 0], score=found.scores[:, 0], source=src.text)
-    out.unfinished = notices.Unfinished(found.ids[:, 0], out.length, self.input.tokenizer.eos_id)
+    ids, length = found.ids[:, 0], found.lengths[:, 0]
+    out = self._Finish(theta, encoded, src, ids, length)
+    out.update(length=out.get('length', length), score=found.scores[:, 0], source=src.text)
+    out.unfinished = notices.Unfinished(ids, length, self.input.tokenizer.eos_id)
     return NestedMap(out, reference=input_batch.tgt.text)
 
   def Inference(self) -> base_model.Subgraphs:
@@ -195,7 +196,10 @@ class Summarizer(base_model.BaseTask):
   def _Finish(
     self, theta: NestedMap, encoded: tf.Tensor, src: NestedMap, ids: tf.Tensor, length: tf.Tensor
   ) -> NestedMap:
-    """Returns `attention` [batch, steps, source] and what `_Texts` needs, for a search's output."""
+    """Returns `attention` [batch, steps, source] and what `_Texts` needs, for a search's output.
+
+    A `length` among those replaces the search's.
+    """
     raise NotImplementedError
 
   def _Texts(self, row: NestedMap) -> dict[str, str]:

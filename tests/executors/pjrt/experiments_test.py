@@ -72,7 +72,7 @@ def test_an_experiment(tmp_path, key):
   make = small.Maker(key, tmp_path)
   rest = 'eval.samples_per_summary : 0' if 'digits' not in key else 'eval.samples_per_summary : 21'
   wanted = Follow(make(f'input.batch_size : 4; {rest}'))
-  mesh = 'fsdp=2' if key.endswith('DraftRefine') else 'fsdp=2,model=2'  # It has one head.
+  mesh = 'fsdp=2' if '.Draft' in key else 'fsdp=2,model=2'  # It has one head.
   where = {'engine': 'pjrt', 'num_replicas': 2} if key in QUICK else {'mesh': mesh}
   AssertAlike(Follow(make(f'input.batch_size : 2; {rest}'), **where), wanted)
 

@@ -27,6 +27,22 @@ py_test(
 )
 
 py_test(
+    name = "edits_test",
+    size = "large",
+    srcs = [
+        "edits_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/tasks/summarization/edits_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/tasks/summarization:edits",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "inputs_test",
     size = "large",
     srcs = [

@@ -19,7 +19,7 @@ UNCOMPILED = loop_form.LoopForm.GRAPH  # These few steps would not repay compili
 
 
 def Overrides(name, folder):
-  return TINY[name] + (samples.WriteBert(folder) if name == 'DraftRefine' else '')
+  return TINY[name] + (samples.WriteBert(folder) if name.startswith('Draft') else '')
 
 
 def Eager(name, folder, overrides=''):
@@ -134,6 +134,31 @@ def test_a_frozen_bert_stays_while_both_stages_learn(tmp_path):
     assert last[f'{stage}_loss'] < first[f'{stage}_loss'] and last[f'{stage}_accuracy'] > 0.1
   assert {'rouge_l', 'draft_rouge_l'} <= scores.keys() and 'bert_score' not in scores
   assert {'draft', 'hypothesis'} <= records[0].keys()
+
+
+@pytest.mark.slow
+def test_the_tagger_mends_a_draft_that_the_search_cut_short(tmp_path):
+  samples.WriteSummaries(tmp_path)
+  overrides = Overrides('DraftEdit', tmp_path) + samples.Quick(300, 0.03)
+  overrides += '; task.search.max_length : 1; task.encoder.dropout_prob : 0'
+  with texts.Driving(KEY + 'DraftEdit', overrides, tmp_path, form=UNCOMPILED) as driver:
+    driver.Train(300)
+    scores, state = driver.Decode('Dev', lambda _: None), driver.Values()
+  assert scores['rouge_l'] > scores['draft_rouge_l'] + 10
+  entries = (tmp_path / 'vocab.txt').read_text().splitlines()
+  assert list(state['summarizer/continuations/var']) == [x.startswith('##') for x in entries]
+
+
+@pytest.mark.parametrize('add_above, wanted', [(1, 'tgt'), (0, 'src')])
+def test_the_widest_thresholds_leave_a_draft_or_fill_it_up(tmp_path, add_above, wanted):
+  task, batch = Eager('DraftEdit', tmp_path, f'; task.drop_below : 0; task.add_above : {add_above}')
+  length = tf.math.count_nonzero(batch.tgt.weights, 1, dtype=tf.int32)
+  with cluster_factory.SetEval(True):
+    encoded = task.ComputePredictions(task.theta, batch)
+    out = task._Finish(task.theta, encoded, batch.src, batch.tgt.labels, length)
+  whole = {'tgt': batch.tgt.labels, 'src': batch.src.copy_ids[:, 1:]}[wanted].numpy()
+  for ids, count, row in zip(out.ids.numpy(), out.length.numpy(), whole, strict=True):
+    assert count and list(ids[:count]) == list(row[row != 102])
 
 
 def test_own_files_are_split_once_and_a_bad_row_is_named(tmp_path):
