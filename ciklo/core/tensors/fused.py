@@ -33,7 +33,7 @@ def Standardize(x: tf.Tensor, epsilon: float, center: bool = True) -> tf.Tensor:
 
     return unit, Gradient
 
-  return _Call(Forward, x)
+  return Call(Forward, x)
 
 
 def Recomputed(fn: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
@@ -81,7 +81,7 @@ def CrossEntropy(logits: tf.Tensor, ids: tf.Tensor, smoothing: float = 0.0) -> l
 
     return [plain, smoothed], Gradient
 
-  return _Call(Forward, logits)
+  return Call(Forward, logits)
 
 
 def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
@@ -107,7 +107,7 @@ def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
 
     return tf.matmul(x, w, transpose_b=transposed), Gradient
 
-  return _Call(Forward, x, tf.convert_to_tensor(w))
+  return Call(Forward, x, tf.convert_to_tensor(w))
 
 
 class Recurrence:
@@ -172,5 +172,6 @@ def _Transposed(x: tf.Tensor, rows: int) -> tf.Tensor:
   return tf.concat([tf.transpose(half) for half in tf.split(x, [rows // 2, -1])], 1)
 
 
-def _Call(forward: Callable[..., Any], *inputs: tf.Tensor) -> Any:
+def Call(forward: Callable[..., Any], *inputs: tf.Tensor) -> Any:
+  """Returns the result of a `forward` that gives its gradient too, as for `tf.custom_gradient`."""
   return tf.custom_gradient(forward)(*inputs) if WritesGradients() else forward(*inputs)[0]

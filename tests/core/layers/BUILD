@@ -70,6 +70,32 @@ py_test(
 )
 
 py_test(
+    name = "blocks_test",
+    size = "large",
+    srcs = [
+        "blocks_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/blocks_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/base:target",
+        "//ciklo/core/layers/attention:blocks",
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/layers/attention:multi_headed",
+        "//ciklo/core/layers/attention:rotary",
+        "//ciklo/core/state:step_context",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors/tracing:flops",
+        "//ciklo/executors:driver",
+        "//tests/support:runs",
+        "//tests/support:small",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "conformance_test",
     size = "large",
     srcs = [

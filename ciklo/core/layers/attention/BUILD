@@ -52,6 +52,19 @@ py_library(
 )
 
 py_library(
+    name = "blocks",
+    srcs = ["blocks.py"],
+    deps = [
+        "//ciklo/core/base:target",
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:masks",
+        "//ciklo/core/state:step_context",
+        "//ciklo/core/tensors:fused",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "conventions",
     srcs = ["conventions.py"],
     deps = [
@@ -71,6 +84,19 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers:dropout",
+        "//ciklo/core/model:base_layer",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "forms",
+    srcs = ["forms.py"],
+    deps = [
+        "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:blocks",
+        "//ciklo/core/layers/attention:kernel",
+        "//ciklo/core/layers/attention:masks",
         "//ciklo/core/model:base_layer",
         "//ciklo:__init__",
     ],
@@ -124,7 +150,9 @@ py_library(
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/decoding:caches",
         "//ciklo/core/layers/attention:__init__",
+        "//ciklo/core/layers/attention:blocks",
         "//ciklo/core/layers/attention:conventions",
+        "//ciklo/core/layers/attention:forms",
         "//ciklo/core/layers/attention:kernel",
         "//ciklo/core/layers/attention:masks",
         "//ciklo/core/layers/attention:projections",

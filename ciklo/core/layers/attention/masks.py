@@ -29,7 +29,16 @@ def SegmentMask(
   if segment_id is None or source_segment_id is None:
     return None
   apart = tf.not_equal(segment_id[:, None, :, None], source_segment_id[:, None, None, :])
-  return tf.cast(apart, dtype) * GetDtypeMin(dtype) if apply_dtype_min else tf.cast(apart, dtype)
+  if not apply_dtype_min:
+    return tf.cast(apart, dtype)
+  mask = tf.cast(apart, dtype) * GetDtypeMin(dtype)
+  mask.ciklo_segments = [tf.convert_to_tensor(x) for x in (segment_id, source_segment_id)]
+  return mask
+
+
+def SegmentsOf(segment_mask: tf.Tensor | None) -> list[tf.Tensor] | None:
+  """Returns the two tensors of ids, if `SegmentMask` has made it from them."""
+  return getattr(segment_mask, 'ciklo_segments', None)
 
 
 def CausalPadding(slen: Any, dtype: tf.DType = tf.float32) -> tf.Tensor:

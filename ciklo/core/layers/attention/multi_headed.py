@@ -13,7 +13,9 @@ from ciklo.core.decoding import caches
 from ciklo.core.layers import dropout
 from ciklo.core.layers import embedding
 from ciklo.core.layers import quantizable
+from ciklo.core.layers.attention import blocks
 from ciklo.core.layers.attention import conventions
+from ciklo.core.layers.attention import forms
 from ciklo.core.layers.attention import kernel
 from ciklo.core.layers.attention import masks
 from ciklo.core.layers.attention.projections import MultiHeadedProjectionLayer
@@ -104,7 +106,7 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     integer('left_context', optional=True)
     integer('right_context', minimum=0, optional=True)
     if self.check.Choice(kernel.FIELD, [False, True]):
-      self._CheckForKernel()
+      forms.CheckForKernel(self, MultiHeadedAttention)
     self._CreateProjections()
     if p.attn_add_memory:
       sizes = dict.fromkeys(['input_dim', 'output_dim'], self.dim_per_head)
@@ -116,18 +118,6 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     self.CreateChild(
       'atten_dropout', dropout.WithChance(self.check, 'atten_dropout_prob', p.dropout_tpl)
     )
-
-  def _CheckForKernel(self) -> None:
-    p = self.params
-    plain = {'atten_dropout_prob': 0, 'atten_logit_cap': 0, 'atten_extra_logit': None}
-    for field, value in {**plain, 'use_scale_invariant_atten': False}.items():
-      if p.Get(field) != value:
-        self.check.Fail(field, f'{value} with {kernel.FIELD}, as the kernel lacks it')
-    if getattr(p.dropout_tpl, 'keep_prob', 1) != 1:
-      self.check.Fail('dropout_tpl.keep_prob', f'1 with {kernel.FIELD}, as the kernel lacks it')
-    for method in ('Attend', '_Logits', '_Probs', '_Context', '_WithinReach'):
-      if base_layer.Overrides(type(self), MultiHeadedAttention, method):
-        self.check.Fail(kernel.FIELD, f'False, as {type(self).__name__} has its own {method}')
 
   def _CreateProjections(self) -> None:
     p, names = self.params, ['key', 'query', 'value']
@@ -189,9 +179,12 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     query_vec = keys if query_vec is key_vec else query_vec
     source, p = self.ProjectSource(theta, keys, values), self.params
     form = base_layer.FPropDtype(p), self.dim_per_head, query_vec, keys
+    given = paddings, segment_mask, per_step_padding
     if p.use_fused_kernel and kernel.Applies(self.check, *form):
-      sight = self._Sight(query_vec, keys, paddings, segment_mask, per_step_padding)
+      sight = forms.ForKernel(self, query_vec.shape[1], keys.shape[1], *given)
       return self._Attend(theta, query_vec, source, hidden, None, sight)
+    if forms.InBlocks(self, MultiHeadedAttention, query_vec, keys):
+      return self._Attend(theta, query_vec, source, hidden, None, forms.ForBlocks(p, *given))
     return self.Attend(theta, query_vec, source, hidden)
 
   def ProjectSource(
@@ -226,9 +219,9 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     source: NestedMap,
     hidden: tf.Tensor | None,
     first_position: Any,
-    sight: kernel.Sight | None,
+    sight: forms.Sight | None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """With a `sight` the kernel gives the outputs, and the weights are computed only if used."""
+    """With a `sight` another form gives the outputs, and the weights are computed only if used."""
     p = self.params
     query, first = self._Project(theta, 'query', query_vec), first_position
     if p.rope_tpl and first is None:
@@ -240,9 +233,11 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     if p.enable_query_scale and p.enable_per_dim_scale:
       query, scale = self.per_dim_scale.FProp(theta.per_dim_scale, query), 1
     scaled = query if scale == 1 else query * scale
-    probs = self._Probs(self._Logits(theta, scaled, source.key, first_position), hidden)
-    probs = self.atten_dropout.FProp(theta.atten_dropout, probs)
-    if sight:
+    whole = self._Probs(self._Logits(theta, scaled, source.key, first_position), hidden)
+    probs = self.atten_dropout.FProp(theta.atten_dropout, whole)
+    if isinstance(sight, blocks.Sight) and probs is whole:
+      out = blocks.Attend(scaled, source.key, source.value, sight)
+    elif isinstance(sight, kernel.Sight):
       query, key, value = map(_SwapTimeAndHeads, (query, source.key, source.value))
       out = _SwapTimeAndHeads(kernel.Attend(query, key, value, float(scale), sight))
     else:
@@ -324,6 +319,11 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     given = masks.Hidden(paddings, segment_mask, per_step_padding)
     hidden = later if given is None else later | given
     hidden = given if time_major and per_step_padding is not None else hidden
+    if cached_states is None and forms.InBlocks(self, MultiHeadedAttention, query_vec, query_vec):
+      sight = forms.ForBlocks(self.params, paddings, segment_mask, per_step_padding)
+      return self._Attend(theta, query_vec, cache, hidden, time_step, sight._replace(after=0))[
+        0
+      ], cache
     out, _ = self.Attend(theta, query_vec, cache, hidden, time_step)
     return out, conventions.TimeFirst(cache) if time_major else cache
 
@@ -371,18 +371,6 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
     later = masks.CausalPadding(shapes.GetShape(seen.key)[2])[None, state0.key.shape[2] :]
     out, _ = self.Attend(theta, query, seen, masks.Hidden(seen.paddings, None, later))
     return out, state1
-
-  def _Sight(
-    self, query_vec: tf.Tensor, key_vec: tf.Tensor, paddings: Any, segment_mask: Any, per_step: Any
-  ) -> kernel.Sight:
-    """Parts the masks that the kernel has built in from those that it has to read."""
-    p, queries, keys = self.params, query_vec.shape[1], key_vec.shape[1]
-    given = masks.IsCausal(per_step)
-    hidden = masks.Hidden(paddings, segment_mask, None if given else per_step)
-    if given or (p.right_context == 0 and queries == keys):
-      windows = [int(x) for x in (p.sliding_window, p.left_context) if x and x < keys]
-      return kernel.Sight(True, min(windows, default=None), hidden)
-    return kernel.Sight(False, None, self._WithinReach(hidden, queries, keys, None))
 
   def _WithinReach(self, hidden: Any, queries: Any, keys: Any, first: Any) -> Any:
     """Returns `hidden` with the keys that are too far from their query."""
