@@ -38,3 +38,8 @@ class Lstm(FromArrays, workloads.Lstm):
 @model_registry.RegisterSingleTaskModel
 class Transformer(FromArrays, workloads.Transformer):
   pass
+
+
+@model_registry.RegisterSingleTaskModel
+class Long(FromArrays, workloads.Long):
+  pass

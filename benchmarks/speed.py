@@ -1,4 +1,4 @@
-"""Trains the four workloads in Ciklo and in its peers, in turns, and prints the tables."""
+"""Trains the workloads in Ciklo and in its peers, in turns, and prints the tables."""
 
 import argparse
 import collections
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from typing import Any
 
 import numpy as np
 
@@ -20,32 +21,66 @@ from benchmarks.peers import install
 from ciklo.executors import process
 
 _MATRIX_SIZE = 2048
+_IMPORTS = {
+  'ciklo': 'from ciklo.executors import process; process.ImportTensorFlow()',
+  'lingvo': 'import tensorflow',
+  'keras': 'import keras',
+  'torch': 'import torch',
+}
 
 
 def _Systems(folder: str, ported: str, workload: str) -> dict[str, Callable[[], timing.Run]]:
   """Returns a way to run `workload` once for each system. `ported` has Lingvo's task file."""
-  lingvo, keras, torch = (install.Python(folder, x) for x in ('lingvo', 'keras', 'torch'))
-  lingvo = [lingvo, '-m', 'lingvo.trainer', f'--model=workloads.{workload}', '--logtostderr']
+
+  def Run(library: str, *arguments: str, **options: Any) -> Callable[[], timing.Run]:
+    def Measure() -> timing.Run:
+      python = sys.executable if library == 'ciklo' else install.Python(folder, library)
+      found = timing.Measure([python, *arguments], **options)
+      env = frozenset(options.get('env', {}).items())
+      return found._replace(import_mib=_ImportMib(python, _IMPORTS[library], env))
+
+    return Measure
+
+  lingvo = ['lingvo', '-m', 'lingvo.trainer', f'--model=workloads.{workload}', '--logtostderr']
   lingvo += ['--run_locally=cpu', '--mode=sync', '--job=controller,trainer_client']
-  keras = [keras, 'benchmarks/peers/train_keras.py', workload]
-  torch = [torch, 'benchmarks/peers/train_torch.py', workload]
-  arrays = [*timing.TRAINER, f'--model=benchmarks.from_arrays.{workload}']
-  one_dnn = {'TF_ENABLE_ONEDNN_OPTS': '1'}
+  keras = ['keras', 'benchmarks/peers/train_keras.py', workload]
+  torch = ['torch', 'benchmarks/peers/train_torch.py', workload]
+  ciklo = ['ciklo', *timing.TRAINER[1:]]
+  arrays = [*ciklo, f'--model=benchmarks.from_arrays.{workload}']
+  one_dnn, cache = {'TF_ENABLE_ONEDNN_OPTS': '1'}, {'CIKLO_CACHE_DIR': f'{folder}/cache'}
   on_tensorflow = {'KERAS_BACKEND': 'tensorflow', **one_dnn}
-  run = functools.partial(functools.partial, timing.Measure)
   # Whether compiling helps a peer depends on the processor, so it runs both ways.
-  return {
-    speed_report.SAME_FILE: run([*timing.TRAINER, f'--model=benchmarks.workloads.{workload}']),
-    speed_report.LINGVO: run(lingvo, cwd=ported),
-    'Lingvo with oneDNN': run(lingvo, cwd=ported, env=one_dnn),
-    'Keras on JAX': run([*keras, 'jit'], env={'KERAS_BACKEND': 'jax', 'JAX_PLATFORMS': 'cpu'}),
-    'Keras on TensorFlow': run([*keras, 'unroll'], env=on_tensorflow),
-    'Keras on TensorFlow, compiled': run([*keras, 'unroll', 'jit'], env=on_tensorflow),
-    speed_report.ARRAYS: run(arrays),
-    speed_report.PJRT: run([*arrays, '--engine=pjrt'], env={'CIKLO_CACHE_DIR': f'{folder}/cache'}),
-    'PyTorch': run(torch),
-    'PyTorch, compiled': run([*torch, 'compile']),
+  systems = {
+    speed_report.ARRAYS: Run(*arrays),
+    speed_report.RELEASED: Run(*arrays, cwd=install.Release(folder)),
+    'PyTorch': Run(*torch),
+    'PyTorch, compiled': Run(*torch, 'compile'),
   }
+  if workload == 'Long':  # The others would hold all the attention weights.
+    return systems
+  return systems | {
+    speed_report.HALF: Run(*arrays, '--model_params_override=task.fprop_dtype:bfloat16'),
+    speed_report.AUTOCAST: Run(*torch, 'bfloat16'),
+    f'{speed_report.AUTOCAST}, compiled': Run(*torch, 'bfloat16', 'compile'),
+    speed_report.SAME_FILE: Run(*ciklo, f'--model=benchmarks.workloads.{workload}'),
+    speed_report.LINGVO: Run(*lingvo, cwd=ported),
+    'Lingvo with oneDNN': Run(*lingvo, cwd=ported, env=one_dnn),
+    'Keras on JAX': Run(*keras, 'jit', env={'KERAS_BACKEND': 'jax', 'JAX_PLATFORMS': 'cpu'}),
+    'Keras on TensorFlow': Run(*keras, 'unroll', env=on_tensorflow),
+    'Keras on TensorFlow, compiled': Run(*keras, 'unroll', 'jit', env=on_tensorflow),
+    speed_report.PJRT: Run(*arrays, '--engine=pjrt', env=cache),
+  }
+
+
+@functools.cache
+def _ImportMib(python: str, code: str, env: frozenset[tuple[str, str]]) -> float:
+  """Returns the peak memory of a process that only runs `code`."""
+  command, pipe = [python, '-c', f'{code}; print(flush=True); input()'], subprocess.PIPE
+  options = {'stdin': pipe, 'stdout': pipe, 'stderr': subprocess.DEVNULL}
+  with timing.Started(command, dict(env), cwd=timing.FOLDER.parent, **options) as importing:
+    if not importing.stdout.readline():
+      sys.exit(f'{python} cannot run: {code}')
+    return timing.Mib(importing.pid, 'VmHWM')
 
 
 def _PrintMatmulRate() -> None:

@@ -11,7 +11,9 @@ from benchmarks import timing
 Runs = Mapping[str, Mapping[str, Sequence[timing.Run]]]  # By workload, then by system.
 SAME_FILE, ARRAYS, LINGVO = "Ciklo, Lingvo's task file", 'Ciklo, from arrays', 'Lingvo as shipped'
 PJRT = 'Ciklo on pjrt, from arrays'
-_OWN = (SAME_FILE, ARRAYS, PJRT)
+RELEASED, HALF, AUTOCAST = 'Ciklo at f470017', 'Ciklo, bfloat16', 'PyTorch, bfloat16'
+_OWN = (SAME_FILE, ARRAYS, PJRT, HALF, RELEASED)
+_FASTEST = 'the fastest peer'
 
 
 class Workload(NamedTuple):
@@ -34,6 +36,8 @@ WORKLOADS = {
   ),
   'Lstm': Workload(4_651_600, 20 * 20 * (2 * 400 * 800 + 200 * 10_000)),
   'Transformer': Workload(809_921, 12 * 64 * 128 * (4 * (4 * 128 + 2 * 512 + 2 * 64) + 65)),
+  # Half of its attention is masked, and not counted.
+  'Long': Workload(809_921, 4096 * 128 * (4 * (4 * 128 + 2 * 512 + 4096) + 65)),
 }
 
 
@@ -42,7 +46,8 @@ def _Rate(runs: Sequence[timing.Run]) -> float:
 
 
 def _Systems(runs: Runs) -> list[str]:
-  return sorted(next(iter(runs.values())), key=lambda system: system not in _OWN)
+  names = dict.fromkeys(system for own in runs.values() for system in own)
+  return sorted(names, key=lambda system: system not in _OWN)
 
 
 def Tables(runs: Runs, matmul_rates: Mapping[str, Sequence[float]]) -> str:
@@ -50,14 +55,20 @@ def Tables(runs: Runs, matmul_rates: Mapping[str, Sequence[float]]) -> str:
 
   def Table(title: str, rows: Sequence[str], cell: Callable[[str, str], str]) -> str:
     lines = [[title, *runs], ['---'] * (1 + len(runs))]
-    lines += [[row, *(cell(workload, row) for workload in runs)] for row in rows]
+    for row in rows:
+      lines.append([row, *(cell(x, row) if cell is Ratio or row in runs[x] else '' for x in runs)])
     return '\n'.join(f'| {" | ".join(line)} |' for line in lines)
 
   def Ratio(workload: str, row: str) -> str:
     rates = {system: _Rate(own) for system, own in runs[workload].items()}
-    same_file, arrays, _ = (rates.pop(system, None) for system in _OWN)
-    fastest = max(rates.values(), default=None)
-    ours, theirs = (same_file, rates.get(LINGVO)) if row == LINGVO else (arrays, fastest)
+    peers = [x for x in rates if x not in _OWN and not x.startswith(AUTOCAST)]
+    own, others = {
+      LINGVO: (SAME_FILE, [LINGVO]),
+      _FASTEST: (ARRAYS, peers),
+      RELEASED: (ARRAYS, [RELEASED]),
+      AUTOCAST: (HALF, [x for x in rates if x.startswith(AUTOCAST)]),
+    }[row]
+    ours, theirs = rates.get(own), max((rates.get(x, 0) for x in others), default=0)
     return f'{ours / theirs:.2f}' if ours and theirs else 'not run'
 
   def Share(workload: str, system: str) -> str:
@@ -71,12 +82,13 @@ def Tables(runs: Runs, matmul_rates: Mapping[str, Sequence[float]]) -> str:
 
   systems, all_rates = _Systems(runs), [x / 1e9 for own in matmul_rates.values() for x in own]
   tables = [
-    Table("Ciklo's speed over that of", [LINGVO, 'the fastest peer'], Ratio),
+    Table("Ciklo's speed over that of", [LINGVO, _FASTEST, RELEASED, AUTOCAST], Ratio),
     Table('Steps per second', systems, Of('steps_per_second')),
     Table('Share of the matmul rate', systems, Share),
     f'The matmul rate was {timing.Spread(all_rates)} GFLOP/s.',
     Table('Seconds to the first step', systems, Of('first_step_seconds')),
     Table('Peak memory, MiB', systems, Of('peak_mib')),
+    Table('MiB above the bare import', systems, Of('added_mib')),
   ]
   return '\n\n'.join(tables)
 
@@ -84,12 +96,12 @@ def Tables(runs: Runs, matmul_rates: Mapping[str, Sequence[float]]) -> str:
 def Chart(runs: Runs, path: str) -> None:
   """Draws each median as a bar, and each run as a dot."""
   systems = _Systems(runs)
-  drawing = figure.Figure((2.4 + 2.3 * len(runs), 3.2), layout='constrained')
+  drawing = figure.Figure((2.4 + 2.3 * len(runs), 1 + len(systems) / 4), layout='constrained')
   colors = ['#2a6fb0' if system in _OWN else '#b4b4b4' for system in systems]
   row = drawing.subplots(1, len(runs), sharey=True, squeeze=False)[0]
   for axes, (workload, own) in zip(row, runs.items(), strict=True):
-    axes.barh(systems, [_Rate(own[system]) for system in systems], color=colors)
-    for system in systems:
+    axes.barh(systems, [_Rate(own[x]) if x in own else 0 for x in systems], color=colors)
+    for system in own:
       rates = [run.steps_per_second for run in own[system]]
       axes.plot(rates, [system] * len(rates), '.', color='black', markersize=4)
     axes.set(title=workload, xlabel='steps per second')

@@ -37,6 +37,12 @@ class Run(NamedTuple):
   first_step_seconds: float
   peak_mib: float
   parameters: int | None
+  import_mib: float = 0.0  # The peak of a process that only imports the library.
+
+  @property
+  def added_mib(self) -> float:
+    """What training needs above the bare import."""
+    return self.peak_mib - self.import_mib
 
 
 @contextlib.contextmanager

@@ -184,3 +184,8 @@ class Lstm(Workload):
 class Transformer(Workload):
   TASK = TransformerTask
   INPUT = dict(batch_size=12, shape=[64], num_classes=65, tokens=True)
+
+
+@model_registry.RegisterSingleTaskModel
+class Long(Transformer):
+  INPUT = dict(Transformer.INPUT, batch_size=1, shape=[4096])

@@ -1,6 +1,7 @@
 """Installs each peer in an environment of its own, once."""
 
 import pathlib
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,18 @@ PACKAGES = {
   'torch': ['torch==2.13.0', 'transformers==5.27.1', 'peft==0.22.0', 'trl==1.20.0'],
   'conformer': ['torch==2.13.0', 'torchaudio==2.11.1', 'numpy'],
 }
+RELEASE = 'f470017'
+
+
+def Release(folder: str) -> pathlib.Path:
+  """Returns a folder with the package as it was released, beside today's benchmarks."""
+  home, own = pathlib.Path(folder, RELEASE).absolute(), pathlib.Path(__file__).absolute().parents[1]
+  if not home.exists():
+    packed = subprocess.check_output(['git', 'archive', RELEASE, 'ciklo'], cwd=own.parent)
+    home.mkdir(parents=True)
+    subprocess.run(['tar', '-x', '-C', home], input=packed, check=True)
+  shutil.copytree(own, home / own.name, dirs_exist_ok=True)
+  return home
 
 
 def Python(folder: str, peer: str) -> str:

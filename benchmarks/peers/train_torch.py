@@ -1,6 +1,10 @@
-"""Trains a workload in PyTorch until it is killed: `train_torch.py WORKLOAD [compile]`."""
+"""Trains a workload in PyTorch until it is killed: `train_torch.py WORKLOAD [compile] [bfloat16]`.
+
+With `profile` it prints the milliseconds of a step by op, as JSON, and ends.
+"""
 
 import itertools
+import json
 import math
 import sys
 
@@ -66,15 +70,31 @@ def Main():
   log = common.Log(sum(weight.numel() for weight in weights), torch.__version__)
 
   def Loss(inputs, labels):
-    return functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten())
+    with torch.autocast('cpu', torch.bfloat16, enabled='bfloat16' in options):
+      return functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten())
 
   forward = torch.compile(Loss) if 'compile' in options else Loss
-  for step, (inputs, labels) in enumerate(itertools.cycle(batches), 1):
+
+  def Step(inputs, labels):
     adam.zero_grad()
     loss = forward(inputs, labels)
     loss.backward()
     adam.step()
-    log.Step(step, loss.detach())
+    return loss.detach()
+
+  if 'profile' in options:
+    return Profile(lambda: Step(*batches[0]))
+  for step, batch in enumerate(itertools.cycle(batches), 1):
+    log.Step(step, Step(*batch))
+
+
+def Profile(step):
+  for _ in range(2):  # The first is a warm-up.
+    with torch.profiler.profile() as profile:
+      for _ in range(common.PROFILED_STEPS):
+        step()
+  times = {x.key: x.self_cpu_time_total for x in profile.key_averages()}
+  print(json.dumps({name: x / 1e3 / common.PROFILED_STEPS for name, x in times.items()}))
 
 
 if __name__ == '__main__':

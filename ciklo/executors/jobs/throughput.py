@@ -5,7 +5,7 @@ import functools
 import logging
 import timeit
 
-import numpy as np
+import tensorflow as tf
 
 from ciklo.executors.base import peaks
 from ciklo.executors.engine import protocol
@@ -22,9 +22,11 @@ _MATRIX_SIZE = 1024
 @functools.cache
 def _CpuPeak() -> float:
   """Times a product that is large enough for all cores. It takes some hundredths of a second."""
-  x = np.ones([_MATRIX_SIZE] * 2, np.float32)
-  y = np.empty_like(x)
-  return 2 * _MATRIX_SIZE**3 / min(timeit.repeat(lambda: np.matmul(x, x, y), number=1, repeat=4))
+  # Not in NumPy, which on some processors has half the speed of TensorFlow's kernels.
+  with tf.init_scope(), tf.device('CPU:0'):
+    x = tf.ones([_MATRIX_SIZE] * 2)
+    seconds = min(timeit.repeat(lambda: tf.matmul(x, x), number=1, repeat=4))
+  return 2 * _MATRIX_SIZE**3 / seconds
 
 
 class Meter:

@@ -151,10 +151,11 @@ class _Grid:
 
   def Loop(self, body: Callable[..., list[tf.Tensor]], state: list[tf.Tensor]) -> list[tf.Tensor]:
     """Runs `state = body(block of queries, block of keys, state)` for each pair within reach."""
-    count = len(self._pairs)
+    count, scope = len(self._pairs), tf.get_current_name_scope() or 'blocks'
 
     def Step(n: tf.Tensor, state: list[tf.Tensor]) -> Any:
-      return n + 1, body(*tf.unstack(tf.gather(self._pairs, n)), state)
+      with tf.name_scope(scope + '/'):  # A loop's ops would lose the name of its layer.
+        return n + 1, body(*tf.unstack(tf.gather(self._pairs, n)), state)
 
     options = {'parallel_iterations': 1, 'maximum_iterations': count}
     return tf.while_loop(lambda n, _: n < count, Step, (0, state), **options)[1]
