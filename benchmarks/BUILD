@@ -48,6 +48,20 @@ py_library(
 )
 
 py_library(
+    name = "breakdown",
+    srcs = ["breakdown.py"],
+    deps = [
+        "//benchmarks/peers:common",
+        "//benchmarks/peers:install",
+        "//benchmarks:speed_report",
+        "//benchmarks:timing",
+        "//ciklo/executors:driver",
+        "//ciklo/executors:process",
+        "//ciklo:model_registry",
+    ],
+)
+
+py_library(
     name = "chaos",
     srcs = ["chaos.py"],
     deps = [

@@ -71,6 +71,7 @@ py_library(
         "//ciklo/core/base:mesh",
         "//ciklo/core/config:literals",
         "//ciklo/core/task:experiment",
+        "//ciklo/executors/base:executables",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/export:writer",
         "//ciklo/executors/jobs:context",

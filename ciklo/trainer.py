@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import contextlib
 import dataclasses
 import functools
+import importlib
 import math
 import os
 import sys
@@ -25,6 +26,7 @@ from ciklo.core.base import errors
 from ciklo.core.base import mesh
 from ciklo.executors import placement
 from ciklo.executors import process
+from ciklo.executors.base import executables
 from ciklo.executors.engine import choice
 from ciklo.executors.jobs import profiling
 from ciklo.executors.jobs import roles
@@ -191,6 +193,8 @@ def _Request() -> placement.Request:
 
 def _ImportTensorFlow() -> None:
   process.ImportTensorFlow(FLAGS.mode == 'sync' and _Request().TensorFlowHoldsTpu())
+  if importlib.import_module('tensorflow').__version__.startswith('2.22.'):  # Others are untried.
+    executables.Open()
 
 
 def _Worker(request: placement.Request) -> supervisor.Job:

@@ -31,7 +31,7 @@ py_library(
     deps = [
         "//benchmarks/accelerator:__init__",
         "//ciklo/core/base:mesh",
-        "//ciklo/executors/pjrt:cache",
+        "//ciklo/executors/base:cache",
         "//ciklo/executors/pjrt:compiling",
     ],
 )

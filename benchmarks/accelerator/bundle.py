@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ciklo.core.base import mesh
-from ciklo.executors.pjrt import cache
+from ciklo.executors.base import cache
 from ciklo.executors.pjrt import compiling
 
 

@@ -145,6 +145,7 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/executors/base:environment",
+        "//ciklo/executors/base:executables",
         "//ciklo:__init__",
     ],
 )

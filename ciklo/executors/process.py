@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 import contextlib
 import ctypes
+import gc
 import io
 import logging
 import os
@@ -17,6 +18,7 @@ import tqdm
 
 from ciklo.core.base import errors
 from ciklo.executors.base import environment
+from ciklo.executors.base import executables
 
 log = logging.getLogger('ciklo')
 
@@ -56,16 +58,21 @@ def ImportTensorFlow(on_tpu: bool = False) -> None:
   _KeepFreedMemory()
   if platform.machine().lower() in ('x86_64', 'amd64'):
     os.environ.setdefault('TF_ENABLE_ONEDNN_OPTS', '1')
-  # TensorFlow imports JAX if it can, for a converter that is of no use here; that takes a second.
-  hide_jax = 'jax' not in sys.modules
-  if hide_jax:
-    sys.modules['jax'] = None  # type: ignore[assignment]
+  # TensorFlow imports JAX and Keras if it can, which takes a second each. It has the first for a
+  # converter that is of no use here, and `tf.keras` loads the second on first use all the same.
+  hidden = [name for name in ('jax', 'keras.src.optimizers') if name not in sys.modules]
+  sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+  collects = gc.isenabled()
+  gc.disable()  # It would search all of TensorFlow again and again, and find nothing.
   try:
     with contextlib.nullcontext() if verbose else HeldBackStderr():
       import tensorflow as tf
   finally:
-    if hide_jax:
-      del sys.modules['jax']
+    for name in hidden:
+      del sys.modules[name]
+    if collects:
+      gc.freeze()
+      gc.enable()
   if not verbose:
     tf.get_logger().setLevel(logging.ERROR)
 
@@ -119,6 +126,7 @@ def Run(command: Callable[[], None]) -> NoReturn:
   except Exception:
     status = 1
     traceback.print_exc()
+  executables.Close()
   reading = any(thread.name == 'input' for thread in threading.enumerate())
   if reading or (status and threading.active_count() > 1):
     # A thread that is stuck inside TensorFlow would hang or crash the interpreter's shutdown.

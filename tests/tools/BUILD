@@ -151,7 +151,7 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
-        "//ciklo/executors/pjrt:cache",
+        "//ciklo/executors/base:cache",
         "//tests/support:commands",
         "//tests/support:runs",
         "//tests/support:small",

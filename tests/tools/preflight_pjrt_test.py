@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ciklo.executors.pjrt import cache
+from ciklo.executors.base import cache
 from tests.support import commands
 from tests.support import runs
 from tests.support import small

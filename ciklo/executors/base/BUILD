@@ -54,10 +54,29 @@ py_library(
 )
 
 py_library(
+    name = "cache",
+    srcs = ["cache.py"],
+    deps = [
+        "//ciklo/executors/base:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "environment",
     srcs = ["environment.py"],
     deps = [
         "//ciklo/executors/base:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
+    name = "executables",
+    srcs = ["executables.py"],
+    deps = [
+        "//ciklo/executors/base:__init__",
+        "//ciklo/executors/base:cache",
         "//ciklo:__init__",
     ],
 )

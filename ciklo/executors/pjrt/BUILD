@@ -47,15 +47,6 @@ py_library(
 )
 
 py_library(
-    name = "cache",
-    srcs = ["cache.py"],
-    deps = [
-        "//ciklo/executors/pjrt:__init__",
-        "//ciklo:__init__",
-    ],
-)
-
-py_library(
     name = "calls",
     srcs = ["calls.py"],
     deps = [
@@ -90,8 +81,8 @@ py_library(
     deps = [
         "//ciklo/core/base:marks",
         "//ciklo/core/base:mesh",
+        "//ciklo/executors/base:cache",
         "//ciklo/executors/pjrt:__init__",
-        "//ciklo/executors/pjrt:cache",
         "//ciklo/executors/pjrt:kernels",
         "//ciklo/executors/pjrt:scatters",
         "//ciklo:__init__",
@@ -194,11 +185,12 @@ py_library(
     name = "lowering",
     srcs = ["lowering.py"],
     deps = [
+        "//ciklo/executors/base:cache",
+        "//ciklo/executors/base:executables",
         "//ciklo/executors/base:graph_ops",
         "//ciklo/executors/engine:choice",
         "//ciklo/executors/engine:protocol",
         "//ciklo/executors/pjrt:__init__",
-        "//ciklo/executors/pjrt:cache",
         "//ciklo/executors/pjrt:cutting",
         "//ciklo/executors/tracing:loop",
         "//ciklo/executors/tracing:stacks",
@@ -210,8 +202,8 @@ py_library(
     name = "machine",
     srcs = ["machine.py"],
     deps = [
+        "//ciklo/executors/base:cache",
         "//ciklo/executors/pjrt:__init__",
-        "//ciklo/executors/pjrt:cache",
         "//ciklo/executors/pjrt:compiling",
         "//ciklo/executors/pjrt:grid",
         "//ciklo/executors/pjrt:shards",

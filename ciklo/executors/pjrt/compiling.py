@@ -10,7 +10,6 @@ import inspect
 import math
 import os
 import pathlib
-import platform
 import re
 import tempfile
 import threading
@@ -25,7 +24,7 @@ from jax.interpreters import mlir
 
 from ciklo.core.base import marks
 from ciklo.core.base import mesh as mesh_lib
-from ciklo.executors.pjrt import cache
+from ciklo.executors.base import cache
 from ciklo.executors.pjrt import kernels
 from ciklo.executors.pjrt import scatters
 
@@ -80,7 +79,7 @@ def Key(source: Source, mesh: Any) -> str:
   versions = mesh.devices.flat[0].client.platform_version, importlib.metadata.version('jaxlib')
   flags = [os.environ.get(name) for name in ('XLA_FLAGS', 'LIBTPU_INIT_ARGS')]
   code = Options(mesh.devices.flat[0]), inspect.getsource(kernels), inspect.getsource(scatters)
-  parts = source[1:], dict(mesh.shape), devices, versions, flags, code, _Cpu()
+  parts = source[1:], dict(mesh.shape), devices, versions, flags, code, cache.Processor()
   return cache.Key('compiled', source.text.encode(), *parts)
 
 
@@ -178,10 +177,3 @@ def _Caching(folder: str) -> Iterator[None]:
     yield
   finally:
     Set(before)
-
-
-def _Cpu() -> tuple[str, list[str]]:
-  """Machines with different processors may share a home folder."""
-  info = pathlib.Path('/proc/cpuinfo')
-  text = info.read_text() if info.exists() else ''
-  return platform.machine(), sorted(set(re.findall(r'(?m)^(?:flags|Features|model name).*', text)))

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import tensorflow as tf
 
+from ciklo.executors.base import cache
+from ciklo.executors.base import executables
 from ciklo.executors.base import graph_ops
 from ciklo.executors.engine import choice
 from ciklo.executors.engine import protocol
-from ciklo.executors.pjrt import cache
 from ciklo.executors.pjrt import cutting
 from ciklo.executors.tracing import loop
 from ciklo.executors.tracing import stacks
@@ -118,7 +119,7 @@ class Function:
       parts += [[places[v.ref()] for v in some] for some in (step.reads, step.writes)]
       parts += [[places[v.ref()] for v in step.per_replica], segment[1:], cut.sent]
     code = map(inspect.getsource, (sys.modules[__name__], cutting, loop, stacks))
-    settings = [os.environ.get(name) for name in ('TF_XLA_FLAGS', 'XLA_FLAGS')]
+    settings = [executables.UsersFlags(), os.environ.get('XLA_FLAGS')]
     settings.append(tf.config.experimental.tensor_float_32_execution_enabled())
     return cache.Key('lowered', *parts, *code, settings, tf.__version__, tf.version.GIT_VERSION)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ciklo.executors.pjrt import cache
+from ciklo.executors.base import cache
 from ciklo.executors.pjrt import compiling
 from ciklo.executors.pjrt import grid as grid_lib
 from ciklo.executors.pjrt import shards

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
+from ciklo.executors.base import executables
 from ciklo.executors.base import graph_ops
 from ciklo.executors.base import memory
 from ciklo.executors.base import monitor
@@ -90,7 +91,8 @@ class Call:
     with runtime.monitor.In(monitor.Phase.COMPILE):
       runtime.state.Start()
       try:
-        self._Run([None] * len(self.segments))
+        with self._Cached():
+          self._Run([None] * len(self.segments))
       except _COMPILE_ERRORS as error:
         if all(form is LoopForm.GRAPH for form, _ in self.choices):
           raise
@@ -126,6 +128,16 @@ class Call:
     self.Compile()
     self._runtime.state.Start()
     return self._Run(stacks)
+
+  def _Cached(self) -> contextlib.AbstractContextManager[None]:
+    def Program() -> list[object]:
+      graphs = (x.step.function.graph.as_graph_def() for x in self.segments)
+      parts = [graph.SerializeToString(deterministic=True) for graph in graphs]
+      return [*parts, [x[1:] for x in self.segments], tf.__version__, tf.version.GIT_VERSION]
+
+    device, forms = self._runtime.device, [form for form, _ in self.choices]
+    here = device.kind == 'CPU' and not device.target and LoopForm.XLA in forms
+    return executables.Kept(Program) if here else contextlib.nullcontext()
 
   def _Run(self, stacks: Sequence[batches.Batches | None]) -> list[Result]:
     feed: dict[tf.Tensor, Any] = {}

@@ -17,7 +17,7 @@ py_test(
     data = ["//:pyproject.toml"],
     main = "//dev:pytest_main.py",
     deps = [
-        "//ciklo/executors/pjrt:cache",
+        "//ciklo/executors/base:cache",
         "//ciklo/executors/pjrt:lowering",
         "//tests/support:runs",
         "//tests/support:toys",

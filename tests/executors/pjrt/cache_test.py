@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import pytest
 import tensorflow as tf
 
-from ciklo.executors.pjrt import cache
+from ciklo.executors.base import cache
 from ciklo.executors.pjrt import lowering
 from tests.support import runs
 from tests.support import toys
@@ -34,6 +34,25 @@ def test_a_restart_and_a_side_job_compile_nothing(cli, folder):
   assert output.count("cache hit for 'jit_ciklo_call'") >= 3 and 'CACHE MISS' not in output
   cli.Train('', pjrt, '--job=evaler_once_dev,decoder_once_dev', env=env)
   assert Entries(folder) == first
+
+
+@pytest.mark.skipif(not tf.__version__.startswith('2.22.'), reason='other versions keep nothing')
+def test_a_session_takes_its_loop_from_the_cache_and_gets_the_same_bits(cli, folder):
+  (temporary := cli.folder / 'temporary files').mkdir()
+
+  def Trained(name, place, more=''):
+    env, logdir = {cache.FOLDER: str(place), 'TMPDIR': str(temporary)}, cli.folder / name
+    cli.Train(f'train.max_steps : 10{more}', '--job=trainer', env=env, logdir=logdir)
+    return runs.Checkpoint(logdir)
+
+  wanted = Trained('without', '')
+  runs.AssertIdentical(Trained('cold', folder), wanted)
+  [(name, _)] = first = list(Entries(folder).items())
+  os.utime(folder / name, (0, 0))
+  runs.AssertIdentical(Trained('warm', folder), wanted)
+  assert list(Entries(folder).items()) == first and (folder / name).stat().st_mtime
+  Trained('other', folder, '; train.learning_rate : 0.5')
+  assert len(Entries(folder)) == 2 and not list(temporary.glob('ciklo-programs-*'))
 
 
 def test_a_changed_step_is_never_taken_from_the_cache(monkeypatch):

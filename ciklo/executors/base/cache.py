@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import pathlib
+import platform
 import re
 import tempfile
 import zlib
@@ -23,6 +24,18 @@ def Key(*parts: object) -> str:
   for part in parts:
     digest.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
   return digest.hexdigest()
+
+
+def Processor() -> tuple[str, list[str]]:
+  """Returns a part of a key, as machines with different processors may share a home folder."""
+  info = pathlib.Path('/proc/cpuinfo')
+  text = info.read_text() if info.exists() else ''
+  return platform.machine(), sorted(set(re.findall(r'(?m)^(?:flags|Features|model name).*', text)))
+
+
+def IsOn() -> bool:
+  """Whether the user lets programs be kept."""
+  return _Folder() is not None
 
 
 def Read(key: str) -> bytes | None:
