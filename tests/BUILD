@@ -29,6 +29,7 @@ py_library(
     name = "conftest",
     srcs = ["conftest.py"],
     deps = [
+        "//ciklo/executors/base:memory",
         "//ciklo/executors:process",
         "//tests/support:commands",
     ],

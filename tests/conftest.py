@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 import tempfile
 
 import hypothesis
@@ -13,7 +14,6 @@ os.environ.pop('TF_CONFIG', None)
 _PROGRAMS = tempfile.TemporaryDirectory()
 os.environ['CIKLO_CACHE_DIR'] = _PROGRAMS.name
 process.ImportTensorFlow()
-gc.freeze()  # Or a twentieth of the time goes to searching TensorFlow for garbage.
 
 hypothesis.settings.register_profile(
   'seeded',
@@ -24,6 +24,18 @@ hypothesis.settings.register_profile(
   suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile('seeded')
+
+
+@pytest.fixture(autouse=True, scope='module')
+def freed():
+  """Graphs are cycles, JAX keeps its programs, and the allocator is told to keep freed pages."""
+  yield
+  from ciklo.executors.base import memory
+
+  if jax := sys.modules.get('jax'):
+    jax.clear_caches()
+  gc.collect()
+  memory.GiveBack()
 
 
 @pytest.fixture

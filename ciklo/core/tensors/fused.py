@@ -92,15 +92,19 @@ def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
   tiny &= target.Current().mesh.size == 1  # Its way around that cuts across the devices' rows.
   # There a tall matrix's gradient also takes up to half as long again as that of a wide one.
   tall = rows >= w.shape[0] > w.shape[1]
-  if not (tiny or tall) or not target.Current().has_whole_weights_on_cpu:
+  # And with a transposed first factor, it does not use the instructions for bfloat16.
+  half = rows > 1 and x.dtype == tf.bfloat16 and target.Current().mesh.size == 1
+  if not (tiny or tall or half) or not target.Current().has_whole_weights_on_cpu:
     return tf.matmul(x, w, transpose_b=transposed)
 
   def Forward(x: tf.Tensor, w: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
     def Gradient(grad: Any) -> tuple[tf.Tensor, tf.Tensor]:
       grad = tf.convert_to_tensor(grad)
       left, right = (grad, x) if transposed else (x, grad)
-      if tiny:
+      if tiny or (half and w.shape[0] <= w.shape[1]):
         of_w = tf.matmul(_Transposed(left, rows), right)
+      elif half:
+        of_w = _Transposed(tf.matmul(_Transposed(right, rows), left), w.shape[1])
       else:
         of_w = _Transposed(tf.matmul(right, left, transpose_a=True), w.shape[1])
       return tf.matmul(grad, w, transpose_b=not transposed), of_w

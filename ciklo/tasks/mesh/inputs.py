@@ -118,7 +118,7 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
 
   def _Part(self, rng: np.random.Generator) -> composing.Surface:
     areas, own, size = self._parts.facts['areas'], len(self._shapes), 6 * self._dense
-    i = rng.integers(own, len(areas)) if rng.random() < _SOLIDS else rng.integers(own)
+    i = int(rng.integers(own, len(areas)) if rng.random() < _SOLIDS else rng.integers(own))
     points, normals = self._parts.Read('surface', i * size, (i + 1) * size).reshape(2, -1, 3)
     return composing.Surface(points, normals, np.full(self._dense, areas[i] / self._dense, 'f4'))
 

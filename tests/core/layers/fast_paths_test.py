@@ -142,6 +142,25 @@ def test_a_product_has_the_derivatives_of_a_plain_one(transposed, columns, tiny,
     AssertSameToSecondOrder(ours, plain, Random(6, 4))
 
 
+@pytest.mark.parametrize('transposed', [False, True])
+@pytest.mark.parametrize('shape', [(3, 5), (5, 3)])
+def test_in_bfloat16_a_weights_gradient_has_no_transposed_factor(transposed, shape, monkeypatch):
+  monkeypatch.setattr(fused, '_TINY_PRODUCT', 0)
+  rng = np.random.default_rng(0)
+  x, w = rng.integers(-3, 4, [3, shape[transposed]]), rng.integers(-3, 4, shape)
+  incoming = rng.integers(-3, 4, [3, shape[not transposed]])
+
+  @tf.function(autograph=False)
+  def Gradient():
+    own = [tf.constant(y, tf.bfloat16) for y in (x, w, incoming)]
+    return tf.gradients(fused.Product(*own[:2], transposed), own[1], own[2])[0]
+
+  with cluster_factory.Cluster(device_kind='CPU'):
+    found, ops = np.float32(Gradient()), Gradient.get_concrete_function().graph.get_operations()
+  np.testing.assert_array_equal(found, incoming.T @ x if transposed else x.T @ incoming)
+  assert not any(op.get_attr('transpose_a') for op in ops if op.type == 'MatMul')
+
+
 @pytest.mark.parametrize('kind', ['CPU', 'TPU'])
 @pytest.mark.parametrize('reverse', [False, True])
 def test_a_scan_has_the_derivatives_of_an_unrolled_loop(kind, reverse):

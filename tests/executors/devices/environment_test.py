@@ -1,6 +1,8 @@
 """Which process takes a TPU VM's TPU, and the variables that it and the others get."""
 
 import os
+import subprocess
+import sys
 import types
 
 from absl.testing import flagsaver
@@ -93,3 +95,14 @@ def test_only_a_local_trainer_or_a_worker_takes_the_tpu(monkeypatch, tmp_path, g
   with flagsaver.flagsaver(), pytest.raises(SystemExit) as caught:
     trainer._Run(['ciklo-trainer', '--logdir=unused', *given.split()])
   assert caught.value.code is takes
+
+
+@pytest.mark.slow
+def test_keras_is_loaded_only_when_a_task_uses_it():
+  code = (
+    'import sys; from ciklo.executors import process; process.ImportTensorFlow(); '
+    "assert 'keras' not in sys.modules; import tensorflow as tf; "
+    'from tensorflow.keras import layers; assert layers.Dense is tf.keras.layers.Dense; '
+    'tf.keras.optimizers.Adam()'
+  )
+  subprocess.run([sys.executable, '-c', code], check=True)

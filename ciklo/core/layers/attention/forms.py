@@ -54,4 +54,5 @@ def ForBlocks(p: Any, paddings: Any, segment_mask: Any, per_step: Any) -> blocks
   window = [int(p.sliding_window) - 1] if p.sliding_window else []
   before = window + ([int(p.left_context) - 1] if p.left_context else [])
   after = window + [0] * causal + ([] if p.right_context is None else [int(p.right_context)])
-  return blocks.Sight(*(min(x, default=None) for x in (before, after)), paddings, segments, hidden)
+  reach = min(before, default=None), min(after, default=None)
+  return blocks.Sight(*reach, paddings, segments, hidden)
