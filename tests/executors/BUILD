@@ -95,6 +95,7 @@ py_test(
     main = "//dev:pytest_main.py",
     deps = [
         "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:step_context",
         "//ciklo/core:optimizer",
         "//ciklo/core:py_utils",
         "//ciklo/executors:driver",

@@ -6,6 +6,7 @@ import tensorflow as tf
 from ciklo.core import layers
 from ciklo.core import optimizer
 from ciklo.core import py_utils
+from ciklo.core.state import step_context
 from ciklo.executors import driver
 from tests.support import runs
 from tests.support import several
@@ -35,7 +36,27 @@ class Nested(Stepping):
   DEPTH = 2
 
 
-@pytest.mark.parametrize('cls', runs.Slow([Stepping, Nested], [Stepping]))
+class Recomputed(Stepping):
+  def ComputePredictions(self, theta, batch):
+    whole = super().ComputePredictions
+    return py_utils.RematerializeFn(lambda x: whole(theta, py_utils.NestedMap(x=x)), batch.x)
+
+
+class Chosen(Stepping):
+  def ComputePredictions(self, theta, batch):
+    def Centred(carry, row):
+      [total] = step_context.Current().replicas.Sum([tf.reduce_sum(row, 0)])
+      return carry, row - total / 8
+
+    def Looped():
+      return tf.while_loop(lambda i, _: i < 2, lambda i, x: Centred(i + 1, x), (0, hidden))[1]
+
+    hidden = self.encoder.FProp(theta.encoder, batch.x)
+    chosen = tf.cond(py_utils.GetGlobalStep() % 3 > 0, Looped, lambda: hidden)
+    return self.out.FProp(theta.out, chosen)
+
+
+@pytest.mark.parametrize('cls', runs.Slow([Stepping, Nested, Recomputed, Chosen], [Stepping]))
 def test_two_replicas_equal_one(cls):
   def Trained(replicas):
     experiment = toys.Experiment(f'input.batch_size : {8 // replicas}')

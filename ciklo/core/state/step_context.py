@@ -36,9 +36,6 @@ class Replicas:
     """Sums each tensor over the replicas. Gradients flow through it."""
     return list(tensors)
 
-  def Close(self) -> None:
-    """Ends the step's trace, whose graph is still the default one."""
-
   def InOwnRow(self, x: tf.Tensor) -> tf.Tensor:
     """Returns [replicas, ...], of which `Sum` makes every replica's `x`."""
     mine = tf.reshape(tf.equal(tf.range(self.count), self.index), [-1] + [1] * x.shape.rank)

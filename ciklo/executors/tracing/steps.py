@@ -184,7 +184,6 @@ class Tracer:
         writes = _Commit(context) if commit else {}
         writes |= _KeptByReplicas(context) if commit or scored else {}
         sums, failures, fields = _Reduce(context, metrics, next(tensors, None), weights)
-        context.replicas.Close()
       fields |= {'writes': [ref.deref() for ref in writes], 'renderers': context.renderers}
       # A traced function can return tensors alone.
       described.append(fields | {'outputs': tf.nest.map_structure(_SpecOrValue, outputs)})

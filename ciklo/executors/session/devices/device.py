@@ -75,6 +75,7 @@ class Device:
 
   def AllReduce(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
     """Sums tensors of one type over the replicas, in one message."""
+    _KeepLoopsFolded()
     wide = tensors[0].dtype if tensors[0].dtype in (tf.float64, tf.int64) else None
     wide = wide or (tf.float32 if tensors[0].dtype.is_floating else tf.int64)
     packed = tf.concat([tf.reshape(tf.cast(x, wide), [-1]) for x in tensors], 0)
@@ -147,15 +148,22 @@ class _Replicas(step_context.Replicas):
           result[i] = total
     return result
 
-  def Close(self) -> None:
-    """Keeps each inner loop with a sum in it from being unfolded into the graph.
 
-    Unfolded, each replica's loop is a frame of its own, and sums of other frames never meet.
-    """
-    graph = tf.compat.v1.get_default_graph()
+def _KeepLoopsFolded() -> None:
+  """Keeps each inner loop around the present op from being unfolded into the graph.
+
+  Unfolded, each replica's loop is a frame of its own, and sums of other frames never meet.
+  """
+
+  def Keep(graph: tf.Graph) -> None:
     for op in graph.get_operations():
       if op.type == 'While' and _HasSum(graph, op.get_attr('body').name):
         op._clear_attr('_lower_using_switch_merge')
+
+  # A loop's op is made after its body, and can be changed until the function around it is whole.
+  graph = tf.compat.v1.get_default_graph()
+  while (graph := getattr(graph, 'outer_graph', None)) and graph.building_function:
+    graph._add_scope_exit_callback(functools.partial(Keep, graph))
 
 
 def _HasSum(graph: tf.Graph, function: str) -> bool:
