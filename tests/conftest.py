@@ -26,6 +26,19 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile('seeded')
 
 
+@pytest.fixture(autouse=True)
+def forgotten_gradients():
+  """`tf.custom_gradient` registers each of its uses for good, and with that the whole graph."""
+  from tensorflow.python.framework import ops
+
+  registry = ops._gradient_registry._registry
+  known = set(registry)
+  yield
+  for name in registry.keys() - known:
+    if name.startswith('CustomGradient-'):
+      del registry[name]
+
+
 @pytest.fixture(autouse=True, scope='module')
 def freed():
   """Graphs are cycles, JAX keeps its programs, and the allocator is told to keep freed pages."""
