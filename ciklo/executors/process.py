@@ -59,7 +59,7 @@ def ImportTensorFlow(on_tpu: bool = False) -> None:
   if platform.machine().lower() in ('x86_64', 'amd64'):
     os.environ.setdefault('TF_ENABLE_ONEDNN_OPTS', '1')
   # TensorFlow imports JAX and Keras if it can, which takes a second each. It has the first for a
-  # converter that is of no use here, and `tf.keras` loads the second on first use all the same.
+  # converter that is of no use here, and it loads the second on first use all the same.
   hidden = [name for name in ('jax', 'keras.src.optimizers') if name not in sys.modules]
   sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
   collects = gc.isenabled()
