@@ -83,7 +83,6 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
-        "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
         "//ciklo/core/data:archives",
         "//ciklo/core/inputs:base_input_generator",

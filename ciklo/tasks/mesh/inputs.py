@@ -12,7 +12,6 @@ from typing_extensions import Self
 
 from ciklo.core.base import errors
 from ciklo.core.base.nested_map import NestedMap
-from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
 from ciklo.core.data import archives
 from ciklo.core.inputs import base_input_generator
@@ -50,7 +49,7 @@ class MeshViews(base_input_generator.IndexedInputGenerator):
     p.Define('train_views', 160, "Views of each shape for 'train'.")
     p.Define('held_out_views', 12, 'Views of each shape for each other split.')
     p.Define('draws', 1, 'Examples for each of those, with other points and further views.')
-    carried.Rare(p, 'made_up_share', 0.0, "The share of examples of 'train' with a made-up shape.")
+    p.Define('made_up_share', 0.0, "The share of examples of 'train' with a made-up shape.")
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
