@@ -40,7 +40,7 @@ def Compose(parts: Sequence[Surface], rng: np.random.Generator) -> Surface:
     own = Mapped(_First(part, round(len(part.points) * areas[i] / areas.sum()) + 1), linear)
     placed.append(own._replace(points=own.points + rng.choice(few[0].points) * bool(i)))
   points, normals, shares = map(np.concatenate, zip(*placed, strict=True))
-  columns = np.ascontiguousarray(points.T)  # NumPy reduces those ten times as fast.
+  columns = np.ascontiguousarray(points.T)  # Each reduction then runs along memory.
   columns -= (columns.min(1, keepdims=True) + columns.max(1, keepdims=True)) / 2
   radius = np.sqrt(np.square(columns).sum(0).max())
   return Surface((columns / radius).T, normals, shares / radius**2)
