@@ -1,14 +1,21 @@
 """One suite for every update rule."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from ciklo.core import cluster_factory
+from ciklo.core import layers
 from ciklo.core import optimizer
 from ciklo.core import py_utils
 from ciklo.core.state import variables
+from ciklo.core.training import optimizer as rules
+from ciklo.executors.base import graph_ops
 from tests.support import classes
 from tests.support import runs
+from tests.support import steps
 from tests.support import toys
 from tests.support import vectors
 
@@ -93,7 +100,40 @@ def test_a_sparse_gradient_with_repeats_equals_its_dense_form(name):
   dense = np.zeros([3, 5, 3])
   np.add.at(dense, (slice(None), rows), values)
   sparse = [(x, rows, [5, 3]) for x in values]
-  runs.AssertClose(Apply(RULES[name], start, sparse)[1], Apply(RULES[name], start, dense)[1], 1e-5)
+  with cluster_factory.Cluster(device_kind='CPU'):
+    found = [Apply(RULES[name], start, grads)[1] for grads in (sparse, dense)]
+  runs.AssertClose(*found, 1e-5)
+
+
+def test_a_subclass_of_adam_with_its_own_step_gets_dense_gradients():
+  class Signs(optimizer.Adam):
+    def _Step(self, lr, w, g, slots, scalars):
+      return [w - lr * tf.sign(g[:, :1]), *slots]
+
+  with cluster_factory.Cluster(device_kind='CPU'):
+    [after], _ = Apply(Signs.Params(), np.zeros([3, 1]), [([[2.0]], [1], [3, 1])])
+  np.testing.assert_allclose(after, [[0], [-0.1], [0]])
+
+
+@pytest.mark.parametrize('form, replicas', [('xla', 1), ('graph', 2)])
+def test_weights_of_one_shape_share_a_traced_rule(form, replicas, monkeypatch):
+  dense = layers.FCLayer.Params().Set(input_dim=3, output_dim=3, activation='TANH')
+  children, found = {f'fc{i}': dense.Copy() for i in range(4)}, []
+
+  def Loss(task, theta, batch):
+    x = functools.reduce(
+      lambda x, name: task.children[name].FProp(theta[name], x), children, batch.x
+    )
+    return tf.reduce_mean(x**2)
+
+  for alike, roots in ((4, 2), (5, 8)):
+    monkeypatch.setattr(rules, '_MANY_ALIKE', alike)
+    rule = optimizer.RMSProp.Params()
+    with steps.Driver(Loss, children, form, replicas, optimizer=rule) as running:
+      running.Train(3)
+      found.append(running.Values())
+      assert len(graph_ops.NamesOf(running.trainer.step.function, 'Rsqrt')) == roots
+  runs.AssertClose(*found, 1e-6)
 
 
 @every_rule

@@ -89,6 +89,17 @@ py_library(
 )
 
 py_library(
+    name = "islands",
+    srcs = ["islands.py"],
+    deps = [
+        "//ciklo/core/base:cluster_factory",
+        "//ciklo/core/base:target",
+        "//ciklo/core/tensors:__init__",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "mel",
     srcs = ["mel.py"],
     deps = [

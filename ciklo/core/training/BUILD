@@ -139,6 +139,7 @@ py_library(
         "//ciklo/core/state:step_context",
         "//ciklo/core/state:variables",
         "//ciklo/core/summaries:summary_utils",
+        "//ciklo/core/tensors:islands",
         "//ciklo/core/training:__init__",
         "//ciklo/core/training:sparse",
         "//ciklo:__init__",

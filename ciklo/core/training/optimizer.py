@@ -1,9 +1,9 @@
 """Update rules. Each is a pure function of a weight, its gradient and its slots."""
 
+import collections
 from collections.abc import Callable, Sequence
 import dataclasses
 import functools
-import importlib.metadata
 import re
 from typing import Any, NamedTuple
 
@@ -19,10 +19,11 @@ from ciklo.core.state import specs
 from ciklo.core.state import step_context
 from ciklo.core.state import variables
 from ciklo.core.summaries import summary_utils
+from ciklo.core.tensors import islands
 from ciklo.core.training import sparse
 
 Tensors = list[tf.Tensor]
-_LARGE_WEIGHT = 1 << 16
+_MANY_ALIKE = 3  # From this many weights of one shape on, tracing their rule apart repays.
 
 
 class VarGrad(NamedTuple):
@@ -84,6 +85,7 @@ class Base(base_layer.BaseLayer):
     super().__init__(params)
     self._slots: dict[Any, list[tf.Variable]] = {}
     self._scalars: list[tf.Variable] | None = None
+    self._shapes = collections.Counter[tf.TensorShape]()
 
   def CreateSlots(self, weights: Sequence[tf.Variable], prefix: str = '') -> None:
     """Makes the state for `weights`. `prefix` goes before the names of the rule's scalars."""
@@ -94,6 +96,7 @@ class Base(base_layer.BaseLayer):
       ]
     for weight in weights:
       if weight.ref() not in self._slots:
+        self._shapes[weight.shape] += 1
         self._slots[weight.ref()] = [_CreateSlot(weight, x) for x in self._Slots(_OneLayer(weight))]
 
   def Accumulate(
@@ -114,9 +117,9 @@ class Base(base_layer.BaseLayer):
       for (weight, grad), group in zip(pairs, groups, strict=True):
         w, *slots = (next(rest) for _ in group)
         rate, *shared = (tf.cast(x, w.dtype) for x in [lr, *scalars])
-        w, stacked = self._Decayed(rate, weight, w), variables.SpecOf(weight).stacked
-        grad = grad if self.SPARSE and not stacked else tf.convert_to_tensor(grad)
-        new += self._StepOf(weight, rate, w, grad, slots, shared)
+        if variables.SpecOf(weight).stacked or not self._TakesRows():
+          grad = tf.convert_to_tensor(grad)
+        new += self._StepOf(weight, rate, self._Decayed(rate, weight, w), grad, slots, shared)
       return new
 
     targets = self._scalars + [v for group in groups for v in group]
@@ -154,6 +157,10 @@ class Base(base_layer.BaseLayer):
   def _NextScalars(self, scalars: Tensors) -> Tensors:
     return []
 
+  def _TakesRows(self) -> bool:
+    """Whether a sparse gradient reaches `_Step` as it is."""
+    return self.SPARSE
+
   def _Decayed(self, lr: tf.Tensor, weight: tf.Variable, w: tf.Tensor) -> tf.Tensor:
     return w
 
@@ -163,33 +170,42 @@ class Base(base_layer.BaseLayer):
 
   @functools.cached_property
   def _compiled(self) -> Callable[..., Tensors]:
-    return tf.function(lambda *args: list(self._Step(*args)), jit_compile=True, autograph=False)
+    return islands.Compiled(lambda *args: list(self._Step(*args)))
+
+  @functools.cached_property
+  def _shared(self) -> Callable[..., Tensors]:
+    # Inlined, it would be lowered for each call, and TensorFlow takes milliseconds over a root.
+    apart = {'_noinline': True}
+    return tf.function(
+      lambda *args: list(self._Step(*args)), autograph=False, experimental_attributes=apart
+    )
 
   def _StepOf(
     self, weight: tf.Variable, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors
   ) -> Tensors:
-    """Is `_Step`; of a stacked weight for each layer, as a rule may take the norm of one."""
-    if not variables.SpecOf(weight).stacked:
-      return (self._compiled if _RepaysCompiling(self, w, g) else self._Step)(
-        lr, w, g, slots, scalars
-      )
+    """Is `_Step`, in the form that suits the weight."""
+    return self._FormOfStep(weight, g)(lr, w, g, slots, scalars)
+
+  def _FormOfStep(self, weight: tf.Variable, g: Any) -> Callable[..., Tensors]:
+    if variables.SpecOf(weight).stacked:
+      return self._StepByLayer
+    stock = type(self)._Step.__module__ == __name__  # A user's may have effects, or any op.
+    if not stock or sparse.IsSparse(g) or target.Current().kind != 'CPU':
+      return self._Step
+    # Uncompiled, a rule makes ten passes over a weight, whose shape is static in any step.
+    if islands.Repays(weight) and step_context.IsUncompiledAndAlone():
+      return self._compiled
+    by_op = step_context.Current() and not target.Current().takes_marks  # `pjrt` lowers it whole.
+    return self._shared if by_op and self._shapes[weight.shape] >= _MANY_ALIKE else self._Step
+
+  def _StepByLayer(
+    self, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors
+  ) -> Tensors:
+    """Is `_Step` for each layer of a stacked weight, as a rule may take the norm of one."""
     new = tf.vectorized_map(
       lambda one: list(self._Step(lr, one[0], one[1], one[2], scalars)), (w, g, slots), warn=False
     )
     return [tf.ensure_shape(x, old.shape) for x, old in zip(new, [w, *slots], strict=True)]
-
-
-def _RepaysCompiling(rule: Base, w: tf.Tensor, g: Any) -> bool:
-  """Uncompiled, a rule makes ten passes over a weight, whose shape is static in any step."""
-  large = w.shape.num_elements() >= _LARGE_WEIGHT and not sparse.IsSparse(g)
-  stock = type(rule)._Step.__module__ == __name__  # A user's may have ops that XLA lacks.
-  on_cpu = target.Current().kind == 'CPU'
-  return large and stock and on_cpu and step_context.IsUncompiledAndAlone() and _CpuHasXla()
-
-
-@functools.cache
-def _CpuHasXla() -> bool:
-  return not any(importlib.metadata.distributions(name='tensorflow-tpu'))
 
 
 def _OneLayer(weight: tf.Variable) -> tf.Variable:
@@ -261,7 +277,9 @@ class RMSProp(Base):
     return [w - m, v, m]
 
 
-def _Average(average: tf.Tensor, value: tf.Tensor, decay: Any) -> tf.Tensor:
+def _Average(average: tf.Tensor, value: Any, decay: Any) -> tf.Tensor:
+  if sparse.IsSparse(value):
+    return sparse.Add(average - average * (1 - decay), value, value.values * (1 - decay))
   return average + (value - average) * (1 - decay)
 
 
@@ -341,9 +359,15 @@ class Adam(Base):
   def _NextScalars(self, scalars: Tensors) -> Tensors:
     return [scalars[0] * self.params.beta1, scalars[1] * self.params.beta2]
 
+  def _TakesRows(self) -> bool:
+    # All rows move all the same, but no dense gradient is written and read.
+    stock = not any(base_layer.Overrides(type(self), Adam, x) for x in ('_Step', '_StepOf'))
+    on_cpu = target.Current().has_whole_weights_on_cpu
+    return self.SPARSE or (stock and on_cpu and not step_context.IsUncompiledAndAlone())
+
   def _Step(self, lr: tf.Tensor, w: tf.Tensor, g: Any, slots: Tensors, scalars: Tensors) -> Tensors:
-    p = self.params
-    m, v = _Average(slots[0], g, p.beta1), _Average(slots[1], tf.square(g), p.beta2)
+    p, square = self.params, sparse.WithValues(g, tf.square(sparse.Values(g)))
+    m, v = _Average(slots[0], g, p.beta1), _Average(slots[1], square, p.beta2)
     rate = lr * tf.sqrt(1 - scalars[1]) / (1 - scalars[0])
     return [w - rate * m / (tf.sqrt(v) + p.epsilon), m, v]
 
