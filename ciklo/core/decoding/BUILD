@@ -51,11 +51,12 @@ py_library(
     name = "caches",
     srcs = ["caches.py"],
     deps = [
-        "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:nested_map",
         "//ciklo/core/base:target",
         "//ciklo/core/decoding:__init__",
         "//ciklo/core/decoding:interface",
+        "//ciklo/core/tensors:islands",
+        "//ciklo/core/tensors:shapes",
         "//ciklo:__init__",
     ],
 )
@@ -65,6 +66,7 @@ py_library(
     srcs = ["interface.py"],
     deps = [
         "//ciklo/core/decoding:__init__",
+        "//ciklo/core/tensors:islands",
         "//ciklo:__init__",
     ],
 )

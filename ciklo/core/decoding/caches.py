@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from ciklo.core.base import cluster_factory
 from ciklo.core.base import target
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.decoding import interface
+from ciklo.core.tensors import islands
+from ciklo.core.tensors import shapes
 
 # Growing copies the cache, so it happens once in this many steps.
 _STEPS = 8
@@ -51,8 +52,7 @@ def Growing(problem: interface.Problem, max_length: int) -> interface.Problem:
 
 def MayGrow() -> bool:
   """Whether shapes may change from step to step."""
-  free = cluster_factory.Current().do_eval and target.Current().uncompiled_eval
-  return free and not tf.executing_eagerly()
+  return islands.EvaluatesOpByOp()
 
 
 def Longer(x: tf.Tensor, steps: int) -> tf.Tensor:
@@ -85,9 +85,11 @@ def Grows(x: tf.Tensor) -> bool:
 
 def Put(cache: tf.Tensor, time: Any, x: tf.Tensor) -> tf.Tensor:
   """Returns `cache` with `x` [rows, heads, 1, dim_per_head] at `time`."""
-  if not Grows(cache):  # XLA fuses this into the attention.
+  where = target.Current()
+  if not Grows(cache) and (where.kind != 'CPU' or where.mesh.size > 1):  # XLA fuses this there.
     return tf.where(tf.equal(tf.range(cache.shape[2]), time)[:, None], x, cache)
-  shape, dim = tf.shape(cache), cache.shape[3]
-  places = tf.range(shape[0] * shape[1])[:, None] * shape[2] + time
-  rows = tf.tensor_scatter_nd_update(tf.reshape(cache, [-1, dim]), places, tf.reshape(x, [-1, dim]))
-  return tf.ensure_shape(tf.reshape(rows, shape), cache.shape)
+  rows, heads, length, dim = shapes.GetShape(cache)
+  places = tf.range(rows * heads)[:, None] * [1, 0] + tf.cast(time, tf.int32) * [0, 1]
+  flat, new = tf.reshape(cache, [-1, length, dim]), tf.reshape(x, [-1, dim])
+  flat = tf.tensor_scatter_nd_update(flat, places, new)
+  return tf.ensure_shape(tf.reshape(flat, [rows, heads, length, dim]), cache.shape)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ciklo.core.tensors import islands
+
 # Maps (the last ids [rows], the step, a nest of [rows, ...]) to logits [rows, classes] and the next
 # nest, of the same shapes. Row i belongs to the example i % batch.
 StepFn = Callable[[tf.Tensor, tf.Tensor, Any], tuple[tf.Tensor, Any]]
@@ -55,11 +57,8 @@ class Problem(NamedTuple):
     A row with a NaN is NaN throughout.
     """
     logits, state = self.step(ids, time, state)
-    logits = tf.cast(logits, tf.float32)
-    log_probs = tf.nn.log_softmax(tf.minimum(logits, -IMPOSSIBLE))
-    broken = tf.reduce_any(tf.math.is_nan(logits), -1, keepdims=True)
-    usable = Possible(log_probs) & Possible(logits) & ~broken
-    log_probs = tf.where(usable, log_probs, tf.where(broken, math.nan, IMPOSSIBLE))
+    apart = islands.EvaluatesOpByOp() and islands.Repays(logits)
+    log_probs = (islands.Compiled(_Normalized) if apart else _Normalized)(logits)
     if self.prompts is not None:
       given = tf.pad(self.prompts, [[0, 0], [0, 1]], constant_values=-1)
       forced = tf.gather(given, tf.minimum(time, tf.shape(given)[1] - 1), axis=1)
@@ -67,6 +66,14 @@ class Problem(NamedTuple):
       only = tf.one_hot(forced, log_probs.shape[-1], 0.0, IMPOSSIBLE)
       log_probs = tf.where(forced[:, None] >= 0, only, log_probs)
     return log_probs, state
+
+
+def _Normalized(logits: tf.Tensor) -> tf.Tensor:
+  logits = tf.cast(logits, tf.float32)
+  log_probs = tf.nn.log_softmax(tf.minimum(logits, -IMPOSSIBLE))
+  broken = tf.reduce_any(tf.math.is_nan(logits), -1, keepdims=True)
+  usable = Possible(log_probs) & Possible(logits) & ~broken
+  return tf.where(usable, log_probs, tf.where(broken, math.nan, IMPOSSIBLE))
 
 
 class Ending(enum.IntEnum):

@@ -114,6 +114,31 @@ def Product(x: tf.Tensor, w: tf.Tensor, transposed: bool = False) -> tf.Tensor:
   return Call(Forward, x, tf.convert_to_tensor(w))
 
 
+def Batched(x: tf.Tensor, y: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+  """Multiplies [..., rows, m] by [..., m, n], or by [..., n, m] if `transposed`.
+
+  On a CPU, XLA's fast kernels take no transposed first factor. So the gradient of a narrow `y`, as
+  keys and values are, comes from a transposed copy of the narrow one of its two factors.
+  """
+  where, static = target.Current(), x.shape.is_fully_defined() and y.shape.is_fully_defined()
+  suits = (
+    static and x.shape[:-2] == y.shape[:-2] and 1 < y.shape[-1] <= min(x.shape[-2], y.shape[-2])
+  )
+  if not suits or where.kind != 'CPU' or where.mesh.size > 1:
+    return tf.matmul(x, y, transpose_b=transposed)
+
+  def Forward(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+    def Gradient(grad: Any) -> tuple[tf.Tensor, tf.Tensor]:
+      grad = tf.convert_to_tensor(grad)
+      narrow, wide = (x, grad) if transposed else (grad, x)
+      of_y = _Transposed(tf.matmul(_Transposed(narrow, x.shape[-2]), wide), y.shape[-1])
+      return tf.matmul(grad, y, transpose_b=not transposed), of_y
+
+    return tf.matmul(x, y, transpose_b=transposed), Gradient
+
+  return Call(Forward, x, y)
+
+
 class Recurrence:
   """The product of a loop's state with weights [m, n] that are the same in each step.
 
@@ -173,7 +198,8 @@ def _Apart(x: tf.Tensor) -> tf.Tensor:
 
 def _Transposed(x: tf.Tensor, rows: int) -> tf.Tensor:
   # In two halves, or XLA would fold the transposition back into the product next to it.
-  return tf.concat([tf.transpose(half) for half in tf.split(x, [rows // 2, -1])], 1)
+  halves = tf.split(x, [rows // 2, -1], -2)
+  return tf.concat([tf.linalg.matrix_transpose(half) for half in halves], -1)
 
 
 def Call(forward: Callable[..., Any], *inputs: tf.Tensor) -> Any:

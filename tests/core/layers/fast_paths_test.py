@@ -161,6 +161,20 @@ def test_in_bfloat16_a_weights_gradient_has_no_transposed_factor(transposed, sha
   assert not any(op.get_attr('transpose_a') for op in ops if op.type == 'MatMul')
 
 
+@pytest.mark.parametrize('transposed', [False, True])
+def test_a_batched_product_has_the_derivatives_of_a_plain_one(transposed):
+  def Through(product):
+    return lambda z: product(z[..., :3] if transposed else z, z[:, :, :5, :3] ** 2)
+
+  ours, z = Through(lambda x, y: fused.Batched(x, y, transposed)), Random(2, 3, 7, 5)
+  plain = Through(lambda x, y: tf.matmul(x, y, transpose_b=transposed))
+  with cluster_factory.Cluster(device_kind='CPU'):
+    gradient = tf.function(lambda z: tf.gradients(ours(z), z), autograph=False)
+    ops = gradient.get_concrete_function(z).graph.get_operations()
+    assert [op.get_attr('adj_x') for op in ops if op.type == 'BatchMatMulV2'] == [False] * 3
+    AssertSameToSecondOrder(ours, plain, z)
+
+
 @pytest.mark.parametrize('kind', ['CPU', 'TPU'])
 @pytest.mark.parametrize('reverse', [False, True])
 def test_a_scan_has_the_derivatives_of_an_unrolled_loop(kind, reverse):

@@ -75,7 +75,9 @@ def Attend(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, sight: Sight) -> 
 
     def Gradient(grad: Any, _: Any) -> list[tf.Tensor]:
       grad = tf.convert_to_tensor(grad)
-      along = tf.reduce_sum(grad * out, -1, keepdims=True)
+      along, flip = tf.reduce_sum(grad * out, -1, keepdims=True), tf.linalg.matrix_transpose
+      # Ahead of the loop, as XLA's fast kernels take no transposed first factor.
+      flipped_q, flipped_grad = flip(q), flip(grad)
 
       def Add(i: tf.Tensor, j: tf.Tensor, sums: list[tf.Tensor]) -> list[tf.Tensor]:
         own_q, own_grad, own_k = tf.gather(q, i), tf.gather(grad, i), tf.gather(k, j)
@@ -85,12 +87,11 @@ def Attend(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, sight: Sight) -> 
         # With the small factor transposed, the keys' sums are [..., channels, keys].
         parts = (
           (i, tf.matmul(of_logits, own_k)),
-          (j, tf.matmul(own_q, of_logits, transpose_a=True)),
-          (j, tf.matmul(own_grad, probs, transpose_a=True)),
+          (j, tf.matmul(tf.gather(flipped_q, i), of_logits)),
+          (j, tf.matmul(tf.gather(flipped_grad, i), probs)),
         )
         return [_Put(x, at, tf.gather(x, at) + y) for x, (at, y) in zip(sums, parts, strict=True)]
 
-      flip = tf.linalg.matrix_transpose
       of_q, of_k, of_v = grid.Loop(Add, list(map(tf.zeros_like, (q, flip(k), flip(v)))))
       return [of_q, flip(of_k), flip(of_v)]
 

@@ -22,6 +22,7 @@ from ciklo.core.layers.attention.projections import MultiHeadedProjectionLayer
 from ciklo.core.layers.attention.projections import PerDimScaleLayer
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
+from ciklo.core.tensors import fused
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.tensors import streams
@@ -450,10 +451,10 @@ class MultiHeadedAttention(quantizable.QuantizableLayer):
   def _Grouped(self, x: tf.Tensor, shared: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
     """Multiplies [batch, heads, queries, n] by keys or values, which are never repeated."""
     if (group := self.params.num_heads // self._kv_heads) == 1:
-      return tf.matmul(x, shared, transpose_b=transpose_b)
+      return fused.Batched(x, shared, transpose_b)
     batch, heads, queries, n = shapes.GetShape(x)
     x = tf.reshape(x, [batch, self._kv_heads, group * queries, n])
-    y = tf.matmul(x, shared, transpose_b=transpose_b)
+    y = fused.Batched(x, shared, transpose_b)
     return tf.reshape(y, [batch, heads, queries, shapes.GetShape(y)[3]])
 
 
@@ -508,6 +509,9 @@ def _Length(by_head: tf.Tensor) -> Any:
 
 
 def _SwapTimeAndHeads(x: tf.Tensor) -> tf.Tensor:
+  if 1 in x.shape[1:3] and caches.MayGrow():  # Uncompiled, a transposition would copy it.
+    batch, first, second, channels = shapes.GetShape(x)
+    return tf.reshape(x, [batch, second, first, channels])
   return tf.transpose(x, [0, 2, 1, 3])
 
 
