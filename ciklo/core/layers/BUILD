@@ -87,6 +87,17 @@ py_library(
 )
 
 py_library(
+    name = "chunks",
+    srcs = ["chunks.py"],
+    deps = [
+        "//ciklo/core/state:scan",
+        "//ciklo/core/tensors:fused",
+        "//ciklo/core/tensors:shapes",
+        "//ciklo:__init__",
+    ],
+)
+
+py_library(
     name = "conv",
     srcs = ["conv.py"],
     deps = [
@@ -369,8 +380,10 @@ py_library(
     deps = [
         "//ciklo/core/base:errors",
         "//ciklo/core/base:nested_map",
+        "//ciklo/core/base:target",
         "//ciklo/core/config:carried",
         "//ciklo/core/config:hyperparams",
+        "//ciklo/core/layers:chunks",
         "//ciklo/core/layers:embedding",
         "//ciklo/core/layers:linear",
         "//ciklo/core/layers:pruned",

@@ -1,5 +1,6 @@
 """The output layer of a classifier."""
 
+import logging
 import math
 from typing import Any
 
@@ -7,9 +8,11 @@ import tensorflow as tf
 from typing_extensions import Self
 
 from ciklo.core.base import errors
+from ciklo.core.base import target
 from ciklo.core.base.nested_map import NestedMap
 from ciklo.core.config import carried
 from ciklo.core.config import hyperparams
+from ciklo.core.layers import chunks
 from ciklo.core.layers import embedding
 from ciklo.core.layers import linear
 from ciklo.core.layers import pruned
@@ -23,7 +26,13 @@ from ciklo.core.tensors import fused
 from ciklo.core.tensors import shapes
 from ciklo.core.tensors import smoothed_labels
 
-_MEMORY = 'The logits are computed whole.'
+log = logging.getLogger('ciklo')
+
+WHOLE = 'The logits are computed whole.'
+_CHUNKS = (
+  'If above 0, a job scores labels this many positions at a time, and never holds all logits. '
+  'Training then computes them twice.'
+)
 
 
 def Totals(
@@ -59,7 +68,7 @@ class SoftmaxLayer(quantizable.QuantizableLayer):
     p.Define('num_classes', 0, 'Number of classes.')
     p.Define('logits_abs_max', None, 'If set, logits are clipped to this magnitude.')
     p.Define('logits_soft_max', 0.0, 'If above 0, logits are squashed by tanh to this magnitude.')
-    carried.Hints(p, _MEMORY, chunk_size=0)
+    carried.Hints(p, WHOLE, chunk_size=0)
     carried.Quantisation(p, 'logits', 'weight')
     return p
 
@@ -79,8 +88,15 @@ class SoftmaxLayer(quantizable.QuantizableLayer):
 
   def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
     """Maps [..., input_dim], or a list of tensors that join to it, to [..., num_classes]."""
-    dense, p = self.DenseWeights(theta), self.params
-    logits = self._Affine(self._Joined(inputs), dense.wm, dense.get('bias'))
+    dense, x = self.DenseWeights(theta), self._Joined(inputs)
+    weights = [dense.wm] if dense.get('bias') is None else [dense.wm, dense.bias]
+    logits = self._FromWeights(x, *weights)
+    if self.params.chunk_size:  # The loss goes back to these, if it is given this very tensor.
+      logits.ciklo_factors = self, x, weights
+    return logits
+
+  def _FromWeights(self, x: tf.Tensor, wm: tf.Tensor, bias: tf.Tensor | None = None) -> tf.Tensor:
+    p, logits = self.params, self._Affine(x, wm, bias)
     logits = self._Shard(logits, ['batch', ..., 'vocab'] if logits.shape.rank > 1 else None)
     if logits.dtype.size < 4:
       logits = tf.cast(logits, tf.float32)
@@ -186,6 +202,7 @@ class SimpleFullSoftmax(SoftmaxLayer):
       'If above 0, FProp trains a label against only this many classes, drawn as if the ids were '
       'in order of frequency. The weights then have a row for each class.',
     )
+    carried.Rare(p, 'chunk_size', 0, _CHUNKS)
     pruned.DefineFields(p, 'each shard of the weights')
     quantizable.DefineDomains(p, logits='That of the logits.', weight='That of weights and biases.')
     compressions = dict.fromkeys(f'{x}_compression' for x in 'bcd')
@@ -197,6 +214,7 @@ class SimpleFullSoftmax(SoftmaxLayer):
     p = self.params
     self.check.Integer('input_dim')
     self.check.Number('label_smoothing', 0, 1, '[)')
+    self.check.Integer('chunk_size', minimum=0, optional=True)
     if self.check.Integer('num_classes') % self.check.Integer('num_shards'):
       self.check.Fail('num_shards', 'a divisor of num_classes')
     if self.check.Integer('num_sampled', minimum=0) > p.num_classes:
@@ -287,8 +305,12 @@ class SimpleFullSoftmax(SoftmaxLayer):
     if self._Samples(class_probabilities):
       raise errors.UserError(f'{self.path} has num_sampled, so training has to call its FProp.')
     smoothing = 0.0 if self.do_eval else self.params.label_smoothing
-    nll, xent = self._CrossEntropy(logits, class_weights, class_ids, class_probabilities, smoothing)
-    out = Totals(logits, xent, tf.argmax(logits, -1), class_weights)
+    if self._ScoresInChunks(logits, class_probabilities):
+      nll, out = self._InChunks(logits, class_weights, class_ids, smoothing)
+    else:
+      given = class_weights, class_ids, class_probabilities
+      nll, xent = self._CrossEntropy(logits, *given, smoothing)
+      out = Totals(logits, xent, tf.argmax(logits, -1), class_weights)
     total_nll = tf.reduce_sum(nll * tf.reshape(out.per_example_weight, [-1]))
     out.avg_nll = tf.math.divide_no_nan(total_nll, out.total_weight)
     return out
@@ -318,6 +340,38 @@ class SimpleFullSoftmax(SoftmaxLayer):
     # Each shard was on a grid of its own.
     wm, bias = (w if w is None else self._QTracked('weight_0', w) for w in (wm, bias))
     return linear.MarkedAffine(self, 'weight_0', x, wm, bias, self.wm_transposed)
+
+  def _ScoresInChunks(self, logits: tf.Tensor, class_probabilities: Any) -> bool:
+    """Whether `chunk_size` applies. Where a job cannot follow it, this says why."""
+    if not self.params.chunk_size or step_context.Current() is None:
+      return False
+    obstacles = {
+      'is given other logits than those of its `Logits`': (
+        getattr(logits, 'ciklo_factors', [None])[0] is not self
+      ),
+      'is given class_probabilities': class_probabilities is not None,
+      'is quantised': self.HasQDomain(),
+      'is on a mesh': target.Current().mesh.size > 1,
+    }
+    if causes := [cause for cause, applies in obstacles.items() if applies]:
+      log.warning('%s holds all its logits despite chunk_size, as it %s.', self.path, causes[-1])
+    return not causes
+
+  def _InChunks(
+    self, logits: tf.Tensor, weights: Any, ids: Any, smoothing: float
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Returns the loss [positions] without smoothing, and the `Totals`."""
+    p, (_, x, dense) = self.params, logits.ciklo_factors
+
+    def Score(rows: tf.Tensor, labels: tf.Tensor, dense: list[tf.Tensor]) -> list[tf.Tensor]:
+      own = self._FromWeights(rows, *dense)
+      return [*fused.CrossEntropy(own, labels, smoothing), tf.argmax(own, -1)]
+
+    (labels, valid), leading = self._Labels(ids, weights), shapes.GetShape(x)[:-1]
+    rows = tf.reshape(x, [-1, p.input_dim])
+    *losses, argmax = chunks.ByRows(Score, int(p.chunk_size), rows, labels, dense)
+    nll, xent = (tf.where(valid, loss, float('nan')) for loss in losses)
+    return nll, Totals(logits, xent, tf.reshape(argmax, leading), weights, leading)
 
   def _Shards(self, theta: NestedMap, name: str) -> list[tf.Tensor]:
     shards = range(self.params.num_shards)
@@ -351,7 +405,7 @@ class SharedSoftmaxLayer(base_layer.BaseLayer):
     p.Define('scale_sqrt_depth', False, 'Whether embeddings are multiplied by the root of that.')
     p.Define('tied', True, 'If False, the embeddings have a table of their own after all.')
     p.Define('softmax', SimpleFullSoftmax.Params(), 'Template of the softmax.')
-    carried.Hints(p, _MEMORY, chunk_size=0)
+    carried.Rare(p, 'chunk_size', 0, _CHUNKS)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -366,6 +420,8 @@ class SharedSoftmaxLayer(base_layer.BaseLayer):
     softmax = self.check.Filled('softmax', input_dim=p.input_dim, num_classes=p.num_classes)
     if p.weight_split_dims_mapping is not None:
       softmax.weight_split_dims_mapping = p.weight_split_dims_mapping
+    if p.chunk_size:
+      softmax.chunk_size = p.chunk_size
     self.CreateChild('softmax', softmax, share_scope=True)
     if not self.check.Choice('tied', [True, False]):
       table = embedding.SimpleEmbeddingLayer.Params()

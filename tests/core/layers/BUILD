@@ -96,6 +96,27 @@ py_test(
 )
 
 py_test(
+    name = "chunks_test",
+    size = "large",
+    srcs = [
+        "chunks_test.py",
+        "//dev:pytest_main.py",
+    ],
+    args = ["tests/core/layers/chunks_test.py"],
+    data = ["//:pyproject.toml"],
+    main = "//dev:pytest_main.py",
+    deps = [
+        "//ciklo/core/layers:__init__",
+        "//ciklo/core/state:step_context",
+        "//ciklo/executors/base:graph_ops",
+        "//ciklo/executors:driver",
+        "//tests/support:runs",
+        "//tests/support:small",
+        "//:everything",
+    ],
+)
+
+py_test(
     name = "conformance_test",
     size = "large",
     srcs = [

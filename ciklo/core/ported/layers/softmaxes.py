@@ -55,6 +55,12 @@ class _Focused(softmax.SoftmaxLayer):
 
 
 class _OwnLoss(softmax.SimpleFullSoftmax):
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    carried.Hints(p, softmax.WHOLE, chunk_size=0)
+    return p
+
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.check.Choice('label_smoothing', [0])
