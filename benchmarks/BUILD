@@ -115,6 +115,7 @@ py_library(
         "//benchmarks/peers:install",
         "//benchmarks:timing",
         "//ciklo/core:nested_map",
+        "//ciklo/executors/engine:options",
         "//ciklo/executors:driver",
         "//ciklo/executors:process",
         "//ciklo:model_registry",
@@ -218,6 +219,7 @@ py_library(
     deps = [
         "//benchmarks/peers:install",
         "//benchmarks:timing",
+        "//ciklo/executors/engine:options",
         "//ciklo/executors:driver",
         "//ciklo/executors:process",
         "//ciklo:model_registry",
@@ -254,6 +256,17 @@ py_library(
     name = "quality",
     srcs = ["quality.py"],
     deps = ["//benchmarks:timing"],
+)
+
+py_library(
+    name = "release",
+    srcs = ["release.py"],
+    deps = [
+        "//benchmarks/peers:install",
+        "//benchmarks:speed_report",
+        "//benchmarks:timing",
+        "//benchmarks:turns",
+    ],
 )
 
 py_library(

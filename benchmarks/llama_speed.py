@@ -18,10 +18,11 @@ _KEY, _MODEL, _LENGTH, _NEW_TOKENS = 'lm.llama.SmolLm2', 'HuggingFaceTB/SmolLM2-
 _TIMED_SECONDS = 20
 
 
-def _Generation(python: str, data_dir: str, batch: int, rounds: int) -> None:
+def _Generation(python: str, data_dir: str, batch: int, rounds: int, compiled: bool) -> None:
   process.ImportTensorFlow()
   from ciklo import model_registry
   from ciklo.executors import driver
+  from ciklo.executors.engine import options
 
   own = f'input.batch_size : {batch}; task.search.max_new_tokens : {_NEW_TOKENS}'
   experiment = model_registry.GetExperiment(_KEY, own, '', data_dir)
@@ -31,7 +32,8 @@ def _Generation(python: str, data_dir: str, batch: int, rounds: int) -> None:
   prompts = {'ids': ids, 'labels': np.roll(ids, -1, 1), 'prompt_length': [_LENGTH - 1] * batch}
   command, pipe = [python, timing.FOLDER / 'llama_peer.py', 'generate', _MODEL], subprocess.PIPE
   pipes, seconds = {'stdin': pipe, 'stdout': pipe, 'stderr': subprocess.DEVNULL}, []
-  with driver.Driver(experiment) as running, timing.Started(command, **pipes) as peer:
+  form = options.Options(options.LoopForm.XLA if compiled else None)
+  with driver.Driver(experiment, options=form) as running, timing.Started(command, **pipes) as peer:
     for _ in range(1 + rounds):
       print(json.dumps(ids.tolist()), file=peer.stdin, flush=True)
       other, wanted = json.loads(peer.stdout.readline())
@@ -84,10 +86,13 @@ def Main() -> None:
   parser.add_argument('--data_dir', required=True, help='the folder with input.txt')
   parser.add_argument('--batch', type=int, default=1, help='rows of 512 tokens')
   parser.add_argument('--rounds', type=int, default=3, help='alternating runs of each')
+  parser.add_argument('--compiled', action='store_true', help='generates with --loop_form=xla')
   args = parser.parse_args()
+  if args.compiled and args.what != 'generation':
+    parser.error('--compiled is for generation.')
   python = install.Python(args.peers, 'torch')
   if args.what == 'generation':
-    return _Generation(python, args.data_dir, args.batch, args.rounds)
+    return _Generation(python, args.data_dir, args.batch, args.rounds, args.compiled)
   for rank in (0, 16):
     _FineTuning(python, args.data_dir, args.batch, rank, args.rounds)
 

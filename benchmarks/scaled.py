@@ -35,3 +35,17 @@ class Deep(workloads.Transformer):
   """Has `task.num_layers`."""
 
   TASK = DeepTask
+
+
+class ChunkedTask(workloads.LstmTask):
+  def CreateChild(self, name, params, **options):
+    if name == 'softmax':
+      params.chunk_size = 500
+    super().CreateChild(name, params, **options)
+
+
+@model_registry.RegisterSingleTaskModel
+class Chunked(workloads.Lstm):
+  """Never holds all its logits."""
+
+  TASK = ChunkedTask

@@ -37,7 +37,8 @@ def _Systems(folder: str, ported: str, workload: str) -> dict[str, Callable[[], 
       python = sys.executable if library == 'ciklo' else install.Python(folder, library)
       found = timing.Measure([python, *arguments], **options)
       env = frozenset(options.get('env', {}).items())
-      return found._replace(import_mib=_ImportMib(python, _IMPORTS[library], env))
+      cwd = options.get('cwd', timing.FOLDER.parent)  # The release imports its own way.
+      return found._replace(import_mib=_ImportMib(python, _IMPORTS[library], env, cwd))
 
     return Measure
 
@@ -73,11 +74,11 @@ def _Systems(folder: str, ported: str, workload: str) -> dict[str, Callable[[], 
 
 
 @functools.cache
-def _ImportMib(python: str, code: str, env: frozenset[tuple[str, str]]) -> float:
+def _ImportMib(python: str, code: str, env: frozenset[tuple[str, str]], cwd: Any) -> float:
   """Returns the peak memory of a process that only runs `code`."""
   command, pipe = [python, '-c', f'{code}; print(flush=True); input()'], subprocess.PIPE
   options = {'stdin': pipe, 'stdout': pipe, 'stderr': subprocess.DEVNULL}
-  with timing.Started(command, dict(env), cwd=timing.FOLDER.parent, **options) as importing:
+  with timing.Started(command, dict(env), cwd=cwd, **options) as importing:
     if not importing.stdout.readline():
       sys.exit(f'{python} cannot run: {code}')
     return timing.Mib(importing.pid, 'VmHWM')

@@ -1,34 +1,50 @@
-"""Seconds to the default experiment's first step, and to build graphs of 4 to 40 layers."""
+"""Seconds to each workload's first step, cold and warm, and to build graphs of 4 to 40 layers."""
 
 import contextlib
 import subprocess
 import sys
+import tempfile
 import time
 
 from benchmarks import timing
 from ciklo.executors import process
 
-_IMPORT = 'from ciklo.executors import process; process.ImportTensorFlow(); print(flush=True)'
+_ROUNDS = 3
+_COMMANDS = {
+  '`import tensorflow`': ['-c', 'import tensorflow; print(flush=True)'],
+  "the trainer's import of it": [
+    '-c',
+    'from ciklo.executors import process; process.ImportTensorFlow(); print(flush=True)',
+  ],
+  '`ciklo-trainer --help`': ['-um', 'ciklo.trainer', '--help'],
+}
 
 
-def _ImportSeconds() -> float:
-  start = time.monotonic()
-  with timing.Started([sys.executable, '-c', _IMPORT], stdout=subprocess.PIPE) as importing:
-    if not importing.stdout.readline():
-      raise SystemExit('TensorFlow could not be imported.')
+def _FirstLineSeconds(arguments: list[str]) -> float:
+  start, pipes = time.monotonic(), {'stdout': subprocess.PIPE, 'stderr': subprocess.DEVNULL}
+  with timing.Started([sys.executable, *arguments], **pipes) as started:
+    if not started.stdout.readline():
+      raise SystemExit(f'Python has failed on {arguments}.')
     return time.monotonic() - start
 
 
-def _FirstStepSeconds() -> float:
-  with contextlib.closing(timing.Steps(timing.TRAINER)) as steps:
-    return next(steps).seconds
+def _ColdAndWarm(workload: str) -> list[float]:
+  command, seconds = [*timing.TRAINER, f'--model=benchmarks.from_arrays.{workload}'], []
+  with tempfile.TemporaryDirectory() as cache:
+    for _ in range(2):
+      with contextlib.closing(timing.Steps(command, env={'CIKLO_CACHE_DIR': cache})) as steps:
+        seconds.append(next(steps).seconds)
+  return seconds
 
 
 def Main() -> None:
-  imports, firsts = zip(*((_ImportSeconds(), _FirstStepSeconds()) for _ in range(3)), strict=True)
-  print(
-    f'TensorFlow: {timing.Spread(imports)} s. First step: {timing.Spread(firsts)} s.', flush=True
-  )
+  for name, arguments in _COMMANDS.items():
+    seconds = [_FirstLineSeconds(arguments) for _ in range(_ROUNDS)]
+    print(f'{name}: {timing.Spread(seconds)} s', flush=True)
+  for workload in ('Mlp', 'Conv', 'Lstm', 'Transformer'):
+    runs = [_ColdAndWarm(workload) for _ in range(_ROUNDS)]
+    cold, warm = map(timing.Spread, zip(*runs, strict=True))
+    print(f'{workload}: cold {cold} s, warm {warm} s', flush=True)
   process.ImportTensorFlow()
   from ciklo import model_registry
   from ciklo.executors import driver
