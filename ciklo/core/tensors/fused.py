@@ -120,6 +120,7 @@ def Batched(x: tf.Tensor, y: tf.Tensor, transposed: bool = False) -> tf.Tensor:
   On a CPU, XLA's fast kernels take no transposed first factor. So the gradient of a narrow `y`, as
   keys and values are, comes from a transposed copy of the narrow one of its two factors.
   """
+  x, y = tf.convert_to_tensor(x), tf.convert_to_tensor(y)
   where, static = target.Current(), x.shape.is_fully_defined() and y.shape.is_fully_defined()
   suits = (
     static and x.shape[:-2] == y.shape[:-2] and 1 < y.shape[-1] <= min(x.shape[-2], y.shape[-2])

@@ -22,7 +22,8 @@ def EvaluatesOpByOp() -> bool:
 def Repays(x: tf.Tensor) -> bool:
   """Whether a tensor of such a step is large, and has one shape to compile for."""
   large = x.shape.is_fully_defined() and x.shape.num_elements() >= _LARGE
-  return large and target.Current().kind == 'CPU' and _CpuHasXla()
+  alone = cluster_factory.Current().num_replicas == 1  # Else Grappler is on, and may rewrite it.
+  return large and alone and target.Current().kind == 'CPU' and _CpuHasXla()
 
 
 def Compiled(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -162,6 +162,7 @@ py_library(
         "//ciklo/core/model:base_layer",
         "//ciklo/core/state:weight_init",
         "//ciklo/core/tensors:fused",
+        "//ciklo/core/tensors:islands",
         "//ciklo/core/tensors:padding",
         "//ciklo/core/tensors:shapes",
         "//ciklo/core/tensors:streams",

@@ -23,6 +23,7 @@ from ciklo.core.layers.attention.projections import PerDimScaleLayer
 from ciklo.core.model import base_layer
 from ciklo.core.state import weight_init
 from ciklo.core.tensors import fused
+from ciklo.core.tensors import islands
 from ciklo.core.tensors import padding
 from ciklo.core.tensors import shapes
 from ciklo.core.tensors import streams
@@ -509,7 +510,8 @@ def _Length(by_head: tf.Tensor) -> Any:
 
 
 def _SwapTimeAndHeads(x: tf.Tensor) -> tf.Tensor:
-  if 1 in x.shape[1:3] and caches.MayGrow():  # Uncompiled, a transposition would copy it.
+  x = tf.convert_to_tensor(x)
+  if islands.EvaluatesOpByOp() and x.shape.rank and 1 in x.shape[1:3]:  # This copies nothing.
     batch, first, second, channels = shapes.GetShape(x)
     return tf.reshape(x, [batch, second, first, channels])
   return tf.transpose(x, [0, 2, 1, 3])
