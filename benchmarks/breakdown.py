@@ -51,13 +51,16 @@ def _Ops(trace: bytes) -> Iterator[tuple[str, float]]:
         parts = {
           x.id: x for x in hlo_pb2.HloProto.FromString(stat.bytes_value).hlo_module.computations
         }
-        for op in (op for part in parts.values() for op in part.instructions):
+        ops = [(i, op) for i, part in parts.items() for op in part.instructions]
+        callers = {i: op.metadata.op_name for _, op in ops for i in op.called_computation_ids}
+        for within, op in ops:
           fused = parts[op.called_computation_ids[0]].instructions if op.opcode == 'fusion' else []
           # A fusion goes by its product, or else by the last op in it that has a name.
           named = [x for x in (*fused, op) if x.metadata.op_name]
           own = max(named[::-1], key=lambda x: x.opcode == 'dot', default=op)
           plain = op.opcode in ('while', 'conditional', 'call', 'copy') or not named
-          names[op.name] = f'{own.metadata.op_name}:{op.opcode if plain else own.metadata.op_type}'
+          name = own.metadata.op_name or callers.get(within, '')  # XLA's rewriting loses some.
+          names[op.name] = f'{name}:{op.opcode if plain else own.metadata.op_type}'
   for plane in space.planes:
     for event in (event for line in plane.lines for event in line.events):
       name = plane.event_metadata[event.metadata_id].name
@@ -98,6 +101,8 @@ def Main() -> None:
   os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
   peer = [install.Python(args.folder, 'torch'), timing.FOLDER / 'peers/train_torch.py']
   env, columns = {**os.environ, 'OMP_NUM_THREADS': '1', 'KINETO_LOG_LEVEL': '6'}, {}
+  # As in Ciklo, glibc keeps freed pages. Else faulting them in can double some ops' times.
+  env |= {'MALLOC_TRIM_THRESHOLD_': str(2**31 - 1), 'MALLOC_MMAP_MAX_': '0'}
   process.ImportTensorFlow()
   for workload in args.workloads:
     theirs = subprocess.check_output([*peer, workload, 'profile'], env=env).splitlines()[-1]
