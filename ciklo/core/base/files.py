@@ -90,7 +90,7 @@ def Stamp(path: str) -> tuple[int, int]:
       f'{path} is a pipe or a device, and this input is read more than once. Save it to a file.'
     )
   with _Reading(path):
-    if IsLocal(path):
+    if IsLocal(path):  # `gfile` would round the time to seconds, and miss a quick edit.
       return (found := os.stat(path)).st_size, found.st_mtime_ns
     return (remote := tf.io.gfile.stat(path)).length, remote.mtime_nsec
 

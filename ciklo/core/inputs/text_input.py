@@ -378,9 +378,9 @@ class TextInput(base_input_generator.IndexedInputGenerator):
       )
 
   def _Stamps(self) -> list[tuple[str, int, int]]:
-    stats = [(path, tf.io.gfile.stat(path)) for paths in self.files.paths for path in paths]
+    paths = itertools.chain.from_iterable(self.files.paths)
     folder = self.params.data_dir.rstrip('/')  # Left out, so that the data may be moved.
-    return [(path.removeprefix(folder), stat.length, stat.mtime_nsec) for path, stat in stats]
+    return [(path.removeprefix(folder), *files_lib.Stamp(path)) for path in paths]
 
   def _Sample(self) -> bytes:
     starts = []

@@ -248,6 +248,7 @@ py_library(
     srcs = ["side.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/base:files",
         "//ciklo/core/model:model_analysis",
         "//ciklo/core/state:variables",
         "//ciklo/core/task:program",

@@ -5,9 +5,8 @@ import functools
 import logging
 from typing import Any
 
-import tensorflow as tf
-
 from ciklo.core.base import errors
+from ciklo.core.base import files
 from ciklo.core.model import model_analysis
 from ciklo.core.state import variables
 from ciklo.core.task import program
@@ -208,9 +207,9 @@ class _Scoring:
         "%s: the trainer's model (>) differs from this one (<):\n%s", self._role.text, diff
       )
 
-  def _Stamp(self, step: int) -> int | None:
+  def _Stamp(self, step: int) -> tuple[int, int] | None:
     """Tells one writing of a checkpoint from another."""
     try:
-      return tf.io.gfile.stat(f'{self._checkpoints.Prefix(step)}.index').mtime_nsec
-    except tf.errors.OpError:
+      return files.Stamp(f'{self._checkpoints.Prefix(step)}.index')
+    except errors.UserError:
       return None

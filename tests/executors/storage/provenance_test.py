@@ -1,5 +1,6 @@
 """Scores, vocabularies and corpora stay with the checkpoints and data that they came from."""
 
+import os
 import shutil
 
 import pytest
@@ -124,7 +125,10 @@ def test_a_vocabulary_binds_only_once_a_checkpoint_does(tmp_path, texts):
 def test_a_changed_file_is_named_and_its_old_corpus_goes(tmp_path, texts, caplog):
   run = shutil.copytree(texts / 'cats', tmp_path / 'run')
   for steps, words, count in ((2, 'cat sat mat', 0), (3, 'mat sat cat', 1)):
-    jobs.Run(run, Text(tmp_path, 'data', words, f'train.max_steps : {steps}'), 'trainer')
+    experiment = Text(tmp_path, 'data', words, f'train.max_steps : {steps}')
+    for path in (tmp_path / 'data').iterdir():  # The same size, and within the same second.
+      os.utime(path, (1e9 + steps / 10,) * 2)
+    jobs.Run(run, experiment, 'trainer')
     assert len(jobs.Warnings(caplog)) == count and len(list(run.glob('corpus/*'))) == 1
 
 
