@@ -31,6 +31,7 @@ py_library(
     srcs = ["calls.py"],
     deps = [
         "//ciklo/core/base:errors",
+        "//ciklo/core/tensors:islands",
         "//ciklo/executors/base:executables",
         "//ciklo/executors/base:graph_ops",
         "//ciklo/executors/base:memory",

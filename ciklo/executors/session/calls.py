@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ciklo.core.base import errors
+from ciklo.core.tensors import islands
 from ciklo.executors.base import executables
 from ciklo.executors.base import graph_ops
 from ciklo.executors.base import memory
@@ -207,7 +208,7 @@ class Call:
     self, wiring: _Wiring, seats: Sequence[loop.Seat], count: tf.Tensor, stacks: Any
   ) -> Any:
     device, step = self._runtime.device, wiring.step
-    call = _Compiled(step.Run) if wiring.form is LoopForm.XLA_STEP else step.Run
+    call = islands.Compiled(step.Run) if wiring.form is LoopForm.XLA_STEP else step.Run
 
     def Run(count: tf.Tensor, stacks: feeds.Stacks) -> Any:
       port: loop.Port
@@ -219,12 +220,8 @@ class Call:
 
     if wiring.form is LoopForm.XLA and device.kind != 'TPU':
       with tf.device(seats[0].device):
-        return _Compiled(Run)(count, stacks)
+        return islands.Compiled(Run)(count, stacks)
     return Run(count, stacks)
-
-
-def _Compiled(fn: Any) -> Any:
-  return tf.function(lambda *args: fn(*args), jit_compile=True, autograph=False)
 
 
 def _Filled(array: np.ndarray | None, spec: tf.TensorSpec, length: int | None) -> np.ndarray:
