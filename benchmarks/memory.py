@@ -1,4 +1,4 @@
-"""The trainer's peak memory over ten times the steps, the eval set and the batch."""
+"""The trainer's peak memory over ten times the steps, the eval set, the batch and the length."""
 
 import os
 import subprocess
@@ -20,18 +20,20 @@ def _PeakMib(model: str, overrides: str) -> float:
 
 
 def Main() -> None:
-  examples = "train.max_steps : 1; task.eval.samples_per_summary : 0; datasets['Dev'].num_samples"
-  rows = 'train.max_steps : 2; input.batch_size'
-  for model, field, size in (
-    ('workloads.Mlp', 'train.max_steps', 40_000),
-    ('workloads.Conv', 'train.max_steps', 100),
-    ('workloads.Transformer', 'train.max_steps', 100),
+  steps, once = 'train.max_steps : {}', 'train.max_steps : 1; task.eval.samples_per_summary : 0'
+  examples = once + "; datasets['Dev'].num_samples : {}"
+  rows = 'train.max_steps : 2; input.batch_size : {}'
+  for model, overrides, size in (
+    ('workloads.Mlp', steps, 40_000),
+    ('workloads.Conv', steps, 100),
+    ('workloads.Transformer', steps, 100),
     ('scaled.Evaluated', examples, 1_000_000),
     ('workloads.Lstm', rows, 100),
     ('scaled.Chunked', rows, 100),
+    ('workloads.Long', once + '; input.shape : [{}]', 2048),
   ):
-    peaks = (f'{_PeakMib(model, f"{field} : {n}"):,.0f} MiB at {n:,}' for n in (size, 10 * size))
-    print(f'{model}, {field.rpartition(".")[2]}: {", ".join(peaks)}', flush=True)
+    peaks = (f'{_PeakMib(model, overrides.format(n)):,.0f} MiB at {n:,}' for n in (size, 10 * size))
+    print(f'{model}, {overrides.rpartition(".")[2].split()[0]}: {", ".join(peaks)}', flush=True)
 
 
 if __name__ == '__main__':
