@@ -56,7 +56,8 @@ def Main() -> None:
     untrained = f"train.max_steps : 0; datasets['Prompts'].file_pattern : {str(prompts)!r}"
     as_it_is = [*flags, f'--model_params_override={untrained}']
     quality.Report('pretrained', folder / 'before', 'decoder_once_prompts', *as_it_is)
-    records = next(folder.glob('before/decoder_prompts/*.jsonl')).read_text(encoding='utf-8')
+    [decoded] = folder.glob('before/decoder_prompts/decoder_out_*.jsonl')
+    records = decoded.read_text(encoding='utf-8')
     texts = [json.loads(line)['text'] for line in records.split('\n')[:-1]]
     same = sum(a == b for a, b in zip(texts, peer['texts'], strict=True))
     error = _LargestLogitError(peer['ids'], peer['logits'])
