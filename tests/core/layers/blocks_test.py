@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from ciklo.core.base import cluster_factory
 from ciklo.core.base import target
 from ciklo.core.layers.attention import blocks
 from ciklo.core.layers.attention import masks
 from ciklo.core.layers.attention import multi_headed
 from ciklo.core.layers.attention import rotary
 from ciklo.core.state import step_context
+from ciklo.core.tensors import islands
 from ciklo.executors import driver
 from ciklo.executors.base import graph_ops
+from ciklo.executors.engine import options
 from ciklo.executors.tracing import flops
 from tests.support import runs
 from tests.support import small
@@ -35,9 +38,12 @@ CASES = {
 def short(monkeypatch):
   monkeypatch.setattr(blocks, 'SIZE', 4)
   monkeypatch.setattr(blocks, 'FROM_LENGTH', 2)
+  monkeypatch.setattr(islands, '_LARGE', 1)
 
 
-def Traced(kind, fields, wanted, queries, keys, cls=multi_headed.MultiHeadedAttention, jit=False):
+def Traced(
+  kind, fields, wanted, queries, keys, cls=multi_headed.MultiHeadedAttention, jit=False, free=False
+):
   """Returns a function to the output and its inputs' gradients. Only a 'CPU' takes blocks."""
   sizes = {'input_dim': 16, 'hidden_dim': 32, 'num_heads': 4, 'random_seed': 1}
   layer = cls.Params().Set(name='atten', **sizes | fields).Instantiate()
@@ -53,7 +59,7 @@ def Traced(kind, fields, wanted, queries, keys, cls=multi_headed.MultiHeadedAtte
   def Function():
     *given, incoming = map(tf.constant, arrays)
     apart = masks.SegmentMask(tf.constant(ids), tf.constant(ids)) if 'ids' in wanted else None
-    with target.Target(kind).Scope(), step_context.StepContext({}).Scope():
+    with target.Target(kind, free).Scope(), step_context.StepContext({}).Scope():
       out, probs = layer.FProp(
         theta.Transform(tf.constant),
         *given,
@@ -80,6 +86,26 @@ def test_blocks_give_the_plain_output_and_gradients(name, jit):
     np.testing.assert_allclose(ours, theirs, atol=2e-5)
 
 
+def test_in_a_step_that_may_stay_uncompiled_the_loops_are_compiled_apart():
+  found, plain = Traced('CPU', *CASES['documents'], free=True), Traced('', *CASES['documents'])
+  assert HasLoop(found) and not any('While' in op.type for op in graph_ops.LiveOps(found))
+  calls = [op for op in graph_ops.LiveOps(found) if 'PartitionedCall' in op.type]
+  assert [op.get_attr('_XlaMustCompile') for op in calls] == [True, True]
+  for ours, theirs in zip(found(), plain(), strict=True):
+    np.testing.assert_allclose(ours, theirs, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+  'do_eval, replicas, free, least',
+  [(False, 1, True, 2), (True, 1, False, 2), (True, 1, True, 8), (False, 2, True, 8)],
+)
+def test_a_step_that_is_sure_to_stay_uncompiled_takes_blocks_later(do_eval, replicas, free, least):
+  xs = [tf.zeros([1, n, 1]) for n in (least - 1, least)]
+  cluster = cluster_factory.Cluster(do_eval, replicas, 'CPU', uncompiled_eval=free)
+  with cluster, step_context.StepContext({}).Scope():
+    assert [blocks.Repays(x, x) for x in xs] == [False, True]
+
+
 @pytest.mark.parametrize(
   'fields', [{'atten_dropout_prob': 0.5}, {'atten_logit_cap': 1.0}, {'atten_extra_logit': 0.0}]
 )
@@ -104,19 +130,22 @@ def test_blocks_out_of_reach_are_skipped(before, after, pairs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-  'engine, overrides',
+  'engine, form, overrides',
   [
-    ('session', ''),
-    ('session', "task.body.stacked : True; task.body.remat : 'blocks'"),
-    ('pjrt', "task.body.remat : 'blocks'"),
+    ('session', None, ''),
+    ('session', None, "task.body.stacked : True; task.body.remat : 'blocks'"),
+    ('session', options.LoopForm.GRAPH, "task.body.stacked : True; task.body.remat : 'blocks'"),
+    ('pjrt', None, "task.body.remat : 'blocks'"),
   ],
 )
-def test_a_model_trains_and_decodes_as_in_the_plain_form(tmp_path, monkeypatch, engine, overrides):
+def test_a_model_trains_and_decodes_as_in_the_plain_form(
+  tmp_path, monkeypatch, engine, form, overrides
+):
   make, found = small.Maker('lm.llama.SmolLm2', tmp_path), []
   for length in (2, 1000):
     monkeypatch.setattr(blocks, 'FROM_LENGTH', length)
     own = f'{overrides}; train.optimizer.epsilon : 1e-3'.lstrip(';')
-    with driver.Driver(make(own), engine=engine) as running:
+    with driver.Driver(make(own), engine=engine, options=options.Options(form)) as running:
       running.Train(3)
       running.Decode('Dev', (records := []).append)
       found.append((running.Values(), running.Evaluate('Dev'), records))

@@ -55,11 +55,13 @@ py_library(
     name = "blocks",
     srcs = ["blocks.py"],
     deps = [
+        "//ciklo/core/base:cluster_factory",
         "//ciklo/core/base:target",
         "//ciklo/core/layers/attention:__init__",
         "//ciklo/core/layers/attention:masks",
         "//ciklo/core/state:step_context",
         "//ciklo/core/tensors:fused",
+        "//ciklo/core/tensors:islands",
         "//ciklo:__init__",
     ],
 )

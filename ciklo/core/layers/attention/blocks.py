@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ciklo.core.base import cluster_factory
 from ciklo.core.base import target
 from ciklo.core.layers.attention import masks
 from ciklo.core.state import step_context
 from ciklo.core.tensors import fused
+from ciklo.core.tensors import islands
 
 FROM_LENGTH = 512
+_LATER_UNCOMPILED = 4  # There the plain form is the faster, and yields only to save memory.
 SIZE = 128  # The most queries or keys in a block; twice as many if there are few rows and heads.
 _FEW_HEADS = 4
 
@@ -44,7 +47,10 @@ def Repays(query_vec: tf.Tensor, key_vec: tf.Tensor) -> bool:
   where, xs = target.Current(), (query_vec, key_vec)
   if step_context.Current() is None or where.kind != 'CPU' or where.mesh.size > 1:
     return False
-  long = all(x.shape.is_fully_defined() and x.shape[1] >= FROM_LENGTH for x in xs)
+  cluster = cluster_factory.Current()
+  uncompiled = where.uncompiled_eval and (cluster.do_eval or cluster.num_replicas > 1)
+  least = FROM_LENGTH * (_LATER_UNCOMPILED if uncompiled else 1)
+  long = all(x.shape.is_fully_defined() and x.shape[1] >= least for x in xs)
   return long and query_vec.shape[0] == key_vec.shape[0]
 
 
@@ -123,6 +129,8 @@ class _Grid:
     if sight.after is not None:
       reached &= columns[:, 0] - rows[:, -1:] <= sight.after
     self._pairs = np.argwhere(reached).astype(np.int32)
+    # Op by op, a loop takes twice as long. A train step's form is settled only after its trace.
+    self._compiles = target.Current().uncompiled_eval and islands.Repays(query)
 
     def Whole(x: tf.Tensor, *lengths: int) -> tf.Tensor:
       own = [
@@ -158,8 +166,11 @@ class _Grid:
       with tf.name_scope(scope + '/'):  # A loop's ops would lose the name of its layer.
         return n + 1, body(*tf.unstack(tf.gather(self._pairs, n)), state)
 
-    options = {'parallel_iterations': 1, 'maximum_iterations': count}
-    return tf.while_loop(lambda n, _: n < count, Step, (0, state), **options)[1]
+    def Run(*state: tf.Tensor) -> list[tf.Tensor]:
+      options = {'parallel_iterations': 1, 'maximum_iterations': count}
+      return tf.while_loop(lambda n, _: n < count, Step, (0, list(state)), **options)[1]
+
+    return (islands.Compiled(Run) if self._compiles else Run)(*state)
 
   def Logits(self, q: tf.Tensor, k: tf.Tensor, i: tf.Tensor, j: tf.Tensor) -> tf.Tensor:
     """Returns those of block `i` of the queries and block `j` of the keys, with the masks."""
